@@ -1,0 +1,30 @@
+"""Settings shared by the tests and the doctests."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "pllkit", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("pllkit")
+torch.set_num_threads(1)
+os.environ["OMP_NUM_THREADS"] = "1"  # for the processes that tests start
+
+
+@pytest.fixture(autouse=True)
+def _doctest_names(doctest_namespace):
+    doctest_namespace.update(np=np, torch=torch)
+
+
+@pytest.fixture
+def data_folder():
+    """The folder of real data sets, which is not part of the project."""
+    folder = os.environ.get("PLLKIT_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("set PLLKIT_DATA to the folder of real data sets")
+    return Path(folder)

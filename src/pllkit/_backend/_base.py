@@ -1,0 +1,134 @@
+"""The backend interface, implemented for NumPy and for anything that copies NumPy's functions."""
+
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = Any
+"""A ``torch.Tensor``, ``numpy.ndarray`` or ``jax.Array``."""
+
+# Finite stand-ins for -inf, so that a zero weight gives 0 and not NaN. Masks are applied by adding HIDDEN,
+# which is ten times faster on a CPU than selecting with `where`.
+LOWEST = -1e30  # a logit or log-probability of -inf is read as this
+HIDDEN = -1e34  # added to a masked logit: far below LOWEST, and still a float32
+
+
+class Backend:
+    """Array operations. Reductions run over the last axis and keep it, with length 1."""
+
+    def __init__(self, namespace: ModuleType) -> None:
+        self.lib = namespace
+
+    # Moving and casting
+
+    def to_numpy(self, x: Array) -> NDArray[Any]:
+        array = np.asarray(x)
+        return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+
+    def on_host(self, x: Array) -> bool:
+        """Whether values can be read without waiting for a device or breaking a trace."""
+        return True
+
+    def asarray(self, x: Array, like: Array = None) -> Array:
+        """Return ``x`` as this library's array, on the device of ``like``."""
+        return self.lib.asarray(x)
+
+    def kind(self, x: Array) -> str:
+        """Return "bool", "integer" or "other"."""
+        return {"b": "bool", "i": "integer", "u": "integer"}.get(x.dtype.kind, "other")
+
+    def working(self, x: Array) -> Array:
+        """Return ``x`` in the precision to compute in: float64 stays, all else becomes float32."""
+        x = self.asarray(x)
+        return x if x.dtype in (np.float32, np.float64) else x.astype(np.float32)
+
+    def cast(self, x: Array, like: Array) -> Array:
+        """Return ``x`` in the type of ``like``. A mask becomes 0 and 1."""
+        return x.astype(like.dtype)
+
+    def constant(self, x: Array) -> Array:
+        """Stop the gradient."""
+        return x
+
+    def run(self, formula: Callable[..., Array], logits: Array, *constants: Array) -> Array:
+        """Evaluate ``formula(self, logits, *constants)``, through a faster kernel where there is one."""
+        return formula(self, logits, *constants)
+
+    # Element by element
+
+    def exp(self, x: Array) -> Array:
+        return self.lib.exp(x)
+
+    def log(self, x: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            return self.lib.log(x)
+
+    def log1p(self, x: Array) -> Array:
+        return self.lib.log1p(x)
+
+    def sigmoid(self, x: Array) -> Array:
+        return np.exp(-np.logaddexp(0, -x))
+
+    def clip(self, x: Array, low: float | None = None, high: float | None = None) -> Array:
+        return self.lib.clip(x, low, high)
+
+    def where(self, condition: Array, x: Array, y: Array) -> Array:
+        return self.lib.where(condition, x, y)
+
+    def add_product(self, x: Array, y: Array, factor: Array) -> Array:
+        """Return ``x + y * factor``, for a number or an array as ``factor``."""
+        return x + y * factor
+
+    # Along the last axis
+
+    def sum(self, x: Array) -> Array:
+        return x.sum(-1, keepdims=True)
+
+    def max(self, x: Array) -> Array:
+        return x.max(-1, keepdims=True)
+
+    def min(self, x: Array) -> Array:
+        return x.min(-1, keepdims=True)
+
+    def argmax(self, x: Array) -> Array:
+        """A tie goes to the lowest index."""
+        return x.argmax(-1, keepdims=True)
+
+    def softmax(self, x: Array) -> Array:
+        weights = np.exp(x - self.max(x))
+        return weights / self.sum(weights)
+
+    def log_softmax(self, x: Array) -> Array:
+        shifted = x - self.constant(self.max(x))
+        return shifted - self.log(self.sum(self.exp(shifted)))
+
+    def logsumexp(self, x: Array) -> Array:
+        top = self.constant(self.max(x))
+        return top + self.log(self.sum(self.exp(x - top)))
+
+    # Building arrays
+
+    def arange(self, length: int, like: Array) -> Array:
+        return self.lib.arange(length)
+
+    def one_hot(self, ids: Array, like: Array) -> Array:
+        """Return an array shaped and typed as ``like``, with 1 at ``ids`` ``[..., 1]`` and 0 elsewhere."""
+        return self.cast(ids == self.arange(like.shape[-1], like), like)
+
+    def mark(self, ids: Array, width: int) -> Array:
+        """Return a bool array ``[..., width]`` that is true at ``ids`` ``[..., C]``."""
+        return (ids[..., None] == self.arange(width, ids)).any(-2)
+
+    def take(self, table: Array, index: Array) -> Array:
+        """Return ``table[index]`` for a flat integer table."""
+        return table[index]
+
+    def concat(self, arrays: Sequence[Array], axis: int) -> Array:
+        return self.lib.concatenate(arrays, axis)
+
+    def matmul(self, x: Array, y: Array) -> Array:
+        """A product in the precision of its inputs, even under autocast."""
+        return x @ y
