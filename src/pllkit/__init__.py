@@ -1,6 +1,71 @@
-"""Learning from candidate label sets."""
+"""Losses, label updaters and corruption generators for learning from candidate label sets.
 
+Importing this loads no framework: names that need torch, pandas or scikit-learn load on first use.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from pllkit import corruption, functional, metrics, updaters
 from pllkit.candidates import CandidateSet
+from pllkit.metrics import estimate_noise
+from pllkit.updaters import FredisUpdater
 
 __version__ = "0.1.0"
-__all__ = ["CandidateSet"]
+
+# The names that need the `tools` extra are left out, so that a star import works without it.
+__all__ = [
+    "CandidateSet",
+    "CavlLoss",
+    "CcLoss",
+    "DirkLoss",
+    "EmaTeacher",
+    "FredisLoss",
+    "FredisUpdater",
+    "IndexedDataset",
+    "LwsLoss",
+    "NoiseAwareLoss",
+    "PlcrLoss",
+    "ProdenLoss",
+    "RcLoss",
+    "RefLoss",
+    "corruption",
+    "estimate_noise",
+    "functional",
+    "metrics",
+    "nn",
+    "updaters",
+]
+
+if TYPE_CHECKING:
+    from pllkit import evaluation as evaluation
+    from pllkit import io as io
+    from pllkit import nn
+    from pllkit.estimator import PartialLabelClassifier as PartialLabelClassifier
+    from pllkit.nn import (
+        CavlLoss,
+        CcLoss,
+        DirkLoss,
+        EmaTeacher,
+        FredisLoss,
+        IndexedDataset,
+        LwsLoss,
+        NoiseAwareLoss,
+        PlcrLoss,
+        ProdenLoss,
+        RcLoss,
+        RefLoss,
+    )
+else:
+
+    def __getattr__(name):
+        if name in ("estimator", "evaluation", "io", "nn"):
+            return importlib.import_module(f"pllkit.{name}")
+        if name == "PartialLabelClassifier":
+            return getattr(importlib.import_module("pllkit.estimator"), name)
+        if name in __all__:
+            return getattr(importlib.import_module("pllkit.nn"), name)
+        raise AttributeError(f"module 'pllkit' has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

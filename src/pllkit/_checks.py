@@ -118,3 +118,14 @@ def check_probs(name: str, probs: NDArray[Any], rows: Any = None, *, finite: boo
     if finite and not usable.all():
         raise ValueError(f"{name} holds NaN or infinity in rows {first_few(rows[~usable])}.")
     return usable
+
+
+def check_labelled_probs(probs: Any, labels: Any) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """Return a table of probabilities ``[N, K]`` and its rows' class ids ``[N]``."""
+    table, count = to_numpy(probs), len(np.atleast_1d(to_numpy(labels)))
+    if table.ndim != 2:
+        raise ValueError(f"probs must have shape [N, K], got {list(table.shape)}.")
+    if len(table) != count:
+        check_shape("probs", table.shape, (count, len(table) if table.shape[1] == count else table.shape[1]))
+    check_probs("probs", table)
+    return table, check_labels("labels", labels, table.shape[1])

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from pllkit._backend._base import Array, Backend
 from pllkit._backend._torch_fused import is_eager, run_fused
+from pllkit._backend._torch_kernels import add_product
 
 
 class TorchBackend(Backend):
@@ -58,7 +59,10 @@ class TorchBackend(Backend):
         return x.sigmoid()
 
     def add_product(self, x: Array, y: Array, factor: Array) -> Array:
-        return torch.addcmul(x, y, factor) if isinstance(factor, torch.Tensor) else torch.add(x, y, alpha=factor)
+        return add_product(x, y, factor)
+
+    def clip(self, x: Array, low: float | None = None, high: float | None = None) -> Array:
+        return x.clamp(low, high)
 
     def sum(self, x: Array) -> Array:
         return x.sum(-1, True)

@@ -27,22 +27,25 @@ def is_eager() -> bool:
 
 class _Fused(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, logits: Tensor, call: tuple[Backend, Callable[..., Array], tuple[Tensor, ...]]) -> Tensor:
+    def forward(ctx: Any, logits: Tensor, call: tuple[Backend, Callable[..., Array], tuple[Array, ...]]) -> Tensor:
         ctx.backend, ctx.formula, constants = call
         forward, ctx.pull_back = KERNELS[ctx.formula.__name__]
         loss, saved = forward(logits, *constants)
-        ctx.num_inputs = 1 + len(constants)
-        ctx.save_for_backward(logits, *constants, *saved)
+        ctx.numbers = [None if isinstance(value, Tensor) else value for value in constants]
+        ctx.save_for_backward(logits, *[value if isinstance(value, Tensor) else None for value in constants], *saved)
         return loss
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
-        tensors = ctx.saved_tensors
+        logits, *tensors = ctx.saved_tensors
         if torch.is_grad_enabled():  # create_graph=True: the gradient must itself be differentiable
-            loss = ctx.formula(ctx.backend, *tensors[: ctx.num_inputs])
-            return torch.autograd.grad(loss, tensors[0], upstream, create_graph=True)[0], None
-        return ctx.pull_back(upstream.unsqueeze(-1), *tensors[ctx.num_inputs :]), None
+            constants = [
+                saved if number is None else number for number, saved in zip(ctx.numbers, tensors, strict=False)
+            ]
+            loss = ctx.formula(ctx.backend, logits, *constants)
+            return torch.autograd.grad(loss, logits, upstream, create_graph=True)[0], None
+        return ctx.pull_back(upstream.unsqueeze(-1), *tensors[len(ctx.numbers) :]), None
 
 
-def run_fused(backend: Backend, formula: Callable[..., Array], logits: Tensor, constants: tuple[Tensor, ...]) -> Array:
+def run_fused(backend: Backend, formula: Callable[..., Array], logits: Tensor, constants: tuple[Array, ...]) -> Array:
     return _Fused.apply(logits, (backend, formula, constants))  # type: ignore[no-untyped-call]

@@ -14,6 +14,10 @@ from pllkit._backend._base import HIDDEN, LOWEST
 Forward = tuple[Tensor, tuple[Tensor, ...]]
 
 
+def add_product(x: Tensor, y: Tensor, factor: Tensor | float) -> Tensor:
+    return torch.addcmul(x, y, factor) if isinstance(factor, Tensor) else torch.add(x, y, alpha=factor)
+
+
 def _cross_entropy(logits: Tensor, target: Tensor) -> Forward:
     log_probs = logits.log_softmax(-1).clamp_min_(LOWEST)
     return torch.linalg.vecdot(log_probs, target).neg_(), (log_probs, target)
@@ -23,9 +27,9 @@ def _cross_entropy_back(upstream: Tensor, log_probs: Tensor, target: Tensor) -> 
     return torch._log_softmax_backward_data(target * upstream.neg(), log_probs, -1, log_probs.dtype)
 
 
-def _marginal(logits: Tensor, outside: Tensor, penalty: Tensor, keep: Tensor) -> Forward:
+def _marginal(logits: Tensor, outside: Tensor, penalty: Tensor | float, keep: Tensor) -> Forward:
     # logsumexp(z) = max(z) - log(max(softmax(z))), and the gradient needs both softmaxes anyway.
-    weighted = torch.addcmul(logits, outside, penalty)
+    weighted = add_product(logits, outside, penalty)
     probs, posterior = logits.softmax(-1), weighted.softmax(-1)
     loss = posterior.amax(-1).div_(probs.amax(-1)).log_().add_(logits.amax(-1).sub_(weighted.amax(-1)))
     return loss.mul_(keep.squeeze(-1)), (probs.sub_(posterior), keep)

@@ -334,4 +334,6 @@ class CandidateSet:
             raise ValueError(f"{source} is damaged ({error}).") from error
         if not names or not rows.is_valid():
             raise ValueError(f"{source} is damaged: its rows are not valid candidate sets.")
-        return cls._from_rows(Rows(rows.starts.astype(np.int64), rows.ids.astype(id_type(len(names))), len(names)), names)
+        return cls._from_rows(
+            Rows(rows.starts.astype(np.int64), rows.ids.astype(id_type(len(names))), len(names)), names
+        )

@@ -1,0 +1,35 @@
+"""Every loss and confidence rule as a pure function on torch, NumPy or JAX arrays.
+
+Logits ``[..., K]`` and a bool mask of the same shape go in; one loss per example, ``[...]``, comes out in the
+array type of the logits. Half precision is computed and returned in float32. Targets, teachers and pools get
+no gradient. A row with no candidate has loss 0 and gradient 0. Shapes are checked on every call and values
+never, so no call waits for a GPU. A logit of ``-inf`` is harmless on a class that has no weight in the target;
+on one that has, the loss is huge or infinite.
+"""
+
+from pllkit.functional._cavl import cavl_loss
+from pllkit.functional._cc import cc_loss
+from pllkit.functional._dirk import dirk_loss, rectify
+from pllkit.functional._lws import lws_loss, lws_weights
+from pllkit.functional._noise_aware import noise_aware_loss, noise_aware_posterior
+from pllkit.functional._proden import candidate_posterior, soft_cross_entropy
+from pllkit.functional._ref import ref_loss, ref_warmup_loss
+from pllkit.functional._views import fredis_loss, plcr_loss, view_consensus
+
+__all__ = [
+    "candidate_posterior",
+    "cavl_loss",
+    "cc_loss",
+    "dirk_loss",
+    "fredis_loss",
+    "lws_loss",
+    "lws_weights",
+    "noise_aware_loss",
+    "noise_aware_posterior",
+    "plcr_loss",
+    "rectify",
+    "ref_loss",
+    "ref_warmup_loss",
+    "soft_cross_entropy",
+    "view_consensus",
+]

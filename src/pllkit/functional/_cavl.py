@@ -1,0 +1,39 @@
+"""CAVL."""
+
+from pllkit._backend import Array, Backend
+from pllkit.functional._inputs import read_logits, read_outside
+from pllkit.functional._sets import best_candidate
+from pllkit.functional._terms import cross_entropy
+
+
+def cavl_target(xp: Backend, logits: Array, outside: Array) -> Array:
+    """One-hot on the candidate with the largest class activation value."""
+    logits = xp.constant(logits)
+    return best_candidate(xp, logits * abs(1 - logits), outside)
+
+
+def cavl_loss(logits: Array, mask: Array) -> Array:
+    r"""Cross-entropy on the candidate with the largest class activation value.
+
+    .. math:: \ell(z, S) = -\log \mathrm{softmax}(z)_y, \qquad y = \arg\max_{j \in S} z_j |1 - z_j|
+
+    This stateless form can lock on to the picks of an untrained network; :class:`~pllkit.nn.CavlLoss` starts
+    from even weights.
+
+    Args:
+        logits: Unnormalised scores, shape ``[..., K]``.
+        mask: True for each candidate, shape ``[..., K]``.
+
+    Returns:
+        One loss per example, shape ``[...]``.
+
+    References:
+        Zhang et al., "Exploiting Class Activation Value for Partial-Label Learning", ICLR 2022. The score is
+        that of the authors' code. Unlike that code, we never pick a non-candidate.
+
+    Example:
+        >>> cavl_loss(np.array([[-1.0, -2.0, 0.0]]), np.array([[True, True, False]])).round(4)
+        array([1.4076])
+    """
+    xp, logits = read_logits(logits)
+    return xp.run(cross_entropy, logits, cavl_target(xp, logits, read_outside(xp, mask, logits)))

@@ -1,0 +1,41 @@
+"""Estimates the missing rate: how often the label that a model is surest of lies outside the set.
+
+Rows are tallied by confidence, so that the estimate can be kept batch by batch in a few hundred numbers.
+"""
+
+from pllkit._backend import Array, Backend
+from pllkit.functional._sets import TINY
+
+NUM_BINS = 128  # of -log(1 - confidence), an eighth wide each
+SUREST_SHARE = 0.3
+MAX_RATE = 0.9
+
+
+def evidence(xp: Backend, probs: Array, outside: Array) -> Array:
+    """Return, for rows ``[B, K]``, ``[B, 3]``: 1, whether the prediction is outside the set, and its confidence.
+
+    A row that is not finite gives zeros. So does an empty or a full set, which says nothing about noise.
+    """
+    confidence = xp.max(probs)
+    missed = xp.sum(xp.one_hot(xp.argmax(probs), probs) * outside)
+    counts = (xp.max(outside) > xp.min(outside)) & (confidence > 0)
+    return xp.where(counts, xp.concat([xp.cast(counts, probs), missed, confidence], -1), 0)
+
+
+def tally(xp: Backend, rows: Array) -> Array:
+    """Add up rows of :func:`evidence` by confidence, into ``[3, NUM_BINS]``."""
+    bins = xp.clip(-8 * xp.log(1 - xp.clip(rows[:, 2:], None, 1)), None, NUM_BINS - 1) // 1
+    return xp.matmul(rows.T, xp.cast(bins == xp.arange(NUM_BINS, rows), rows))
+
+
+def missing_rate_of(xp: Backend, totals: Array) -> Array:
+    """The share of predictions outside their set, among the surest rows of a :func:`tally`.
+
+    It is capped by those rows' mean confidence. An untrained model misses most sets, and believing it would
+    flatten the loss before learning starts.
+    """
+    counts = totals[0]
+    surer = xp.sum(counts) - counts.cumsum(0)
+    taken = xp.clip((SUREST_SHARE * xp.sum(counts) - surer) / xp.clip(counts, 1e-9), 0, 1)
+    surest = xp.sum(totals * taken)[:, 0]
+    return xp.clip(xp.min(surest[1:])[0] / xp.clip(surest[0], TINY), None, MAX_RATE)

@@ -1,0 +1,100 @@
+"""REF: representation refinement."""
+
+from pllkit._backend import HIDDEN, Array, Backend
+from pllkit.functional._contrast import contrast, own_column, unit
+from pllkit.functional._inputs import check_setting, read_constant, read_logits
+from pllkit.functional._sets import nonempty
+
+
+def _read_members(
+    features: Array, confidence: Array, pool_features: Array, pool_confidence: Array
+) -> tuple[Backend, Array, Array, Array]:
+    """Return the backend, the anchors ``[B, D]``, the pool ``[M, D]`` and the confidence of both ``[B + M, K]``."""
+    xp, features = read_logits(features, "features")
+    confidence, pool = xp.asarray(confidence, features), xp.asarray(pool_features, features)
+    width, num_classes = features.shape[-1], confidence.shape[-1]
+    if confidence.shape == features.shape[:-1]:
+        raise ValueError("confidence looks like class ids; it must hold one probability per class, shape [..., K].")
+    confidence = read_constant(xp, "confidence", confidence, features, (*features.shape[:-1], num_classes))
+    pool = read_constant(xp, "pool_features", pool, features, (len(pool), width))
+    pool_confidence = read_constant(xp, "pool_confidence", pool_confidence, features, (len(pool), num_classes))
+    return xp, features.reshape(-1, width), pool, xp.concat([confidence.reshape(-1, num_classes), pool_confidence], 0)
+
+
+def ref_loss(
+    features: Array,
+    confidence: Array,
+    pool_features: Array,
+    pool_confidence: Array,
+    *,
+    temperature: float = 0.07,
+    similarity_temperature: float = 0.4,
+) -> Array:
+    r"""Pull each anchor towards the vectors that share its likeliest class, the most alike in confidence most.
+
+    .. math:: \ell_i = -\sum_{j \in P_i} u_{ij} \log \frac{e^{f_i \cdot f_j / \tau}}{\sum_{a \in A_i}
+        e^{f_i \cdot f_a / \tau}}, \qquad u_{ij} = \mathrm{softmax}_{j \in P_i}\big(\cos(c_i, c_j) / \tau_s\big)
+
+    :math:`A_i` holds the other anchors and the pool, and :math:`P_i` those of them whose confidence has the same
+    argmax. An anchor with no positive has loss 0. A row whose confidence is all zeros (padding, an unfilled queue
+    slot) takes no part.
+
+    Args:
+        features: The student's unit vectors, shape ``[..., D]``.
+        confidence: Their rectified confidences :math:`c`, shape ``[..., K]``.
+        pool_features: The teacher's unit vectors for this batch and earlier ones, shape ``[M, D]``.
+        pool_confidence: Their confidences, shape ``[M, K]``.
+        temperature: :math:`\tau`.
+        similarity_temperature: :math:`\tau_s`.
+
+    Returns:
+        One loss per anchor, shape ``[...]``. Only ``features`` gets a gradient.
+
+    References:
+        Wu, Wang and Zhang, "Distilling Reliable Knowledge for Instance-Dependent Partial Label Learning", AAAI 2024.
+        The authors' code also multiplies by ``temperature / 0.07``, which is 1 at the default.
+
+    Example:
+        >>> ref_loss(np.eye(2)[:1], np.eye(2)[:1], np.eye(2), np.eye(2), temperature=1.0).round(4)  # log(1 + 1/e)
+        array([0.3133])
+    """
+    check_setting("temperature", temperature, ends="()")
+    check_setting("similarity_temperature", similarity_temperature, ends="()")
+    xp, anchors, pool, members = _read_members(features, confidence, pool_features, pool_confidence)
+    count, absent = len(anchors), xp.sum(members) == 0
+    labels = xp.cast(xp.argmax(members), members)
+    negative = xp.where(absent, -2, labels)[:count] != xp.where(absent, -1, labels).T
+    negative = xp.cast(negative | own_column(xp, anchors, len(members)), members)
+    directions = unit(xp, members)
+    likeness = xp.matmul(directions[:count] / similarity_temperature, directions.T)
+    weights = xp.softmax(xp.add_product(likeness, negative, HIDDEN))
+    # An anchor without positives got even weights just now; its loss is dropped below.
+    losses = contrast(xp, anchors, pool, absent[:, 0], weights, temperature) * nonempty(xp, negative)[:, 0]
+    return losses.reshape(features.shape[:-1])
+
+
+def ref_warmup_loss(
+    features: Array, confidence: Array, pool_features: Array, pool_confidence: Array, *, temperature: float = 0.07
+) -> Array:
+    r"""REF's form for the first epoch: an anchor's only positive is the teacher's vector :math:`k_i` of its example.
+
+    .. math:: \ell_i = -\log \frac{e^{f_i \cdot k_i / \tau}}{\sum_{a \in A_i} e^{f_i \cdot f_a / \tau}}
+
+    The arguments and shapes are those of :func:`ref_loss`. The pool must begin with the teacher's vectors for this
+    batch, in its order. The confidences only say which rows take part.
+
+    References:
+        Wu, Wang and Zhang, "Distilling Reliable Knowledge for Instance-Dependent Partial Label Learning", AAAI 2024.
+
+    Example:
+        >>> ref_warmup_loss(np.eye(2)[:1], np.eye(2)[:1], np.eye(2), np.eye(2), temperature=1.0).round(4)
+        array([0.3133])
+    """
+    check_setting("temperature", temperature, ends="()")
+    xp, anchors, pool, members = _read_members(features, confidence, pool_features, pool_confidence)
+    count, absent = len(anchors), xp.sum(members) == 0
+    if len(pool) < count:
+        raise ValueError(f"pool_features has {len(pool)} rows; it must begin with one for each of the {count} anchors.")
+    positive = own_column(xp, anchors, len(members), count) & ~(absent[:count] | absent[count : 2 * count])
+    losses = contrast(xp, anchors, pool, absent[:, 0], xp.cast(positive, anchors), temperature)
+    return losses.reshape(features.shape[:-1])

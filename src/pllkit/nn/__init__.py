@@ -1,0 +1,28 @@
+"""``torch.nn.Module`` wrappers that hold each method's state. The maths is in :mod:`pllkit.functional`.
+
+``loss_fn(logits, mask, index)`` only reads state, and ``loss_fn.update(logits, mask, index)`` writes it.
+Stored confidence is read through the mask of the call, so an updater may rewrite the sets in between.
+"""
+
+from pllkit.nn._confidence import CavlLoss, LwsLoss, ProdenLoss, RcLoss
+from pllkit.nn._dataset import IndexedDataset
+from pllkit.nn._noise_aware import NoiseAwareLoss
+from pllkit.nn._ref import RefLoss
+from pllkit.nn._stateless import CcLoss, DirkLoss
+from pllkit.nn._teacher import EmaTeacher
+from pllkit.nn._views import FredisLoss, PlcrLoss
+
+__all__ = [
+    "CavlLoss",
+    "CcLoss",
+    "DirkLoss",
+    "EmaTeacher",
+    "FredisLoss",
+    "IndexedDataset",
+    "LwsLoss",
+    "NoiseAwareLoss",
+    "PlcrLoss",
+    "ProdenLoss",
+    "RcLoss",
+    "RefLoss",
+]

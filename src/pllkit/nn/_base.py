@@ -1,0 +1,134 @@
+"""What every loss module shares: the reduction, and the protocol of reading and writing state."""
+
+import warnings
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from pllkit._backend._torch import TORCH
+from pllkit._checks import check_choice
+from pllkit._distributed import Synced
+from pllkit.functional._inputs import read_logits, read_mask
+from pllkit.functional._sets import restrict
+from pllkit.nn._stateful import Stateful
+from pllkit.nn._stores import ExampleTable
+
+Reduction = Literal["mean", "sum", "none"]
+
+
+class Loss(Stateful, Synced):
+    def __init__(self, reduction: Reduction, sync: bool = False) -> None:
+        super().__init__()
+        check_choice("reduction", reduction, ("mean", "sum", "none"))
+        self.reduction = reduction
+        self.sync = sync
+        self._rows_until_warning: list[int] = []  # empty once there is nothing to warn of
+
+    def _reduce(self, losses: Tensor, mask: Tensor) -> Tensor:
+        """Reduce per-example losses. Rows with no candidate are left out of the mean."""
+        if self.reduction == "none":
+            return losses
+        if self.reduction == "sum":
+            return losses.sum()
+        counted: Tensor = TORCH.cast(TORCH.asarray(mask, losses), losses).amax(-1).sum().clamp_min(1)
+        return losses.sum() / counted
+
+    def _expect_update_within(self, num_rows: int) -> None:
+        self._rows_until_warning = [num_rows]
+
+    def _note_read(self, num_rows: int) -> None:
+        """Warn, once, of a loss that is trained and never updated."""
+        if torch.compiler.is_compiling() or not (
+            self._rows_until_warning and self.training and torch.is_grad_enabled()
+        ):
+            return
+        if self._rows_until_warning[0] <= 0:
+            self._rows_until_warning.clear()
+            warnings.warn(
+                f"{type(self).__name__} is being trained, but its update() was never called. Without updates it is"
+                " a different, worse method: call loss_fn.update(...) after each step.",
+                stacklevel=2,
+            )
+        else:
+            self._rows_until_warning[0] -= num_rows
+
+    def _note_write(self) -> None:
+        if not torch.compiler.is_compiling():
+            self._rows_until_warning.clear()
+
+
+class StatelessLoss(Loss):
+    """A loss that takes ``index`` and ``update`` only so that it can stand in for a stateful one."""
+
+    def _losses(self, logits: Tensor, mask: Tensor) -> Any:
+        raise NotImplementedError
+
+    def forward(self, logits: Tensor, mask: Tensor, index: Tensor | None = None) -> Tensor:
+        """Return the loss of ``logits`` ``[..., K]`` under the bool ``mask`` ``[..., K]``. ``index`` is ignored."""
+        return self._reduce(self._losses(logits, mask), mask)
+
+    def update(self, logits: Tensor, mask: Tensor, index: Tensor | None = None) -> None:
+        """Do nothing: there is no state."""
+
+
+class TableLoss(Loss):
+    """A loss with a row of weights per example. A method says how to use the row, and what to write next."""
+
+    def __init__(self, table: ExampleTable, reduction: Reduction, sync: bool) -> None:
+        super().__init__(reduction, sync)
+        self._table = table
+        self._expect_update_within(table.num_examples)
+
+    def _losses(self, logits: Tensor, mask: Tensor, weights: Tensor) -> Any:
+        raise NotImplementedError
+
+    def _next_weights(self, logits: Tensor, mask: Tensor, rows: Tensor) -> Any:
+        raise NotImplementedError
+
+    def _weights(self, mask: Tensor, rows: Tensor) -> Any:
+        """Read the stored rows through the current mask."""
+        stored = self._table.read(rows).view(mask.shape)
+        return restrict(TORCH, stored, TORCH.cast(mask, stored))
+
+    def _read_batch(self, logits: Tensor, mask: Tensor, index: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        """Check a batch, and return its logits, mask and table rows."""
+        _, logits = read_logits(logits)
+        return logits, read_mask(TORCH, mask, logits), self._table.rows_for(index, logits)
+
+    def forward(self, logits: Tensor, mask: Tensor, index: Tensor) -> Tensor:
+        """Return the loss, and leave the state as it is.
+
+        ``logits`` and the bool ``mask`` are ``[..., K]``; ``index``, ``[...]``, is each example's row in the data set.
+        """
+        logits, mask, rows = self._read_batch(logits, mask, index)
+        losses = self._losses(logits, mask, self._weights(mask, rows))
+        self._note_read(len(rows))
+        return self._reduce(losses, mask)
+
+    def update(self, logits: Tensor, mask: Tensor, index: Tensor) -> None:
+        """Write the batch's new weights. Does nothing in ``eval()`` mode, and skips rows that are not finite."""
+        if self.training:
+            with torch.no_grad():
+                logits, mask, rows = self._read_batch(logits, mask, index)
+                self._write(rows, self._next_weights(logits, mask, rows))
+
+    def confidence(self, mask: Tensor, index: Tensor) -> Tensor:
+        """Return the stored weights of the examples ``index``, as the loss would read them through ``mask``."""
+        mask = TORCH.asarray(mask, self._table.values)
+        weights: Tensor = self._weights(read_mask(TORCH, mask, mask), self._table.rows_for(index, mask))
+        return weights
+
+    def _write(self, rows: Tensor, weights: Tensor) -> None:
+        self._table.write(*self._gather(*self._table.pack(rows, weights)))
+        self._note_write()
+
+    def _write_nothing(self) -> None:
+        values = self._table.values
+        self._write(values.new_empty(0, dtype=torch.int64), values.new_empty(0, self._table.num_classes))
+
+
+def confidence_table(num_examples: int, num_classes: int, max_candidates: int | None) -> ExampleTable:
+    """A table for weights that are zero off the candidate set."""
+    way_out = "Pass max_candidates=int(candidates.sizes.max()) to store one weight per candidate; "
+    return ExampleTable(num_examples, num_classes, max_candidates, way_out if max_candidates is None else "")

@@ -1,0 +1,105 @@
+"""The noise-aware loss, which can learn its missing rate."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pllkit import functional as F
+from pllkit._backend._torch import TORCH
+from pllkit.functional._inputs import read_logits, read_outside
+from pllkit.functional._missing_rate import NUM_BINS, evidence, missing_rate_of, tally
+from pllkit.functional._noise_aware import check_rates
+from pllkit.nn._base import Loss, Reduction
+from pllkit.nn._stores import Summary
+
+_WINDOW = 10_000  # rows; older evidence fades by a factor e over this many
+
+
+class NoiseAwareLoss(Loss):
+    r""":func:`~pllkit.functional.noise_aware_loss`, the default for sets that may lack the true label.
+
+    .. math:: \ell = -\log \Big( \sum_{j \in S} p_j + e \sum_{j \notin S} p_j \Big)
+
+    Unless it is given, the missing rate behind :math:`e` is learnt: it starts at 0, and ``update`` tracks
+    :func:`~pllkit.metrics.estimate_noise` over the last 10,000 rows or so. That estimate sinks once a network has
+    memorised its rows, so on small data pass a rate found from out-of-fold predictions. Use the sets as first
+    given, not an updater's. Logits and mask are ``[..., K]``; there is no per-example state, and no index is needed.
+
+    Args:
+        missing_rate: The share of sets that lack the true label, if known.
+        flip_rate: The chance of each wrong label being a candidate, if known.
+        max_weight: A cap on :math:`e`.
+        reduction: ``"mean"`` over the rows that have a candidate, ``"sum"`` or ``"none"``.
+        sync: Under ``torch.distributed``, send each update to all ranks.
+
+    References:
+        pllkit's own.
+
+    Example:
+        >>> loss_fn = NoiseAwareLoss()
+        >>> mask = torch.tensor([[True, False]] * 3 + [[False, True]])
+        >>> loss_fn.update(torch.tensor([[9.0, 0.0]] * 4), mask)  # sure of a class that one set in four lacks
+        >>> loss_fn.missing_rate
+        0.25
+    """
+
+    def __init__(
+        self,
+        *,
+        missing_rate: float | None = None,
+        flip_rate: float | None = None,
+        max_weight: float = 0.8,
+        reduction: Reduction = "mean",
+        sync: bool = True,
+    ) -> None:
+        super().__init__(reduction, sync)
+        check_rates(missing_rate or 0.0, flip_rate, max_weight)
+        self.flip_rate = flip_rate
+        self.max_weight = max_weight
+        self._given_rate = missing_rate
+        if missing_rate is None:
+            self._evidence, self._rate = Summary(3, NUM_BINS), Summary()
+            self._expect_update_within(_WINDOW)
+
+    @property
+    def missing_rate(self) -> float:
+        """The rate in use, given or learnt. Reading a learnt one waits for the device."""
+        return float(self._rate.values) if self._given_rate is None else self._given_rate
+
+    def _settings(self, logits: Tensor) -> dict[str, Any]:
+        rate: Any = self._given_rate
+        if rate is None:
+            self._rate.check_device(logits)
+            rate = self._rate.values
+        return {"missing_rate": rate, "flip_rate": self.flip_rate, "max_weight": self.max_weight}
+
+    def forward(self, logits: Tensor, mask: Tensor, index: Tensor | None = None) -> Tensor:
+        """Return the loss, and leave the state as it is. ``index`` is ignored."""
+        losses = F.noise_aware_loss(logits, mask, **self._settings(logits))
+        self._note_read(len(logits))
+        return self._reduce(losses, mask)
+
+    def posterior(self, logits: Tensor, mask: Tensor) -> Tensor:
+        """Return :func:`~pllkit.functional.noise_aware_posterior` at the current rate: what to show an updater."""
+        posterior: Tensor = F.noise_aware_posterior(logits, mask, **self._settings(logits))
+        return posterior
+
+    def update(self, logits: Tensor, mask: Tensor, index: Tensor | None = None) -> None:
+        """Learn the missing rate from this batch. Does nothing in ``eval()`` mode, or if the rate was given."""
+        if self.training and self._given_rate is None:
+            xp, logits = read_logits(logits.detach())
+            self._rate.check_device(logits)
+            outside = read_outside(xp, mask, logits).reshape(-1, logits.shape[-1])
+            self._write(evidence(xp, logits.softmax(-1).reshape(outside.shape), outside).float())
+
+    def _write(self, rows: Tensor) -> None:
+        (rows,) = self._gather(rows)
+        totals = self._evidence.values
+        totals.mul_(torch.exp(rows[:, 0].sum() / -_WINDOW)).add_(tally(TORCH, rows))
+        self._rate.values.copy_(missing_rate_of(TORCH, totals))
+        self._note_write()
+
+    def _write_nothing(self) -> None:
+        if self._given_rate is None:
+            self._write(self._rate.values.new_empty(0, 3))

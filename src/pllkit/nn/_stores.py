@@ -1,0 +1,177 @@
+"""The tensors that modules keep between steps. They are written without reading a value on the host.
+
+Rows that must not be written (padding, NaN) are sent to one spare row at the end, which is never read or saved.
+"""
+
+import os
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from pllkit._backend import backend_of
+from pllkit._checks import check_count, check_index
+
+
+class Store:
+    """A bundle of tensors that a :class:`Stateful` module moves, saves and loads."""
+
+    def saved(self) -> dict[str, Tensor]:
+        """Views of everything that a checkpoint holds."""
+        raise NotImplementedError
+
+    def bounds(self, name: str) -> tuple[float, float]:
+        """The range of sound values in a saved tensor."""
+        return 0, torch.finfo(torch.float32).max
+
+    @property
+    def device(self) -> torch.device:
+        return next(value.device for value in vars(self).values() if isinstance(value, Tensor))
+
+    def move(self, device: torch.device) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, Tensor):
+                setattr(self, name, torch.zeros_like(value, device=device) if value.is_meta else value.to(device))
+
+    def check_device(self, batch: Tensor) -> None:
+        if batch.device != self.device:
+            raise ValueError(
+                f"the batch is on {batch.device} but the loss is on {self.device}; call loss_fn.to(device)."
+            )
+
+
+def _free_memory() -> float:
+    """Bytes that this process can still take, as far as the system tells."""
+    limits = [float("inf")]
+    if "SC_PHYS_PAGES" in getattr(os, "sysconf_names", ()):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for path, label, unit in (
+        ("/proc/meminfo", "MemAvailable:", 1024),
+        ("/sys/fs/cgroup/memory.max", "", 1),
+        ("/sys/fs/cgroup/memory/memory.limit_in_bytes", "", 1),
+    ):
+        try:
+            text = Path(path).read_text()
+            limits.append(int(text[text.index(label) + len(label) :].split()[0]) * unit)
+        except (OSError, ValueError):
+            continue
+    return min(limits)
+
+
+class ExampleTable(Store):
+    """A row of non-negative float32 weights for each example; zeros until it is first written.
+
+    With ``width`` set, only each row's ``width`` largest weights are kept, beside their class ids.
+    """
+
+    def __init__(self, num_examples: int, num_classes: int, width: int | None = None, way_out: str = "") -> None:
+        self.num_examples = check_count("num_examples", num_examples)
+        self.num_classes = check_count("num_classes", num_classes)
+        sparse = width is not None and check_count("max_candidates", width) < num_classes
+        shape = (num_examples + 1, width if width and sparse else num_classes)
+        id_type = torch.int16 if num_classes <= 2**15 else torch.int32
+        size = shape[0] * shape[1] * (4 + id_type.itemsize * sparse)
+        if torch.get_default_device().type == "cpu" and size > (free := _free_memory()):
+            raise ValueError(
+                f"a table of {num_examples:,} x {shape[1]:,} weights takes {size / 1e9:,.1f} GB, and"
+                f" {free / 1e9:,.1f} GB are free. {way_out}CcLoss and NoiseAwareLoss need no table."
+            )
+        self.values = torch.zeros(shape, dtype=torch.float32)
+        self.ids = torch.zeros(shape, dtype=id_type) if sparse else None
+        self._last_writer = torch.zeros(num_examples + 1, dtype=torch.int32)
+
+    def saved(self) -> dict[str, Tensor]:
+        return {"values": self.values[:-1]} | ({} if self.ids is None else {"ids": self.ids[:-1]})
+
+    def bounds(self, name: str) -> tuple[float, float]:
+        return (0, self.num_classes - 1) if name == "ids" else (0, 1.001)
+
+    def rows_for(self, index: Tensor | None, batch: Tensor) -> Tensor:
+        """Check ``index`` against a batch ``[..., K]``, and return it flat, on the table's device."""
+        self.check_device(batch)
+        if batch.shape[-1] != self.num_classes:
+            raise ValueError(
+                f"logits has shape {list(batch.shape)}, but the loss was built for {self.num_classes} classes,"
+                " which go last."
+            )
+        if index is None:
+            raise TypeError("index is needed: the data-set row of each example. IndexedDataset supplies it.")
+        index = torch.as_tensor(index)
+        xp = backend_of(index)
+        if index.shape != batch.shape[:-1]:
+            raise ValueError(
+                f"index has shape {list(index.shape)}, expected {list(batch.shape[:-1])}: one row number for each"
+                " candidate set. For pixels or tokens, CcLoss and NoiseAwareLoss need no index."
+            )
+        if xp.on_host(index):
+            check_index(index.numpy(), self.num_examples)
+        elif xp.kind(index) != "integer":
+            raise TypeError(f"index must hold integer row numbers, got {index.dtype}.")
+        rows: Tensor = xp.asarray(index, self.values)
+        return rows.reshape(-1).long()
+
+    def read(self, rows: Tensor) -> Tensor:
+        """Return the dense rows ``[B, K]``."""
+        values = self.values[:-1].index_select(0, rows)
+        if self.ids is None:
+            return values
+        return values.new_zeros(len(rows), self.num_classes).scatter_add_(
+            1, self.ids.index_select(0, rows).long(), values
+        )
+
+    def pack(self, rows: Tensor, weights: Tensor) -> tuple[Tensor, ...]:
+        """Return the arguments of :meth:`write` for dense ``weights``. Rows of zeros or with NaN will be skipped."""
+        weights = weights.reshape(-1, self.num_classes).float()
+        rows = torch.where(weights.sum(-1) > 0, rows, self.num_examples)
+        if self.ids is None:
+            return rows, weights
+        values, ids = weights.topk(self.ids.shape[1])
+        return rows, values, ids.to(self.ids.dtype)
+
+    def write(self, rows: Tensor, *columns: Tensor) -> None:
+        """Store packed rows. Of several for one example, the last wins."""
+        order = torch.arange(len(rows), dtype=torch.int32, device=rows.device)
+        winners = self._last_writer.scatter_reduce_(0, rows, order, "amax", include_self=False).index_select(0, rows)
+        for table, column in zip((self.values, self.ids), columns, strict=False):
+            if table is not None:
+                table.index_copy_(0, rows, column.index_select(0, winners))
+
+
+class Queue(Store):
+    """A first-in first-out ring of vectors, each with a row of confidence. An unfilled slot is all zeros."""
+
+    def __init__(self, size: int, feature_dim: int, num_classes: int) -> None:
+        self.size = check_count("queue_size", size)
+        self.features = torch.zeros(size + 1, check_count("feature_dim", feature_dim), dtype=torch.float32)
+        self.confidence = torch.zeros(size + 1, check_count("num_classes", num_classes), dtype=torch.float32)
+        self.cursor = torch.zeros((), dtype=torch.int64)
+
+    def saved(self) -> dict[str, Tensor]:
+        return {"features": self.features[:-1], "confidence": self.confidence[:-1], "cursor": self.cursor}
+
+    def bounds(self, name: str) -> tuple[float, float]:
+        return (0, self.size - 1) if name == "cursor" else (-1.1, 1.1)
+
+    def push(self, features: Tensor, confidence: Tensor) -> None:
+        """Add rows, but for those with zero confidence or NaN. Of more than ``size``, the last ones stay."""
+        good = (confidence.sum(-1) + 0 * features.sum(-1)) > 0
+        place, count = good.cumsum(0) - 1, good.sum()
+        slots = torch.where(good & (place >= count - self.size), (self.cursor + place) % self.size, self.size)
+        self.features.index_copy_(0, slots, features)
+        self.confidence.index_copy_(0, slots, confidence)
+        self.cursor.copy_((self.cursor + count) % self.size)
+
+
+class Summary(Store):
+    """One small float32 tensor that sums up what a module has seen."""
+
+    def __init__(self, *shape: int, signed: bool = False) -> None:
+        self.values = torch.zeros(shape, dtype=torch.float32)
+        self.signed = signed
+
+    def saved(self) -> dict[str, Tensor]:
+        return {"values": self.values}
+
+    def bounds(self, name: str) -> tuple[float, float]:
+        low, high = super().bounds(name)
+        return -high if self.signed else low, high

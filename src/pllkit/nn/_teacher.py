@@ -1,0 +1,121 @@
+"""A moving average of a model."""
+
+import copy
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+from typing_extensions import Self
+
+from pllkit._backend._torch import TORCH
+from pllkit._checks import check_choice, check_number
+from pllkit.nn._stateful import check_checkpoint, stamp_version, target_device
+
+
+def _unwrap(model: torch.nn.Module) -> torch.nn.Module:
+    """Take off the wrappers of ``torch.compile`` and data parallelism."""
+    if isinstance(model, (torch.nn.parallel.DistributedDataParallel, torch.nn.DataParallel)):
+        return _unwrap(model.module)
+    inner = getattr(model, "_orig_mod", None)
+    return model if inner is None else _unwrap(inner)
+
+
+def _widen(value: Any) -> Any:
+    return TORCH.working(value) if isinstance(value, Tensor) and value.is_floating_point() else value
+
+
+class EmaTeacher(torch.nn.Module):
+    r"""An exponential moving average of a model. Calling it runs that average, without gradient.
+
+    .. math:: \theta_\text{teacher} \leftarrow m \, \theta_\text{teacher} + (1 - m) \, \theta
+
+    The average stays in float32 however the student or this module is cast, since in bfloat16 it would stop moving
+    at :math:`m = 0.99`. Half-precision inputs are widened to match; autocast works as usual. The average is the
+    attribute ``model``.
+
+    Args:
+        model: The student. It may be compiled or wrapped in ``DistributedDataParallel``.
+        momentum: :math:`m`.
+        buffers: What to do with buffers such as batch-norm statistics. ``"average"`` them like the parameters or
+            ``"copy"`` the student's, in both cases with the teacher always in evaluation mode. With ``"own"``
+            the teacher follows ``train()`` and keeps its own statistics, as in the authors' code.
+
+    References:
+        Wu, Wang and Zhang, "Distilling Reliable Knowledge for Instance-Dependent Partial Label Learning", AAAI 2024.
+
+    Example:
+        >>> student = torch.nn.Linear(1, 1, bias=False)
+        >>> _ = torch.nn.init.zeros_(student.weight)
+        >>> teacher = EmaTeacher(student, momentum=0.9)
+        >>> _ = torch.nn.init.ones_(student.weight)  # an optimiser step
+        >>> teacher.update(student)
+        >>> teacher(torch.ones(1))
+        tensor([0.1000])
+    """
+
+    def __init__(
+        self, model: torch.nn.Module, momentum: float = 0.99, *, buffers: Literal["average", "copy", "own"] = "average"
+    ) -> None:
+        super().__init__()
+        check_choice("buffers", buffers, ("average", "copy", "own"))
+        self.momentum = check_number("momentum", momentum, 0, 1, "[]")
+        self._buffer_policy = buffers
+        self._student = (_unwrap(model),)  # in a tuple, to keep it out of parameters() and state_dict()
+        self.model = copy.deepcopy(self._student[0]).requires_grad_(False)
+        self.model.zero_grad()
+        self.model._apply(_widen)  # type: ignore[no-untyped-call]
+        self.train()
+
+    def train(self, mode: bool = True) -> Self:
+        """:meta private:"""
+        super().train(mode)
+        self.model.train(mode and self._buffer_policy == "own")
+        return self
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Run the averaged model."""
+        with torch.no_grad():
+            return self.model(*map(_widen, args), **{name: _widen(value) for name, value in kwargs.items()})
+
+    def update(self, model: torch.nn.Module | None = None) -> None:
+        """Move towards the student, after each optimiser step. Does nothing in ``eval()`` mode.
+
+        ``model`` defaults to the one that the teacher was made from.
+        """
+        if not self.training:
+            return
+        student = self._student[0] if model is None else _unwrap(model)
+        averaged, copied = self._pairs(self.model.parameters(), student.parameters()), []
+        if self._buffer_policy != "own":
+            for ours, theirs in self._pairs(self.model.buffers(), student.buffers()):
+                smooth = self._buffer_policy == "average" and ours.is_floating_point()
+                (averaged if smooth else copied).append((ours, theirs))
+        with torch.no_grad():
+            if averaged:
+                targets = [theirs.to(ours) for ours, theirs in averaged]
+                torch._foreach_lerp_([ours for ours, _ in averaged], targets, 1 - self.momentum)
+            for ours, theirs in copied:
+                ours.copy_(theirs)
+
+    def _pairs(self, ours: Any, theirs: Any) -> list[tuple[Tensor, Tensor]]:
+        ours, theirs = list(ours), list(theirs)
+        if [tensor.shape for tensor in ours] != [tensor.shape for tensor in theirs]:
+            raise ValueError("model has other tensors than the one that this EmaTeacher was made from.")
+        return list(zip(ours, theirs, strict=True))
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        def move(tensor: Tensor) -> Tensor:
+            return _widen(fn(tensor)) if tensor.is_meta else tensor.to(target_device(fn, tensor.device))  # type: ignore[no-any-return]
+
+        super()._apply(move, recurse)  # type: ignore[no-untyped-call]
+        return self
+
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        stamp_version(destination, prefix)
+
+    def _load_from_state_dict(self, state_dict: Mapping[str, Any], prefix: str, *rest: Any) -> None:
+        given = {key: value for key, value in state_dict.items() if key.startswith(prefix)}
+        if given:  # checked here as a whole; torch then loads the child
+            expected = self.model.state_dict(prefix=f"{prefix}model.")
+            check_checkpoint(self, given, {key: (value, None) for key, value in expected.items()}, prefix)
