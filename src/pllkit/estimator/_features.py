@@ -1,0 +1,65 @@
+"""Turns a feature table into the two scaled forms that the models read."""
+
+from typing import Any, Literal
+
+import numpy as np
+import scipy.sparse
+import torch
+from sklearn.decomposition import TruncatedSVD
+from sklearn.impute import SimpleImputer
+from sklearn.preprocessing import MaxAbsScaler, QuantileTransformer, StandardScaler
+from torch import Tensor
+
+Scale = Literal["standard", "rank"]
+Features = dict[Scale, Tensor]
+
+_WIDEST, _REDUCED_WIDTH = 4096, 512
+_CLIP = 8.0  # standard deviations; one wild value must not decide every distance
+
+
+class FeatureScaler:
+    """Imputes, then scales each column twice: to unit variance, and by rank.
+
+    The first keeps linear structure and the second tames skewed columns. Neither depends on a column's unit.
+    """
+
+    def __init__(self, table: Any, seed: int) -> None:
+        self.reducer: tuple[Any, Any] | None = None
+        if table.shape[1] > _WIDEST:
+            scaler = MaxAbsScaler().fit(table)
+            svd = TruncatedSVD(min(_REDUCED_WIDTH, table.shape[0]), random_state=seed)
+            self.reducer = scaler, svd.fit(_without_nan(scaler.transform(table)))
+        table = self._dense(table)
+        self.imputer = SimpleImputer(strategy="median", keep_empty_features=True)
+        self.standard = StandardScaler()
+        self.rank = QuantileTransformer(n_quantiles=min(100, len(table)), random_state=seed)
+        for step in (self.imputer, self.standard, self.rank):
+            step.set_output(transform="default")  # whatever the user's sklearn.set_config says
+        table = self.imputer.fit_transform(table)
+        self.standard.fit(table)
+        self.varies = np.ptp(table, axis=0) > 0
+        ranks = self.rank.fit_transform(table)
+        self.rank_mean = ranks.mean(0)
+        self.rank_scale = float(np.sqrt(ranks.var(0).mean())) or 1.0  # one for all: rare flags stay small
+
+    def _dense(self, table: Any) -> Any:
+        if self.reducer is not None:
+            scaler, svd = self.reducer
+            return np.asarray(svd.transform(_without_nan(scaler.transform(table))))
+        return table.toarray() if scipy.sparse.issparse(table) else table
+
+    def __call__(self, table: Any, dtype: torch.dtype) -> Features:
+        table = self.imputer.transform(self._dense(table))
+        standard = self.standard.transform(table).clip(-_CLIP, _CLIP)
+        rank = (self.rank.transform(table) - self.rank_mean) / self.rank_scale
+        return {
+            "standard": torch.as_tensor(np.ascontiguousarray(standard * self.varies), dtype=dtype),
+            "rank": torch.as_tensor(np.ascontiguousarray(rank * self.varies), dtype=dtype),
+        }
+
+
+def _without_nan(table: Any) -> Any:
+    if not scipy.sparse.issparse(table):
+        return np.nan_to_num(table)
+    np.nan_to_num(table.data, copy=False)
+    return table

@@ -1,0 +1,120 @@
+"""Reads ``y`` in each of its forms, and vote counts."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d
+
+from pllkit._backend import to_numpy
+from pllkit._checks import check_shape, first_few
+from pllkit.candidates import CandidateSet
+
+
+class Targets(NamedTuple):
+    mask: NDArray[np.bool_]
+    classes: NDArray[Any]
+    named: bool
+    """False for a bare mask, whose columns are known by position alone."""
+
+    def aligned(self, classes: NDArray[Any]) -> NDArray[np.bool_]:
+        """The mask over a fitted model's classes. Classes that it never saw are dropped."""
+        if not self.named and len(self.classes) == len(classes):
+            return self.mask
+        places = {label: place for place, label in enumerate(classes.tolist())}
+        if self.named and isinstance(classes.tolist()[0], str):
+            places |= {place: place for place in range(len(classes))}
+        columns = np.array([places.get(label, -1) for label in self.classes.tolist()])
+        if (columns < 0).all():
+            raise ValueError(
+                f"y has the classes {first_few(self.classes)}, but the model was fitted on {first_few(classes)}."
+            )
+        mask = np.zeros((len(self.mask), len(classes)), bool)
+        mask[:, columns[columns >= 0]] = self.mask[:, columns >= 0]
+        return mask
+
+
+def read_targets(y: Any, num_rows: int) -> Targets:
+    """Read a :class:`CandidateSet`, a mask, lists of candidates, or one label a row."""
+    if y is None:
+        raise ValueError("PartialLabelClassifier requires y to be passed, but the target y is None.")
+    targets = _read(y, num_rows)
+    if len(targets.mask) != num_rows:
+        raise ValueError(f"X has {num_rows} rows and y has {len(targets.mask)}: inconsistent numbers of samples.")
+    return targets
+
+
+def _read(y: Any, num_rows: int) -> Targets:
+    if isinstance(y, CandidateSet):
+        return _of_set(y)
+    if scipy.sparse.issparse(y):
+        return _of_mask(y, num_rows)
+    if isinstance(y, (list, tuple)):
+        return _of_rows(y, num_rows) if any(map(_is_collection, y)) else _of_labels(y)
+    values = to_numpy(y)
+    if values.ndim == 2 and values.shape[1] > 1:
+        if values.dtype.kind in "US":
+            return _of_rows(values.tolist(), num_rows)
+        names = list(getattr(y, "columns", []))
+        return _of_mask(values, num_rows, names if names and all(isinstance(n, str) for n in names) else None)
+    if values.dtype == object and values.size == len(np.atleast_1d(values)) and any(map(_is_collection, values.flat)):
+        return _of_rows(list(values.flat), num_rows)
+    return _of_labels(values)
+
+
+def _is_collection(value: Any) -> bool:
+    return isinstance(value, (list, tuple, set, frozenset)) or getattr(value, "ndim", 0) > 0
+
+
+def _of_set(candidates: CandidateSet) -> Targets:
+    named = candidates.classes != tuple(range(candidates.num_classes))
+    return Targets(candidates.to_numpy(), np.array(candidates.classes), named)
+
+
+def _of_mask(mask: Any, num_rows: int, classes: list[str] | None = None) -> Targets:
+    if mask.shape[0] != num_rows and mask.shape[1] == num_rows:
+        check_shape("y", tuple(mask.shape), (num_rows, mask.shape[0]))
+    return _of_set(CandidateSet(mask, classes))
+
+
+def _of_rows(rows: Any, num_rows: int) -> Targets:
+    lists = [list(row.tolist() if hasattr(row, "tolist") else row) if _is_collection(row) else [row] for row in rows]
+    is_table = len(set(map(len, lists))) == 1 and len(lists[0]) > 1 and not isinstance(rows[0], (set, frozenset))
+    if is_table and all(value in (0, 1) for row in lists for value in row):
+        return _of_mask(np.array(lists), num_rows)
+    values = [value for row in lists for value in row]
+    codes = sorted(set(values)) if values and all(isinstance(value, (int, np.integer)) for value in values) else None
+    return _of_set(CandidateSet.from_lists(lists, classes=codes))._replace(named=True)
+
+
+def _of_labels(y: Any) -> Targets:
+    labels = column_or_1d(y, warn=True)
+    if labels.dtype == object or not isinstance(y, np.ndarray):
+        given = labels if isinstance(y, np.ndarray) else y
+        blank = [
+            row for row, label in enumerate(given) if str(label) in ("None", "nan", "<NA>") and type(label) is not str
+        ]
+        if blank:
+            raise ValueError(f"y has no label in rows {first_few(blank)}; list every class there, or drop those rows.")
+    labels = check_array(labels, ensure_2d=False, dtype=None, input_name="y")
+    check_classification_targets(labels)
+    classes, ids = np.unique(labels, return_inverse=True)
+    return Targets(ids[:, None] == np.arange(len(classes)), classes, True)
+
+
+def read_votes(votes: Any, mask: NDArray[np.bool_]) -> NDArray[np.float32]:
+    """Check vote counts against the candidates. A row without votes has one for each candidate, unless it is full."""
+    counts = votes.toarray() if scipy.sparse.issparse(votes) else to_numpy(votes)
+    advice = "votes must count the votes for each class, shape [N, K], in the order of the classes"
+    if counts.shape != mask.shape or counts.dtype.kind not in "biuf":
+        raise ValueError(f"{advice}: expected {list(mask.shape)}, got {counts.dtype} of shape {list(counts.shape)}.")
+    bad = ~(np.isfinite(counts) & (counts >= 0)).all(1)
+    if bad.any():
+        raise ValueError(f"{advice}, but rows {first_few(np.flatnonzero(bad))} are negative or not finite.")
+    bad = ((counts > 0) & ~mask).any(1)
+    if bad.any():
+        raise ValueError(f"{advice}, but rows {first_few(np.flatnonzero(bad))} vote for a class that is no candidate.")
+    silent = ~counts.any(1) & ~mask.all(1)
+    return np.where(silent[:, None], mask, counts).astype(np.float32)

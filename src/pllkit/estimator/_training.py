@@ -1,0 +1,135 @@
+"""The training loop, and what a method sees of it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pllkit.estimator._features import Features, Scale
+from pllkit.estimator._networks import FoldNetworks, NetworkModel
+
+_FOLDS, _BATCH_SIZE, _STEPS = 5, 128, 600
+_LEARNING_RATE = 0.01
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A network and its regularisation."""
+
+    scale: Scale
+    hidden: tuple[int, ...]
+    input_noise: float
+    weight_decay: float
+
+    def __str__(self) -> str:
+        return f"{'mlp' if self.hidden else 'linear'}, noise {self.input_noise:g}"
+
+
+class Run:
+    """The training of one setting on every fold.
+
+    The folds' training rows are laid end to end as one data set, so a loss with a row of state for each example
+    serves all folds in one call and keeps them apart.
+    """
+
+    def __init__(self, features: Features, mask: Tensor, setting: Setting, epochs: int | None, seed: int) -> None:
+        self.setting, self.seed = setting, seed
+        self.generator = torch.Generator().manual_seed(seed)
+        self.features = features[setting.scale]
+        num_rows, self.num_classes = mask.shape
+        self.folds = min(_FOLDS, num_rows)
+        fold_size = math.ceil(num_rows / self.folds)  # the last fold wraps round, so that all are of one size
+        order = torch.randperm(num_rows, generator=self.generator)
+        turned = torch.stack([order.roll(-fold * fold_size) for fold in range(self.folds)])
+        self.held_rows, self.rows = turned[:, :fold_size], turned[:, fold_size:].flatten()
+        self.mask = mask[self.rows]
+        self.num_examples, self.rows_per_fold = len(self.rows), num_rows - fold_size
+        self.batches = math.ceil(self.rows_per_fold / _BATCH_SIZE)
+        self.epochs = epochs or min(100, max(10, math.ceil(_STEPS / self.batches)))
+        self.epoch = 0
+
+    @property
+    def progress(self) -> float:
+        """The share of the epochs that are done."""
+        return self.epoch / self.epochs
+
+    def network(self, *heads: int, inputs: int | None = None) -> FoldNetworks:
+        widths = [inputs or self.features.shape[1], *self.setting.hidden]
+        return FoldNetworks(self.folds, widths, heads, self.generator)
+
+    def inputs(self, index: Tensor, noise: float = 1.0) -> Tensor:
+        """A view ``[F, B, D]`` of the examples ``index``, with ``noise`` times the setting's input noise."""
+        rows = self.features[self.rows[index]].unflatten(0, (self.folds, -1))
+        if not noise:
+            return rows
+        draws = torch.randn(rows.shape, generator=self.generator, dtype=rows.dtype)
+        return rows.add_(draws, alpha=noise * self.setting.input_noise)
+
+    def shuffled_batches(self) -> list[Tensor]:
+        """Flat indices ``[F * B]``, fold after fold."""
+        size = self.rows_per_fold
+        order = [torch.randperm(size, generator=self.generator) + fold * size for fold in range(self.folds)]
+        return [batch.flatten() for batch in torch.stack(order).tensor_split(self.batches, 1)]
+
+
+class Method(torch.nn.Module):
+    """A way to train. The loop calls ``loss``, steps the optimiser on all parameters, then calls ``after_step``."""
+
+    extra_heads: tuple[int, ...] = ()
+
+    def __init__(self, run: Run) -> None:
+        super().__init__()
+        self.run = run
+        self.mask = run.mask
+        self.network = run.network(run.num_classes, *self.extra_heads)
+
+    def logits(self, index: Tensor, noise: float = 1.0) -> Tensor:
+        logits: Tensor = self.network(self.run.inputs(index, noise))[0]
+        return logits
+
+    def loss(self, index: Tensor, mask: Tensor) -> Any:
+        raise NotImplementedError
+
+    def after_step(self, index: Tensor, mask: Tensor) -> None:
+        """Runs without gradient."""
+
+    def after_epoch(self) -> None:
+        """Runs without gradient, and may replace ``self.mask``."""
+
+
+def train(run: Run, make_method: Callable[[Run], Method]) -> tuple[NetworkModel, Tensor]:
+    """Return the fold models, and each row's log-probabilities from the one that did not see it."""
+    method = make_method(run)
+    trained = {name: value for name, value in method.named_parameters() if value.requires_grad}
+    groups = [
+        {"params": [value for name, value in trained.items() if ("biases" in name) == is_bias], "weight_decay": decay}
+        for is_bias, decay in ((False, run.setting.weight_decay), (True, 0.0))
+    ]
+    optimizer = torch.optim.AdamW(groups, fused=True)
+    steps, step = run.epochs * run.batches, 0
+    for epoch in range(run.epochs):
+        run.epoch = epoch
+        for index in run.shuffled_batches():
+            step += 1
+            for group in optimizer.param_groups:
+                warm_up, decay = min(1, 10 * step / steps), (1 + math.cos(math.pi * (step - 1) / steps)) / 2
+                group["lr"] = _LEARNING_RATE * warm_up * decay
+            mask = method.mask[index]
+            optimizer.zero_grad()
+            method.loss(index, mask).backward()
+            optimizer.step()
+            with torch.no_grad():
+                method.after_step(index, mask)
+        with torch.no_grad():
+            method.after_epoch()
+
+    model = method.network.frozen(run.setting.scale)
+    held_out = run.features.new_empty(len(run.features), run.num_classes)
+    for rows, log_probs in zip(run.held_rows, model.by_fold(run.features[run.held_rows]), strict=True):
+        held_out[rows] = log_probs
+    if not held_out.isfinite().all():
+        raise ValueError(f"training diverged ({run.setting}); check method_params and input_noise.")
+    return model, held_out
