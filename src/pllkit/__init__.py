@@ -9,26 +9,36 @@ from typing import TYPE_CHECKING
 from pllkit import corruption, functional, metrics, updaters
 from pllkit.candidates import CandidateSet
 from pllkit.metrics import estimate_noise
-from pllkit.updaters import FredisUpdater
+from pllkit.updaters import FredisUpdater, IrnetUpdater, PopUpdater
 
 __version__ = "0.1.0"
 
 # The names that need the `tools` extra are left out, so that a star import works without it.
 __all__ = [
+    "AbleLoss",
+    "AlimLoss",
+    "AverageLoss",
     "CandidateSet",
     "CavlLoss",
     "CcLoss",
     "DirkLoss",
     "EmaTeacher",
+    "ExpLoss",
     "FredisLoss",
     "FredisUpdater",
+    "IdgpLoss",
     "IndexedDataset",
+    "IrnetUpdater",
+    "LogLoss",
     "LwsLoss",
     "NoiseAwareLoss",
+    "PicoLoss",
     "PlcrLoss",
+    "PopUpdater",
     "ProdenLoss",
     "RcLoss",
     "RefLoss",
+    "ValenLoss",
     "corruption",
     "estimate_noise",
     "functional",
@@ -43,18 +53,26 @@ if TYPE_CHECKING:
     from pllkit import nn
     from pllkit.estimator import PartialLabelClassifier as PartialLabelClassifier
     from pllkit.nn import (
+        AbleLoss,
+        AlimLoss,
+        AverageLoss,
         CavlLoss,
         CcLoss,
         DirkLoss,
         EmaTeacher,
+        ExpLoss,
         FredisLoss,
+        IdgpLoss,
         IndexedDataset,
+        LogLoss,
         LwsLoss,
         NoiseAwareLoss,
+        PicoLoss,
         PlcrLoss,
         ProdenLoss,
         RcLoss,
         RefLoss,
+        ValenLoss,
     )
 else:
 

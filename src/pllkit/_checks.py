@@ -97,7 +97,7 @@ def check_labels(name: str, labels: Any, num_classes: int) -> NDArray[np.intp]:
 
 
 def check_probs(name: str, probs: NDArray[Any], rows: Any = None, *, finite: bool = True) -> NDArray[np.bool_]:
-    """Check that each row of a ``[B, K]`` table is a distribution, and return which rows are finite.
+    """Check that each row of a table ``[B, ..., K]`` holds distributions, and return which rows are finite.
 
     ``rows`` are the numbers to report. With ``finite=False``, rows with NaN or infinity may pass.
     """
@@ -106,10 +106,11 @@ def check_probs(name: str, probs: NDArray[Any], rows: Any = None, *, finite: boo
     rows = np.arange(len(probs)) if rows is None else rows
     with np.errstate(invalid="ignore", over="ignore"):
         totals = probs.sum(-1, dtype=np.result_type(probs, np.float32))
-    usable: NDArray[np.bool_] = np.isfinite(totals)
-    bad = usable & (np.abs(totals - 1) > 0.02)  # bfloat16 rounds a distribution by up to 1%
+    inner = tuple(range(1, totals.ndim))
+    usable = np.asarray(np.isfinite(totals).all(inner))
+    bad = usable & (np.abs(totals - 1) > 0.02).any(inner)  # bfloat16 rounds a distribution by up to 1%
     if probs.size and not probs.min() >= 0:
-        bad |= (probs < 0).any(-1)
+        bad |= (probs < 0).any(-1).any(inner)
     if bad.any():
         raise ValueError(
             f"{name} must hold probabilities, but rows {first_few(rows[bad])} are negative or do not sum to 1."

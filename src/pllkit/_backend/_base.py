@@ -70,7 +70,16 @@ class Backend:
         return self.lib.log1p(x)
 
     def sigmoid(self, x: Array) -> Array:
-        return np.exp(-np.logaddexp(0, -x))
+        return np.exp(self.log_sigmoid(x))
+
+    def log_sigmoid(self, x: Array) -> Array:
+        return -self.lib.logaddexp(0, -x)
+
+    def special(self, name: str, x: Array) -> Array:
+        """Apply "gammaln" or "digamma"."""
+        import scipy.special
+
+        return getattr(scipy.special, name)(x)
 
     def clip(self, x: Array, low: float | None = None, high: float | None = None) -> Array:
         return self.lib.clip(x, low, high)

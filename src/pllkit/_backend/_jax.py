@@ -23,6 +23,9 @@ class JaxBackend(Backend):
     def sigmoid(self, x: Array) -> Array:
         return jax.nn.sigmoid(x)
 
+    def special(self, name: str, x: Array) -> Array:
+        return getattr(jax.scipy.special, name)(x)
+
     def softmax(self, x: Array) -> Array:
         return jax.nn.softmax(x)
 

@@ -58,6 +58,12 @@ class TorchBackend(Backend):
     def sigmoid(self, x: Array) -> Array:
         return x.sigmoid()
 
+    def log_sigmoid(self, x: Array) -> Array:
+        return torch.nn.functional.logsigmoid(x)
+
+    def special(self, name: str, x: Array) -> Array:
+        return getattr(torch.special, name)(x)
+
     def add_product(self, x: Array, y: Array, factor: Array) -> Array:
         return add_product(x, y, factor)
 

@@ -82,11 +82,22 @@ class Rows(NamedTuple):
         sizes, places = self.locate(index)
         return Rows.from_sizes(sizes, self.ids[places], self.width)
 
-    def dense(self, index: Ints) -> NDArray[np.bool_]:
+    def _cells_of(self, index: Ints) -> tuple[Ints, Ints]:
+        """Where the given rows' ids are stored, and where they fall in a flat dense table of those rows."""
         sizes, places = self.locate(index)
+        cells = np.repeat(np.arange(len(index)) * self.width, sizes)
+        cells += self.ids[places]
+        return places, cells
+
+    def dense(self, index: Ints) -> NDArray[np.bool_]:
         mask = np.zeros((len(index), self.width), bool)
-        mask.reshape(-1)[np.repeat(np.arange(len(index)) * self.width, sizes) + self.ids[places]] = True
+        mask.reshape(-1)[self._cells_of(index)[1]] = True
         return mask
+
+    def pick(self, index: Ints, table: NDArray[Any]) -> tuple[Ints, NDArray[Any]]:
+        """Return where the given rows' ids are stored, and their entries in a dense ``table`` of those rows."""
+        places, cells = self._cells_of(index)
+        return places, table.reshape(-1)[cells]
 
     def keep(self, flags: NDArray[np.bool_]) -> "Rows":
         """Drop the stored ids whose flag is false."""

@@ -7,29 +7,46 @@ never, so no call waits for a GPU. A logit of ``-inf`` is harmless on a class th
 on one that has, the loss is huge or infinite.
 """
 
+from pllkit.functional._able import able_contrast_loss
+from pllkit.functional._alim import alim_target
+from pllkit.functional._average import average_loss
 from pllkit.functional._cavl import cavl_loss
 from pllkit.functional._cc import cc_loss
+from pllkit.functional._complementary import exp_loss, log_loss
 from pllkit.functional._dirk import dirk_loss, rectify
+from pllkit.functional._idgp import idgp_loss
 from pllkit.functional._lws import lws_loss, lws_weights
 from pllkit.functional._noise_aware import noise_aware_loss, noise_aware_posterior
+from pllkit.functional._pico import pico_contrast_loss, pico_warmup_loss
 from pllkit.functional._proden import candidate_posterior, soft_cross_entropy
 from pllkit.functional._ref import ref_loss, ref_warmup_loss
+from pllkit.functional._valen import valen_loss, valen_sample_loss
 from pllkit.functional._views import fredis_loss, plcr_loss, view_consensus
 
 __all__ = [
+    "able_contrast_loss",
+    "alim_target",
+    "average_loss",
     "candidate_posterior",
     "cavl_loss",
     "cc_loss",
     "dirk_loss",
+    "exp_loss",
     "fredis_loss",
+    "idgp_loss",
+    "log_loss",
     "lws_loss",
     "lws_weights",
     "noise_aware_loss",
     "noise_aware_posterior",
+    "pico_contrast_loss",
+    "pico_warmup_loss",
     "plcr_loss",
     "rectify",
     "ref_loss",
     "ref_warmup_loss",
     "soft_cross_entropy",
+    "valen_loss",
+    "valen_sample_loss",
     "view_consensus",
 ]

@@ -5,8 +5,31 @@ members have a column for every anchor, the anchor itself included.
 """
 
 from pllkit._backend import HIDDEN, Array, Backend
+from pllkit.functional._inputs import read_constant, read_logits
 from pllkit.functional._sets import TINY
 from pllkit.functional._terms import cross_entropy
+
+BASE_TEMPERATURE = 0.07  # PiCO and ABLE scale their loss by temperature / this
+
+
+def read_members(
+    features: Array, confidence: Array, pool_features: Array, pool_confidence: Array
+) -> tuple[Backend, Array, Array, Array]:
+    """Return the backend, the anchors ``[B, D]``, the pool ``[M, D]`` and the confidence of both ``[B + M, K]``."""
+    xp, features = read_logits(features, "features")
+    confidence, pool = xp.asarray(confidence, features), xp.asarray(pool_features, features)
+    width, num_classes = features.shape[-1], confidence.shape[-1]
+    if confidence.shape == features.shape[:-1]:
+        raise ValueError("confidence looks like class ids; it must hold one probability per class, shape [..., K].")
+    confidence = read_constant(xp, "confidence", confidence, features, (*features.shape[:-1], num_classes))
+    pool = read_constant(xp, "pool_features", pool, features, (len(pool), width))
+    pool_confidence = read_constant(xp, "pool_confidence", pool_confidence, features, (len(pool), num_classes))
+    return xp, features.reshape(-1, width), pool, xp.concat([confidence.reshape(-1, num_classes), pool_confidence], 0)
+
+
+def check_keys_lead(pool: Array, count: int) -> None:
+    if len(pool) < count:
+        raise ValueError(f"pool_features has {len(pool)} rows; it must begin with one for each of the {count} anchors.")
 
 
 def unit(xp: Backend, vectors: Array) -> Array:

@@ -1,24 +1,9 @@
 """REF: representation refinement."""
 
-from pllkit._backend import HIDDEN, Array, Backend
-from pllkit.functional._contrast import contrast, own_column, unit
-from pllkit.functional._inputs import check_setting, read_constant, read_logits
+from pllkit._backend import HIDDEN, Array
+from pllkit.functional._contrast import check_keys_lead, contrast, own_column, read_members, unit
+from pllkit.functional._inputs import check_setting
 from pllkit.functional._sets import nonempty
-
-
-def _read_members(
-    features: Array, confidence: Array, pool_features: Array, pool_confidence: Array
-) -> tuple[Backend, Array, Array, Array]:
-    """Return the backend, the anchors ``[B, D]``, the pool ``[M, D]`` and the confidence of both ``[B + M, K]``."""
-    xp, features = read_logits(features, "features")
-    confidence, pool = xp.asarray(confidence, features), xp.asarray(pool_features, features)
-    width, num_classes = features.shape[-1], confidence.shape[-1]
-    if confidence.shape == features.shape[:-1]:
-        raise ValueError("confidence looks like class ids; it must hold one probability per class, shape [..., K].")
-    confidence = read_constant(xp, "confidence", confidence, features, (*features.shape[:-1], num_classes))
-    pool = read_constant(xp, "pool_features", pool, features, (len(pool), width))
-    pool_confidence = read_constant(xp, "pool_confidence", pool_confidence, features, (len(pool), num_classes))
-    return xp, features.reshape(-1, width), pool, xp.concat([confidence.reshape(-1, num_classes), pool_confidence], 0)
 
 
 def ref_loss(
@@ -60,7 +45,7 @@ def ref_loss(
     """
     check_setting("temperature", temperature, ends="()")
     check_setting("similarity_temperature", similarity_temperature, ends="()")
-    xp, anchors, pool, members = _read_members(features, confidence, pool_features, pool_confidence)
+    xp, anchors, pool, members = read_members(features, confidence, pool_features, pool_confidence)
     count, absent = len(anchors), xp.sum(members) == 0
     labels = xp.cast(xp.argmax(members), members)
     negative = xp.where(absent, -2, labels)[:count] != xp.where(absent, -1, labels).T
@@ -91,10 +76,9 @@ def ref_warmup_loss(
         array([0.3133])
     """
     check_setting("temperature", temperature, ends="()")
-    xp, anchors, pool, members = _read_members(features, confidence, pool_features, pool_confidence)
+    xp, anchors, pool, members = read_members(features, confidence, pool_features, pool_confidence)
     count, absent = len(anchors), xp.sum(members) == 0
-    if len(pool) < count:
-        raise ValueError(f"pool_features has {len(pool)} rows; it must begin with one for each of the {count} anchors.")
+    check_keys_lead(pool, count)
     positive = own_column(xp, anchors, len(members), count) & ~(absent[:count] | absent[count : 2 * count])
     losses = contrast(xp, anchors, pool, absent[:, 0], xp.cast(positive, anchors), temperature)
     return losses.reshape(features.shape[:-1])

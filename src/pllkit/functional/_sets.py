@@ -35,3 +35,8 @@ def restrict(xp: Backend, weights: Array, inside: Array) -> Array:
 def best_candidate(xp: Backend, scores: Array, outside: Array) -> Array:
     """One-hot on the highest-scoring candidate. An empty set gives all zeros."""
     return xp.one_hot(xp.argmax(hide(xp, scores, outside)), scores) * nonempty(xp, outside)
+
+
+def minus_entropy(xp: Backend, probs: Array, weights: Array) -> Array:
+    """``sum_j weights_j log probs_j``, with ``0 log 0 = 0``: what turns a cross-entropy into a KL divergence."""
+    return xp.sum(weights * xp.log(xp.clip(probs, TINY)))[..., 0]

@@ -2,7 +2,7 @@
 
 from pllkit._backend import Array, Backend
 from pllkit.functional._inputs import check_setting, read_constant, read_views
-from pllkit.functional._sets import TINY, nonempty, restricted_softmax
+from pllkit.functional._sets import minus_entropy, nonempty, restricted_softmax
 from pllkit.functional._terms import two_sided
 
 
@@ -13,9 +13,8 @@ def _consistency_loss(
     keep = nonempty(xp, outside)
     confidence = read_constant(xp, "confidence", confidence, outside)
     target = confidence * (keep * consistency_weight)
-    minus_entropy = xp.sum(target * xp.log(xp.clip(confidence, TINY)))[..., 0]
     losses = xp.run(two_sided, logits, target, outside * (keep * complement_weight))
-    return xp.add_product(losses.sum(0), minus_entropy, len(logits))
+    return xp.add_product(losses.sum(0), minus_entropy(xp, confidence, target), len(logits))
 
 
 def plcr_loss(view_logits: Array, mask: Array, confidence: Array, *, consistency_weight: float = 1.0) -> Array:

@@ -4,25 +4,37 @@
 Stored confidence is read through the mask of the call, so an updater may rewrite the sets in between.
 """
 
+from pllkit.nn._able import AbleLoss
+from pllkit.nn._alim import AlimLoss
 from pllkit.nn._confidence import CavlLoss, LwsLoss, ProdenLoss, RcLoss
 from pllkit.nn._dataset import IndexedDataset
 from pllkit.nn._noise_aware import NoiseAwareLoss
+from pllkit.nn._pico import PicoLoss
 from pllkit.nn._ref import RefLoss
-from pllkit.nn._stateless import CcLoss, DirkLoss
+from pllkit.nn._stateless import AverageLoss, CcLoss, DirkLoss, ExpLoss, LogLoss
 from pllkit.nn._teacher import EmaTeacher
+from pllkit.nn._two_networks import IdgpLoss, ValenLoss
 from pllkit.nn._views import FredisLoss, PlcrLoss
 
 __all__ = [
+    "AbleLoss",
+    "AlimLoss",
+    "AverageLoss",
     "CavlLoss",
     "CcLoss",
     "DirkLoss",
     "EmaTeacher",
+    "ExpLoss",
     "FredisLoss",
+    "IdgpLoss",
     "IndexedDataset",
+    "LogLoss",
     "LwsLoss",
     "NoiseAwareLoss",
+    "PicoLoss",
     "PlcrLoss",
     "ProdenLoss",
     "RcLoss",
     "RefLoss",
+    "ValenLoss",
 ]

@@ -6,11 +6,11 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from pllkit import functional as F
 from pllkit._backend._torch import TORCH
 from pllkit._checks import check_choice
 from pllkit._distributed import Synced
 from pllkit.functional._inputs import read_logits, read_mask
-from pllkit.functional._sets import restrict
 from pllkit.nn._stateful import Stateful
 from pllkit.nn._stores import ExampleTable
 
@@ -61,6 +61,9 @@ class Loss(Stateful, Synced):
 class StatelessLoss(Loss):
     """A loss that takes ``index`` and ``update`` only so that it can stand in for a stateful one."""
 
+    def __init__(self, *, reduction: Reduction = "mean") -> None:
+        super().__init__(reduction)
+
     def _losses(self, logits: Tensor, mask: Tensor) -> Any:
         raise NotImplementedError
 
@@ -72,46 +75,26 @@ class StatelessLoss(Loss):
         """Do nothing: there is no state."""
 
 
-class TableLoss(Loss):
-    """A loss with a row of weights per example. A method says how to use the row, and what to write next."""
+class ExampleLoss(Loss):
+    """A loss with a row of weights per example."""
 
     def __init__(self, table: ExampleTable, reduction: Reduction, sync: bool) -> None:
         super().__init__(reduction, sync)
         self._table = table
         self._expect_update_within(table.num_examples)
 
-    def _losses(self, logits: Tensor, mask: Tensor, weights: Tensor) -> Any:
-        raise NotImplementedError
-
-    def _next_weights(self, logits: Tensor, mask: Tensor, rows: Tensor) -> Any:
-        raise NotImplementedError
-
     def _weights(self, mask: Tensor, rows: Tensor) -> Any:
         """Read the stored rows through the current mask."""
-        stored = self._table.read(rows).view(mask.shape)
-        return restrict(TORCH, stored, TORCH.cast(mask, stored))
+        return self._table.read_within(rows, mask)
 
     def _read_batch(self, logits: Tensor, mask: Tensor, index: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         """Check a batch, and return its logits, mask and table rows."""
         _, logits = read_logits(logits)
         return logits, read_mask(TORCH, mask, logits), self._table.rows_for(index, logits)
 
-    def forward(self, logits: Tensor, mask: Tensor, index: Tensor) -> Tensor:
-        """Return the loss, and leave the state as it is.
-
-        ``logits`` and the bool ``mask`` are ``[..., K]``; ``index``, ``[...]``, is each example's row in the data set.
-        """
-        logits, mask, rows = self._read_batch(logits, mask, index)
-        losses = self._losses(logits, mask, self._weights(mask, rows))
-        self._note_read(len(rows))
+    def _finish(self, losses: Tensor, mask: Tensor, rows: Tensor) -> Tensor:
+        self._note_read(rows.shape[0])
         return self._reduce(losses, mask)
-
-    def update(self, logits: Tensor, mask: Tensor, index: Tensor) -> None:
-        """Write the batch's new weights. Does nothing in ``eval()`` mode, and skips rows that are not finite."""
-        if self.training:
-            with torch.no_grad():
-                logits, mask, rows = self._read_batch(logits, mask, index)
-                self._write(rows, self._next_weights(logits, mask, rows))
 
     def confidence(self, mask: Tensor, index: Tensor) -> Tensor:
         """Return the stored weights of the examples ``index``, as the loss would read them through ``mask``."""
@@ -119,13 +102,50 @@ class TableLoss(Loss):
         weights: Tensor = self._weights(read_mask(TORCH, mask, mask), self._table.rows_for(index, mask))
         return weights
 
-    def _write(self, rows: Tensor, weights: Tensor) -> None:
-        self._table.write(*self._gather(*self._table.pack(rows, weights)))
+    def _tables(self) -> list[ExampleTable]:
+        return [store for store in self._stores().values() if isinstance(store, ExampleTable)]
+
+    def _write(self, rows: Tensor, *weights: Tensor) -> None:
+        """Store one batch of weights in each table, on every rank."""
+        for table, values in zip(self._tables(), weights, strict=True):
+            table.write(*self._gather(*table.pack(rows, values)))
         self._note_write()
 
     def _write_nothing(self) -> None:
         values = self._table.values
-        self._write(values.new_empty(0, dtype=torch.int64), values.new_empty(0, self._table.num_classes))
+        empty = [values.new_empty(0, table.num_classes) for table in self._tables()]
+        self._write(values.new_empty(0, dtype=torch.int64), *empty)
+
+
+class TableLoss(ExampleLoss):
+    """The plain protocol: a method says how to use an example's weights, and what to write next."""
+
+    def _losses(self, logits: Tensor, mask: Tensor, weights: Tensor) -> Any:
+        return F.soft_cross_entropy(logits, weights)
+
+    def _next_weights(self, logits: Tensor, mask: Tensor, rows: Tensor) -> Any:
+        raise NotImplementedError
+
+    def forward(self, logits: Tensor, mask: Tensor, index: Tensor) -> Tensor:
+        """Return the loss, and leave the state as it is.
+
+        ``logits`` and the bool ``mask`` are ``[..., K]``; ``index``, ``[...]``, is each example's row in the data set.
+        """
+        logits, mask, rows = self._read_batch(logits, mask, index)
+        return self._finish(self._losses(logits, mask, self._weights(mask, rows)), mask, rows)
+
+    def update(self, logits: Tensor, mask: Tensor, index: Tensor) -> None:
+        """Write the batch's new weights. Does nothing in ``eval()`` mode, and skips rows that are not finite."""
+        if self.training:
+            logits, mask, rows = self._read_batch(logits, mask, index)
+            self._write(rows, self._next_weights(logits, mask, rows))
+
+
+def void_unless_finite(weights: Tensor, *sources: Tensor) -> Tensor:
+    """Make NaN each row of ``weights`` that came from a row with NaN or overflow, so that it is not stored."""
+    for source in sources:
+        weights = weights + 0 * source.detach().amax(-1, True)
+    return weights
 
 
 def confidence_table(num_examples: int, num_classes: int, max_candidates: int | None) -> ExampleTable:

@@ -12,7 +12,7 @@ from pllkit.functional._cavl import cavl_target
 from pllkit.functional._inputs import read_outside
 from pllkit.functional._lws import LINKS, Link
 from pllkit.functional._sets import restrict
-from pllkit.nn._base import Reduction, TableLoss, confidence_table
+from pllkit.nn._base import Reduction, TableLoss, confidence_table, void_unless_finite
 from pllkit.nn._stores import ExampleTable
 
 
@@ -58,9 +58,6 @@ class ProdenLoss(TableLoss):
     ) -> None:
         super().__init__(confidence_table(num_examples, num_classes, max_candidates), reduction, sync)
         self.momentum = check_number("momentum", momentum, 0, 1)
-
-    def _losses(self, logits: Tensor, mask: Tensor, weights: Tensor) -> Any:
-        return F.soft_cross_entropy(logits, weights)
 
     def _next_weights(self, logits: Tensor, mask: Tensor, rows: Tensor) -> Any:
         posterior = F.candidate_posterior(logits, mask).float()
@@ -111,11 +108,8 @@ class CavlLoss(TableLoss):
     ) -> None:
         super().__init__(ExampleTable(num_examples, num_classes, 1), reduction, sync)
 
-    def _losses(self, logits: Tensor, mask: Tensor, weights: Tensor) -> Any:
-        return F.soft_cross_entropy(logits, weights)
-
     def _next_weights(self, logits: Tensor, mask: Tensor, rows: Tensor) -> Any:
-        return cavl_target(TORCH, logits, read_outside(TORCH, mask, logits)) * logits.amax(-1, True).isfinite()
+        return void_unless_finite(cavl_target(TORCH, logits, read_outside(TORCH, mask, logits)), logits)
 
 
 class LwsLoss(TableLoss):

@@ -7,7 +7,6 @@ from torch import Tensor
 from pllkit import functional as F
 from pllkit._backend._torch import TORCH
 from pllkit._checks import check_number, check_probs
-from pllkit.functional._contrast import unit
 from pllkit.functional._inputs import read_constant
 from pllkit.nn._base import Loss, Reduction
 from pllkit.nn._stores import Queue
@@ -59,17 +58,15 @@ class RefLoss(Loss):
 
     def _teacher_rows(self, teacher_features: Tensor, confidence: Tensor, leading: torch.Size) -> tuple[Tensor, Tensor]:
         """Check the teacher's side of a batch, and return it flat, in float32."""
-        queue = self._queue
-        queue.check_device(teacher_features)
-        width, num_classes = queue.features.shape[1], queue.confidence.shape[1]
-        keys = read_constant(TORCH, "teacher_features", teacher_features, queue.features, (*leading, width))
-        confidence = read_constant(TORCH, "confidence", confidence, queue.features, (*leading, num_classes))
+        keys = self._queue.read_vectors("teacher_features", teacher_features.detach(), leading).float()
+        num_classes = self._queue.confidence.shape[1]
+        confidence = read_constant(TORCH, "confidence", confidence, keys, (*leading, num_classes))
         confidence = confidence.reshape(-1, num_classes)
         if TORCH.on_host(confidence):
             values = confidence.numpy()
             given = np.flatnonzero(values.any(-1))
             check_probs("confidence", values[given], given, finite=False)
-        return unit(TORCH, keys.reshape(-1, width)), confidence
+        return keys.reshape(-1, keys.shape[-1]), confidence
 
     def forward(
         self, features: Tensor, teacher_features: Tensor, confidence: Tensor, *, warmup: bool = False
@@ -83,10 +80,8 @@ class RefLoss(Loss):
             warmup: Use the first epoch's form, :func:`~pllkit.functional.ref_warmup_loss`.
         """
         keys, key_confidence = self._teacher_rows(teacher_features, confidence, features.shape[:-1])
-        if features.shape != teacher_features.shape:
-            raise ValueError(f"features has shape {list(features.shape)}, expected {list(teacher_features.shape)}.")
-        pool = torch.cat([keys, self._queue.features[:-1]]), torch.cat([key_confidence, self._queue.confidence[:-1]])
-        batch = unit(TORCH, TORCH.working(features)), confidence, *pool
+        anchors = self._queue.read_vectors("features", features, features.shape[:-1])
+        batch = anchors, confidence, *self._queue.pool(keys, key_confidence)
         if warmup:
             losses = F.ref_warmup_loss(*batch, temperature=self.temperature)
         else:

@@ -5,7 +5,8 @@ from typing import Any
 from torch import Tensor
 
 from pllkit import functional as F
-from pllkit._checks import check_number
+from pllkit._checks import check_choice, check_number
+from pllkit.functional._average import BASES, Base
 from pllkit.nn._base import Loss, Reduction, StatelessLoss
 
 
@@ -25,11 +26,65 @@ class CcLoss(StatelessLoss):
         tensor(0.6931)
     """
 
-    def __init__(self, *, reduction: Reduction = "mean") -> None:
-        super().__init__(reduction)
-
     def _losses(self, logits: Tensor, mask: Tensor) -> Any:
         return F.cc_loss(logits, mask)
+
+
+class AverageLoss(StatelessLoss):
+    r""":func:`~pllkit.functional.average_loss` as a module, with its arguments. Logits and mask are ``[..., K]``.
+
+    .. math:: \ell = \frac{1}{|S|} \sum_{j \in S} l(j)
+
+    References:
+        Lv et al., "On the Robustness of Average Losses for Partial-Label Learning", TPAMI 2024.
+
+    Example:
+        >>> AverageLoss(base="mae")(torch.zeros(1, 4), torch.tensor([[True, True, False, False]]))
+        tensor(1.5000)
+    """
+
+    def __init__(self, *, base: Base = "gce", exponent: float = 0.7, reduction: Reduction = "mean") -> None:
+        super().__init__(reduction=reduction)
+        check_choice("base", base, BASES)
+        self.base = base
+        self.exponent = check_number("exponent", exponent, 0, 1, "(]")
+
+    def _losses(self, logits: Tensor, mask: Tensor) -> Any:
+        return F.average_loss(logits, mask, base=self.base, exponent=self.exponent)
+
+
+class ExpLoss(StatelessLoss):
+    r""":func:`~pllkit.functional.exp_loss` as a module. Logits and mask are ``[..., K]``; full sets count in the mean.
+
+    .. math:: \ell = \frac{K - 1}{K - |S|} \exp\Big(-\sum_{j \in S} p_j\Big)
+
+    References:
+        Feng et al., "Learning with Multiple Complementary Labels", ICML 2020.
+
+    Example:
+        >>> ExpLoss()(torch.zeros(1, 2), torch.tensor([[True, False]]))
+        tensor(0.6065)
+    """
+
+    def _losses(self, logits: Tensor, mask: Tensor) -> Any:
+        return F.exp_loss(logits, mask)
+
+
+class LogLoss(StatelessLoss):
+    r""":func:`~pllkit.functional.log_loss` as a module. Logits and mask are ``[..., K]``; full sets count in the mean.
+
+    .. math:: \ell = -\frac{K - 1}{K - |S|} \log \sum_{j \in S} p_j
+
+    References:
+        Feng et al., "Learning with Multiple Complementary Labels", ICML 2020.
+
+    Example:
+        >>> LogLoss()(torch.zeros(1, 3), torch.tensor([[True, True, False]]))
+        tensor(0.8109)
+    """
+
+    def _losses(self, logits: Tensor, mask: Tensor) -> Any:
+        return F.log_loss(logits, mask)
 
 
 class DirkLoss(Loss):

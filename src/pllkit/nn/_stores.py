@@ -9,8 +9,10 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from pllkit._backend import backend_of
-from pllkit._checks import check_count, check_index
+from pllkit._backend._torch import TORCH
+from pllkit._checks import check_count, check_index, check_shape
+from pllkit.functional._contrast import unit
+from pllkit.functional._sets import restrict
 
 
 class Store:
@@ -45,14 +47,14 @@ def _free_memory() -> float:
     limits = [float("inf")]
     if "SC_PHYS_PAGES" in getattr(os, "sysconf_names", ()):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for path, label, unit in (
+    for path, label, scale in (
         ("/proc/meminfo", "MemAvailable:", 1024),
         ("/sys/fs/cgroup/memory.max", "", 1),
         ("/sys/fs/cgroup/memory/memory.limit_in_bytes", "", 1),
     ):
         try:
             text = Path(path).read_text()
-            limits.append(int(text[text.index(label) + len(label) :].split()[0]) * unit)
+            limits.append(int(text[text.index(label) + len(label) :].split()[0]) * scale)
         except (OSError, ValueError):
             continue
     return min(limits)
@@ -97,17 +99,16 @@ class ExampleTable(Store):
         if index is None:
             raise TypeError("index is needed: the data-set row of each example. IndexedDataset supplies it.")
         index = torch.as_tensor(index)
-        xp = backend_of(index)
         if index.shape != batch.shape[:-1]:
             raise ValueError(
                 f"index has shape {list(index.shape)}, expected {list(batch.shape[:-1])}: one row number for each"
                 " candidate set. For pixels or tokens, CcLoss and NoiseAwareLoss need no index."
             )
-        if xp.on_host(index):
+        if TORCH.on_host(index):
             check_index(index.numpy(), self.num_examples)
-        elif xp.kind(index) != "integer":
+        elif TORCH.kind(index) != "integer":
             raise TypeError(f"index must hold integer row numbers, got {index.dtype}.")
-        rows: Tensor = xp.asarray(index, self.values)
+        rows: Tensor = TORCH.asarray(index, self.values)
         return rows.reshape(-1).long()
 
     def read(self, rows: Tensor) -> Tensor:
@@ -118,6 +119,17 @@ class ExampleTable(Store):
         return values.new_zeros(len(rows), self.num_classes).scatter_add_(
             1, self.ids.index_select(0, rows).long(), values
         )
+
+    def read_within(self, rows: Tensor, mask: Tensor) -> Tensor:
+        """Return the rows renormalised on their sets, shaped as ``mask``. An unwritten row is even on its set."""
+        stored = self.read(rows).view(mask.shape)
+        weights: Tensor = restrict(TORCH, stored, TORCH.cast(mask, stored))
+        return weights
+
+    def read_or(self, rows: Tensor, initial: Tensor) -> Tensor:
+        """Return the rows as stored, shaped as ``initial``, which stands in for the unwritten ones."""
+        stored = self.read(rows).view(initial.shape)
+        return stored.addcmul(initial, (stored.sum(-1, True) == 0).float())
 
     def pack(self, rows: Tensor, weights: Tensor) -> tuple[Tensor, ...]:
         """Return the arguments of :meth:`write` for dense ``weights``. Rows of zeros or with NaN will be skipped."""
@@ -151,6 +163,17 @@ class Queue(Store):
 
     def bounds(self, name: str) -> tuple[float, float]:
         return (0, self.size - 1) if name == "cursor" else (-1.1, 1.1)
+
+    def pool(self, features: Tensor, confidence: Tensor) -> tuple[Tensor, Tensor]:
+        """Return a batch's rows followed by the queue's."""
+        return torch.cat([features, self.features[:-1]]), torch.cat([confidence, self.confidence[:-1]])
+
+    def read_vectors(self, name: str, vectors: Tensor, leading: torch.Size) -> Tensor:
+        """Check vectors ``[..., D]``, and return them at unit length."""
+        self.check_device(vectors)
+        check_shape(name, tuple(vectors.shape), (*leading, self.features.shape[1]))
+        scaled: Tensor = unit(TORCH, TORCH.working(vectors))
+        return scaled
 
     def push(self, features: Tensor, confidence: Tensor) -> None:
         """Add rows, but for those with zero confidence or NaN. Of more than ``size``, the last ones stay."""

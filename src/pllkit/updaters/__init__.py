@@ -2,5 +2,7 @@
 
 from pllkit.updaters._base import UpdateReport
 from pllkit.updaters._fredis import FredisUpdater
+from pllkit.updaters._irnet import IrnetUpdater
+from pllkit.updaters._pop import PopUpdater
 
-__all__ = ["FredisUpdater", "UpdateReport"]
+__all__ = ["FredisUpdater", "IrnetUpdater", "PopUpdater", "UpdateReport"]

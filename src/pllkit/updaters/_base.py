@@ -55,7 +55,7 @@ class Updater(Synced):
     def __init__(self, candidates: CandidateSet, settings: dict[str, Any], sync: bool) -> None:
         if not isinstance(candidates, CandidateSet):
             raise TypeError(
-                f"candidates must be a CandidateSet, got {type(candidates).__name__}; wrap a mask in CandidateSet(mask)."
+                f"candidates must be a CandidateSet, got {type(candidates).__name__}; pass CandidateSet(mask)."
             )
         self.sync = sync
         self._candidates = candidates

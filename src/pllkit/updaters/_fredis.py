@@ -148,9 +148,8 @@ class FredisUpdater(Updater):
 
     def _record(self, rows: Ints, *digest: NDArray[Any]) -> None:
         (moves, likeliest), current = digest, self._candidates._rows
-        sizes, places = current.locate(rows)
-        cells = np.repeat(np.arange(len(rows)) * current.width, sizes) + current.ids[places]
-        self._arrays["removable"][places] = moves.reshape(-1)[cells] == 1
+        places, of_candidates = current.pick(rows, moves)
+        self._arrays["removable"][places] = of_candidates == 1
         self._arrays["likeliest"][rows] = likeliest
 
         additions = Rows.from_cells(np.flatnonzero(moves == 2), len(rows), current.width)
