@@ -1,0 +1,120 @@
+"""Loads a data set, standardises it, and gives its training rows candidate sets."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import image_files
+import models
+import numpy as np
+import torch
+
+import pllkit
+from pllkit import CandidateSet, corruption
+
+
+@dataclass
+class Data:
+    x: torch.Tensor
+    labels: torch.Tensor | None  # the truth about the training rows: for corrupting and reporting, never for training
+    test_x: torch.Tensor
+    test_labels: torch.Tensor
+    num_classes: int
+    candidates: CandidateSet | None = None
+    mirror: bool = False  # whether a mirrored image shows the same class
+    shift: int = 1  # pixels
+    cutout: int = 8
+
+
+def split(count, share):
+    """The same random rows to keep and to hold out, whatever the seed of the run."""
+    order = np.random.default_rng(0).permutation(count)
+    return order[round(count * share) :], order[: round(count * share)]
+
+
+def standardised(x, labels, test_x, test_labels, num_classes, *, per_column, **rest):
+    """Scale by the training rows' statistics, per column or channel, or over all. Missing values become the mean."""
+    x, test_x = np.array(x, np.float32), np.array(test_x, np.float32)
+    axes = (0, *range(2, x.ndim)) if per_column else None
+    sample = np.ma.masked_invalid(x[:: max(1, len(x) // 5000)])
+    mean, spread = sample.mean(axes, keepdims=True).filled(0), sample.std(axes, keepdims=True).filled(0)
+    x, test_x = (
+        torch.from_numpy((part - mean) / np.where(spread > 0, spread, 1)).float().nan_to_num_() for part in (x, test_x)
+    )
+    labels, test_labels = (None if part is None else torch.tensor(part).long() for part in (labels, test_labels))
+    return Data(x, labels, test_x, test_labels, num_classes, **rest)
+
+
+def digits():
+    from sklearn.datasets import load_digits
+
+    x, labels = load_digits(return_X_y=True)
+    train, test = split(len(x), 0.2)
+    return standardised(x[train], labels[train], x[test], labels[test], 10, per_column=False)
+
+
+def images(name, folder, tune):
+    """The last tenth of the official training images is held out, as in the FREDIS paper."""
+    x, labels = image_files.read(name, folder, "train")
+    kept = len(x) * 9 // 10
+    test = (x[kept:], labels[kept:]) if tune else image_files.read(name, folder, "test")
+    views = {"shift": 4, "cutout": 16} if name.startswith("cifar") else {}
+    num_classes = 100 if name == "cifar100" else 10
+    mirror = name != "kuzushiji-mnist"
+    return standardised(x[:kept], labels[:kept], *test, num_classes, per_column=True, mirror=mirror, **views)
+
+
+def table(path):
+    """A file with its own candidate sets, split 80/20 unless it has a test part."""
+    try:
+        file = pllkit.io.read(path)
+    except ValueError as error:
+        raise SystemExit(error) from error
+    if file.features is None or (file.truth is None and file.test_truth is None):
+        raise SystemExit(f"{path} needs features, and true labels to score against. Try `pllkit resolve` instead.")
+    if file.test_truth is not None:
+        parts, candidates = (file.features, file.truth, file.test_features, file.test_truth), file.candidates
+    else:
+        train, test = split(len(file.features), 0.2)
+        parts = file.features[train], file.truth[train], file.features[test], file.truth[test]
+        candidates = file.candidates.take(train)
+    return standardised(*parts, candidates.num_classes, per_column=True, candidates=candidates)
+
+
+def confusable_sets(data, rate, mean_size, seed):
+    """Instance-dependent sets, from a small network trained on the clean labels."""
+    torch.manual_seed(seed)
+    model = models.build("mlp", data)
+    optimizer = torch.optim.AdamW(model.parameters(), 2e-3)
+    for index in torch.randint(len(data.x), (600, 256)):
+        torch.nn.functional.cross_entropy(model(data.x[index]), data.labels[index]).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    with torch.no_grad():
+        logits = model.eval()(data.x).double()
+
+    def draw(temperature):
+        return corruption.instance_dependent(data.labels, (logits / temperature).softmax(-1), rate=rate, seed=seed)
+
+    low, high = 0.1, 10.0
+    for _ in range(14 if mean_size else 0):  # a softer model gives larger sets
+        middle = (low * high) ** 0.5
+        low, high = (middle, high) if draw(middle).sizes.mean() < mean_size else (low, middle)
+    return draw((low * high) ** 0.5)
+
+
+def load(args):
+    if args.data == "digits":
+        data = digits()
+    elif args.data in image_files.SOURCES:
+        data = images(args.data, args.folder, args.tune)
+    elif Path(args.data).is_file():
+        return table(args.data)
+    else:
+        raise SystemExit(f"--data is digits, {', '.join(image_files.SOURCES)} or a file; there is no {args.data}.")
+    data.x, data.labels = data.x[: args.limit], data.labels[: args.limit]
+    if args.noise == "instance-dependent":
+        data.candidates = confusable_sets(data, args.rate, args.mean_size, args.seed)
+    else:
+        rates = {"missing_rate": args.missing_rate, "flip_rate": args.flip_rate}
+        data.candidates = corruption.unreliable(data.labels, data.num_classes, **rates, seed=args.seed)
+    return data

@@ -1,0 +1,55 @@
+"""DIRK and DIRK-REF (Wu, Wang and Zhang, AAAI 2024): learn from a moving-average teacher, rectified by the sets.
+
+The same loop serves images and feature tables. The paper uses --model resnet18, or resnet34 on larger sets.
+"""
+
+import augment
+import harness
+import models
+import torch
+
+from pllkit import DirkLoss, EmaTeacher, RefLoss
+from pllkit.functional import rectify
+
+
+def main(argv=None):
+    flags = harness.parser(__doc__, noise="instance-dependent", batch_size=128)
+    flags.add_argument("--ref-weight", type=float, default=0.0, help="0 for DIRK; 0.1 to 1 for DIRK-REF")
+    flags.add_argument("--queue-size", type=int, default=4096, help="earlier teacher vectors in REF's pool")
+    flags.add_argument("--momentum", type=float, help="of the teacher; by default the paper's 0.99, less in short runs")
+    args = flags.parse_args(argv)
+    run = harness.Run(args)
+    data = run.data
+
+    network = models.build(args.model, data)
+    model = run.place(models.Projected(network) if args.ref_weight else network)
+    optimizer = run.optimizer(model)
+    # The targets improve only as fast as the teacher turns over, so let it do that at least 200 times.
+    steps = args.epochs * len(data.x) / args.batch_size
+    momentum = min(0.99, max(0.5, 1 - 200 / steps)) if args.momentum is None else args.momentum
+    teacher = EmaTeacher(model, momentum, buffers="own")
+    dirk_loss = DirkLoss()
+    ref_loss = RefLoss(128, data.num_classes, args.queue_size).to(run.device)
+
+    for epoch in run.epochs(model=model, optimizer=optimizer, teacher=teacher, ref_loss=ref_loss):
+        for index in run.batches(epoch, optimizer):
+            x, mask = data.x[index], data.candidates[index].to(run.device)
+            if args.ref_weight:
+                teacher_logits, teacher_vectors = teacher(augment.weak(x, data))
+                logits, vectors = model(torch.cat([augment.weak(x, data), augment.strong(x, data)]))
+                confidence = rectify(teacher_logits, mask)
+                contrast = ref_loss(vectors[len(x) :], teacher_vectors, confidence, warmup=epoch == 0)
+                loss = dirk_loss(logits[: len(x)], teacher_logits, mask) + args.ref_weight * contrast
+                ref_loss.update(teacher_vectors, confidence)
+            else:
+                loss = dirk_loss(model(augment.weak(x, data)), teacher(augment.weak(x, data)), mask)
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            teacher.update(model)
+
+    return run.finish(network)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,161 @@
+"""What the training scripts share around their loops: flags, devices, batches, checkpoints and scores."""
+
+import argparse
+import math
+import os
+import time
+from pathlib import Path
+
+import data as data_sets
+import models
+import numpy as np
+import torch
+import torch.distributed as dist
+from tqdm import tqdm
+
+from pllkit import metrics
+
+
+def parser(description, **defaults):
+    flags = argparse.ArgumentParser(description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
+    add = flags.add_argument
+    add("--data", default="digits", help="digits, fashion-mnist, kuzushiji-mnist, cifar10, cifar100, or a table file")
+    add("--folder", help="where the image files are")
+    add("--limit", type=int, help="train on this many images or digits only")
+    add("--tune", action="store_true", help="score on the held-out tenth of the images, and never read the test set")
+    add("--noise", choices=["unreliable", "instance-dependent"], default="unreliable", help="how sets are made")
+    add("--missing-rate", type=float, default=0.3, help="unreliable: share of sets without the true label")
+    add("--flip-rate", type=float, default=0.3, help="unreliable: chance of each wrong label")
+    add("--rate", type=float, default=1.0, help="instance-dependent: scale of each wrong label's chance")
+    add("--mean-size", type=float, help="instance-dependent: soften the clean model until sets are this large")
+    add(
+        "--model",
+        choices=models.BODIES,
+        help="by default mlp for tables, lenet for grey and resnet32 for colour images",
+    )
+    add("--epochs", type=int, default=40, help="passes over the training rows")
+    add("--batch-size", type=int, default=256, help="over all processes")
+    add("--lr", type=float, default=0.1, help="peak learning rate")
+    add("--weight-decay", type=float, default=5e-4, help="of SGD")
+    add("--seed", type=int, default=0, help="of the candidate sets and of training")
+    add("--device", default="cuda" if torch.cuda.is_available() else "cpu", help="a torch device")
+    add("--resume", metavar="FILE", help="save here after each epoch, and go on from here if the file exists")
+    flags.set_defaults(**defaults)
+    return flags
+
+
+class Run:
+    """One training run: in a single process, or in each process under ``torchrun``."""
+
+    def __init__(self, args):
+        self.args, self.device, self.started = args, torch.device(args.device), time.process_time()
+        self.rank, self.world = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+        torch.set_flush_denormal(True)  # tiny gradients would slow a CPU several times over
+        if self.world > 1:
+            if self.device.type == "cuda":
+                self.device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+                torch.cuda.set_device(self.device)
+            dist.init_process_group("nccl" if self.device.type == "cuda" else "gloo")
+        self.data = data_sets.load(args)
+        self.data.x = self.data.x.to(self.device)
+        self.print(self.describe(self.data.candidates))
+        torch.manual_seed(args.seed)
+
+    def print(self, text):
+        if self.rank == 0:
+            tqdm.write(str(text))
+
+    def describe(self, candidates):
+        truth = self.data.labels
+        return f"{candidates}" + ("" if truth is None else f": {metrics.ambiguity(candidates, truth)}")
+
+    def place(self, model):
+        model = model.to(self.device)
+        return torch.nn.parallel.DistributedDataParallel(model) if self.world > 1 else model
+
+    def share(self, model):
+        """Give every process rank 0's weights."""
+        if self.world > 1:
+            for tensor in model.state_dict().values():
+                dist.broadcast(tensor, 0)
+
+    def optimizer(self, model):
+        return torch.optim.SGD(
+            model.parameters(), self.args.lr, 0.9, weight_decay=self.args.weight_decay, nesterov=True
+        )
+
+    def epochs(self, **parts):
+        """Count epochs under a progress bar. With ``--resume``, load ``parts`` first and save them after each."""
+        parts = {name: part.module if hasattr(part, "no_sync") else part for name, part in parts.items()}
+        first = self._load(parts)
+        total = self.args.epochs
+        for epoch in tqdm(range(first, total), "epochs", total, initial=first, disable=self.rank > 0):
+            torch.manual_seed(np.random.SeedSequence([self.args.seed, epoch, self.rank]).generate_state(1)[0])
+            yield epoch
+            self._save(parts, epoch + 1)
+
+    def batches(self, epoch, optimizer, cycle=None):
+        """Yield this process's share of each batch of row numbers, and set the learning rate for it.
+
+        The rate rises over the first 5% of a ``cycle`` of epochs, by default the whole run, and then falls to 0.
+        """
+        order = torch.from_numpy(np.random.default_rng([self.args.seed, epoch]).permutation(len(self.data.x)))
+        count, cycle = math.ceil(len(order) / self.args.batch_size), cycle or self.args.epochs
+        for step, batch in enumerate(order.tensor_split(count)):
+            done = (epoch % cycle + (step + 0.5) / count) / cycle
+            for group in optimizer.param_groups:
+                group["lr"] = self.args.lr * min(done / 0.05, (1 - done) / 0.95)
+            yield batch.tensor_split(self.world)[self.rank]
+
+    def _settings(self):
+        return {name: value for name, value in vars(self.args).items() if name not in ("device", "folder", "resume")}
+
+    def _load(self, parts):
+        path = self.args.resume
+        if not path or not Path(path).exists():
+            return 0
+        try:
+            saved = torch.load(path, map_location="cpu", weights_only=True)
+            version, settings = saved["format_version"], saved["settings"]
+        except Exception as error:  # torch raises half a dozen kinds for a file that is not whole
+            raise SystemExit(f"{path} is damaged or is not a checkpoint ({type(error).__name__}).") from error
+        if version != 1:
+            raise SystemExit(f"{path} has format version {version}; these examples read version 1.")
+        if changed := {name: value for name, value in settings.items() if self._settings().get(name) != value}:
+            raise SystemExit(f"{path} is from a run with other settings: {changed}.")
+        for name, part in parts.items():
+            part.load_state_dict(saved["parts"][name])
+        self.print(f"resumed after epoch {saved['epochs_done']}")
+        return saved["epochs_done"]
+
+    def _save(self, parts, epochs_done):
+        if not self.args.resume or self.rank > 0:
+            return
+        state = {"format_version": 1, "settings": self._settings(), "epochs_done": epochs_done}
+        draft = Path(f"{self.args.resume}.part")  # a kill while writing leaves the last checkpoint whole
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("wb") as file:
+            torch.save({**state, "parts": {name: part.state_dict() for name, part in parts.items()}}, file)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(self.args.resume)
+
+    @torch.no_grad()
+    def predict(self, model, x):
+        model = (model.module if hasattr(model, "no_sync") else model).eval()
+        logits = torch.cat([model(batch.to(self.device)).cpu() for batch in x.split(256)])
+        model.train()
+        return logits
+
+    def finish(self, model):
+        """Score the last epoch's model, and return its accuracy."""
+        probs = self.predict(model, self.data.test_x).softmax(-1)
+        accuracy = (probs.argmax(-1) == self.data.test_labels).double().mean().item()
+        error = metrics.expected_calibration_error(probs, self.data.test_labels)
+        self.print(
+            f"{'held-out' if self.args.tune else 'test'} accuracy {accuracy:.2%}, calibration error {error:.3f},"
+            f" {time.process_time() - self.started:.0f} s of processor time"
+        )
+        if self.world > 1:
+            dist.destroy_process_group()
+        return accuracy

@@ -1,0 +1,95 @@
+"""The papers' networks. Each is a body that gives features, and a linear classifier on top."""
+
+import math
+
+import torch
+from torch import nn
+
+
+class Network(nn.Module):
+    def __init__(self, body, width, num_classes):
+        super().__init__()
+        self.body, self.classifier = body, nn.Linear(width, num_classes)
+
+    def forward(self, x):
+        return self.classifier(self.body(x))
+
+
+class Projected(nn.Module):
+    """A network with a projection head: returns its logits and a unit vector."""
+
+    def __init__(self, network, feature_dim=128):
+        super().__init__()
+        width = network.classifier.in_features
+        self.network = network
+        self.head = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, feature_dim))
+
+    def forward(self, x):
+        features = self.network.body(x)
+        return self.network.classifier(features), nn.functional.normalize(self.head(features), dim=-1)
+
+
+def dense(inputs, outputs):
+    return [nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), nn.ReLU()]
+
+
+def conv(inputs, outputs, size, stride=1, padding=0):
+    return [nn.Conv2d(inputs, outputs, size, stride, padding, bias=False), nn.BatchNorm2d(outputs)]
+
+
+def mlp(shape, width=256):
+    return nn.Sequential(nn.Flatten(), *dense(math.prod(shape), width), *dense(width, width)), width
+
+
+def lenet(shape):
+    """The LeNet of the FREDIS paper. Pooling before the ReLU gives the same result for a quarter of its work."""
+    channels, height, width = shape
+    flat = 50 * (height // 4 - 3) * (width // 4 - 3)
+    stages = [*conv(channels, 20, 5), nn.MaxPool2d(2), nn.ReLU(), *conv(20, 50, 5), nn.MaxPool2d(2), nn.ReLU()]
+    return nn.Sequential(*stages, nn.Flatten(), *dense(flat, 500)), 500
+
+
+class Residual(nn.Module):
+    def __init__(self, inputs, outputs):
+        super().__init__()
+        stride = 1 if inputs == outputs else 2
+        self.path = nn.Sequential(*conv(inputs, outputs, 3, stride, 1), nn.ReLU(), *conv(outputs, outputs, 3, 1, 1))
+        self.shortcut = nn.Identity() if stride == 1 else nn.Sequential(*conv(inputs, outputs, 1, stride))
+
+    def forward(self, x):
+        return (self.path(x) + self.shortcut(x)).relu()
+
+
+def resnet(shape, width, depths):
+    """A ResNet for small images (He et al., CVPR 2016): no pooling at the start, twice the width each stage."""
+    layers = [*conv(shape[0], width, 3, 1, 1), nn.ReLU()]
+    for outputs in [width * 2**stage for stage, depth in enumerate(depths) for _ in range(depth)]:
+        layers.append(Residual(width, outputs))
+        width = outputs
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten()), width
+
+
+BODIES = {
+    "linear": lambda shape: (nn.Flatten(), math.prod(shape)),
+    "mlp": mlp,
+    "lenet": lenet,
+    "resnet18": lambda shape: resnet(shape, 64, (2, 2, 2, 2)),
+    "resnet32": lambda shape: resnet(shape, 16, (5, 5, 5)),
+    "resnet34": lambda shape: resnet(shape, 64, (3, 4, 6, 3)),
+}
+
+
+def build(name, data):
+    """Without a name: an MLP for a table, LeNet for grey images and ResNet-32 for colour ones."""
+    shape = data.x.shape[1:]
+    name = name or ("mlp" if len(shape) == 1 else "lenet" if shape[0] == 1 else "resnet32")
+    if len(shape) == 1 and name not in ("linear", "mlp"):
+        raise SystemExit(f"--model {name} needs images; for a feature table use linear or mlp.")
+    return Network(*BODIES[name](shape), data.num_classes).to(memory_format=torch.channels_last)
+
+
+def reset(model):
+    """Draw fresh weights in place."""
+    for layer in model.modules():
+        if hasattr(layer, "reset_parameters"):
+            layer.reset_parameters()
