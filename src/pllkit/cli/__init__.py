@@ -1,0 +1,5 @@
+"""The ``pllkit`` command."""
+
+from pllkit.cli._main import main
+
+__all__ = ["main"]

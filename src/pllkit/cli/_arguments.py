@@ -1,0 +1,101 @@
+"""The command's flags. Nothing here needs the ``tools`` extra, so ``--help`` always answers at once."""
+
+import argparse
+import csv
+import re
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from pllkit import __version__
+
+READER_ARGUMENTS = (
+    "candidates", "truth", "features", "ignore", "classes", "separator", "on_empty", "delimiter", "decimal", "encoding",
+    "sheet", "class_axis",
+)  # fmt: skip
+_LISTS = ("candidates", "features", "ignore", "classes", "methods")
+_KEYWORD = re.compile(rf"(?<![\w'\"-])({'|'.join(READER_ARGUMENTS)}|test_size|selection)=(?:'(\w+)')?")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"pllkit: error: {message} (see {self.prog} --help)\n")
+
+
+class _Names(argparse.Action):
+    """Gathers names, and remembers which list came last, since FILE may be its last word."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        setattr(namespace, self.dest, [*(getattr(namespace, self.dest) or ()), *values])
+        namespace.last_list = getattr(namespace, self.dest)
+
+
+def as_flags(message: str) -> str:
+    """Turn advice such as ``pass on_empty='full'`` into ``pass --on-empty full``."""
+
+    def flag(found: re.Match[str]) -> str:
+        has_value = re.match(r"['\d]", message[found.end(1) + 1 :])
+        return f"--{found[1].replace('_', '-')}{' ' if has_value else ''}{found[2] or ''}"
+
+    return _KEYWORD.sub(flag, message)
+
+
+def _unescape(text: str) -> str:
+    return {r"\t": "\t", "tab": "\t", r"\n": "\n"}.get(text, text)
+
+
+def _add_command(commands: Any, name: str, purpose: str) -> argparse.ArgumentParser:
+    command: argparse.ArgumentParser = commands.add_parser(
+        name, help=purpose, description=f"{purpose.capitalize()}.", usage="%(prog)s FILE [options]"
+    )
+    command.add_argument("file", nargs="?", metavar="FILE", help="CSV, TSV, .xlsx, Parquet, JSON, .npz or .mat")
+    command.add_argument("--json", action="store_true", help="print the result as JSON")
+    command.add_argument("-q", "--quiet", action="store_true", help="print no progress and no notes")
+    command.add_argument("--seed", type=int, default=0, help="one seed gives one result (default: 0)")
+    add = command.add_argument_group("reading FILE, where it leaves a doubt").add_argument
+    names: dict[str, Any] = {"nargs": "+", "action": _Names, "metavar": "COLUMN"}
+    add("--candidates", **names, help="their column or key, or one column per class or per vote")
+    add("--truth", metavar="COLUMN", help="the column or key of the true labels")
+    add("--features", **names, help="by default every column of numbers that is no id")
+    add("--ignore", **names, help="columns or keys that are neither features nor labels")
+    add("--classes", **{**names, "metavar": "NAME"}, help="the classes; any other name is then an error")
+    add("--separator", type=_unescape, metavar="TEXT", help="what parts the names within a cell")
+    add("--on-empty", choices=["error", "full"], default="error", help="full: a row without candidates is unlabelled")
+    add("--delimiter", type=_unescape, metavar="CHARACTER", help="what parts the columns of a CSV file, or 'tab'")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, '.' or ','")
+    add("--encoding", metavar="NAME", help="of a text file, such as cp1251")
+    add("--sheet", metavar="NAME", help="of a workbook")
+    add("--class-axis", type=int, choices=[0, 1], help="the axis of the classes in a stored matrix")
+    return command
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = _Parser(prog="pllkit", description="Check, resolve and learn from candidate label sets.")
+    parser.add_argument("--version", action="version", version=f"pllkit {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, prog="pllkit")
+
+    add = _add_command(commands, "inspect", "say whether the labels can be learnt from").add_argument
+    add("--report", metavar="OUT.html", help="also write one self-contained page with plots")
+    add("--quick", action="store_true", help="train nothing, and so do not estimate the missing true labels")
+
+    add = _add_command(commands, "resolve", "write each row with its likeliest label").add_argument
+    add("-o", "--output", required=True, metavar="OUT", help=".csv, .tsv, .xlsx, .parquet or .jsonl (required)")
+
+    add = _add_command(commands, "compare", "compare methods on the same splits").add_argument
+    add("--methods", nargs="+", action=_Names, metavar="NAME", help="default: auto proden cc")
+    add("--splits", type=int, metavar="N", help="the number of random splits (default: 10)")
+    add("--test-size", type=float, metavar="SHARE", help="the share of rows to test on (default: 0.2)")
+    add("--selection", metavar="RULE", help="covering_rate (default), approximated_accuracy or oracle")
+    add("--epochs", type=int, metavar="N", help="one training budget for every method")
+    add("--store", metavar="RUNS.json", help="keep finished runs, so that a stopped comparison can go on")
+    add("-o", "--output", metavar="OUT", help="also write the table as .md, .tex or .csv")
+
+    options = parser.parse_args(argv)
+    if options.file is None:
+        if len(getattr(options, "last_list", ())) < 2:
+            commands.choices[options.command].error("the following arguments are required: FILE")
+        options.file = options.last_list.pop()
+    for name in _LISTS:
+        values = getattr(options, name, None)
+        if values and len(values) == 1 and "," in values[0] and values[0].isprintable():
+            setattr(options, name, next(csv.reader(values, skipinitialspace=True)))
+    return options

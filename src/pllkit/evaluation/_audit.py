@@ -1,0 +1,213 @@
+"""Whether a set of candidate labels can be learnt from."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray
+from scipy.sparse.csgraph import connected_components
+
+from pllkit._backend import to_numpy
+from pllkit._checks import first_few, row_blocks
+from pllkit._storage import atomic_write
+from pllkit.candidates import CandidateSet
+from pllkit.evaluation._report import render
+from pllkit.evaluation._resolve import resolve
+
+Counts = NDArray[np.int64]
+_NEARLY_ALWAYS = 0.9
+_RARE_ROWS, _RARE_SHARE = 10, 0.05
+_GROUPS_SHOWN = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Audit:
+    """The result of :func:`audit`. Printing it gives a summary with the warnings.
+
+    Example:
+        >>> result = audit(CandidateSet.from_lists([["cat", "lynx"]] * 30 + [["dog"]] * 30 + [["owl"]]))
+        >>> result.inseparable, result.rare
+        ((('cat', 'lynx'),), ('owl',))
+    """
+
+    classes: tuple[Any, ...]
+    """The names of the classes."""
+    size_counts: Counts = field(repr=False)
+    """Entry ``s`` is the number of rows with ``s`` candidates."""
+    class_counts: Counts = field(repr=False)
+    """The number of rows in which each class is a candidate, ``[K]``, without the rows that list every class."""
+    rare: tuple[Any, ...]
+    """The classes whose count is below 10, or below 5% of the median count."""
+    inseparable: tuple[tuple[Any, ...], ...]
+    """Groups of classes, linked by pairs in which each has the other beside it in at least 90% of its rows."""
+    true_missing_rate: float | None
+    """Among the rows with a known true label, the share whose candidates lack it."""
+    missing_prob: NDArray[np.float64] | None = field(repr=False)
+    """With features, the probability that each row's true label is not among its candidates, ``[N]``."""
+    warnings: tuple[str, ...] = field(repr=False)
+    """What stands in the way of learning, one sentence each."""
+    _together: Any = field(repr=False)
+    _candidates: CandidateSet = field(repr=False)
+
+    @property
+    def missing_rate(self) -> float | None:
+        """With features, the estimated share of rows whose true label is not among the candidates."""
+        return None if self.missing_prob is None else float(self.missing_prob.mean())
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the findings in types that :func:`json.dumps` takes."""
+        return {
+            "rows": len(self._candidates),
+            "classes": list(self.classes),
+            "mean_set_size": float(self._candidates.sizes.mean()),
+            "set_sizes": {str(size): int(self.size_counts[size]) for size in np.flatnonzero(self.size_counts)},
+            "class_counts": self.class_counts.tolist(),
+            "rare": list(self.rare),
+            "inseparable": list(map(list, self.inseparable)),
+            "missing_rate": self.missing_rate,
+            "true_missing_rate": self.true_missing_rate,
+            "warnings": list(self.warnings),
+        }
+
+    def _summary(self) -> dict[str, str]:
+        sizes, num_rows = np.flatnonzero(self.size_counts), len(self._candidates)
+        spread = ", ".join(f"{size}: {self.size_counts[size] / num_rows:.1%}" for size in sizes[:8])
+        summary = {
+            "rows": f"{num_rows:,}",
+            "classes": f"{len(self.classes):,}: {first_few(self.classes, 12).partition('] (')[0].strip('[]')}",
+            "candidates a row": f"{self._candidates.sizes.mean():.2f} on average, from {sizes[0]} to {sizes[-1]}",
+            "set sizes": spread + (", ..." if len(sizes) > 8 else ""),
+        }
+        if self.missing_rate is not None:
+            summary["missing true labels"] = f"{self.missing_rate:.1%} of rows, estimated from the features"
+        if self.true_missing_rate is not None:
+            summary["missing by the truth"] = f"{self.true_missing_rate:.1%} of the rows with a known true label"
+        return summary
+
+    def __str__(self) -> str:
+        lines = [f"{name:<22}{value}" for name, value in self._summary().items()]
+        return "\n".join(lines + [f"warning: {warning}" for warning in self.warnings])
+
+    def save(self, path: str | os.PathLike[str], *, title: str = "Candidate labels") -> None:
+        """Write one HTML page with the plots, whole or not at all. It loads nothing and runs no script."""
+        page = render(title, self._summary(), self.warnings, self._candidates, self._together, self.missing_prob)
+        with atomic_write(path) as file:
+            file.write(page.encode(errors="replace"))
+
+
+def audit(
+    candidates: Any,
+    *,
+    features: Any = None,
+    truth: Any = None,
+    votes: Any = None,
+    seed: int = 0,
+    progress: bool = False,
+) -> Audit:
+    """Describe candidate sets, and find the classes that are too rare or that no method can tell apart.
+
+    Rows that list every class say nothing about any, so the counts for classes leave them out.
+
+    Args:
+        candidates: A :class:`~pllkit.CandidateSet`, or a mask ``[N, K]``.
+        features: ``[N, D]``. With them, :func:`resolve` estimates the share of missing true labels, which takes time.
+        truth: True class ids ``[N]``, with -1 where unknown, or class names.
+        votes: How many votes each class got, ``[N, K]``, for the estimate.
+        seed: Of the estimate.
+        progress: Show a progress bar on standard error.
+
+    Example:
+        >>> print(audit(CandidateSet.from_lists([["cat", "lynx"]] * 30 + [["dog"]] * 30)))
+        rows                  60
+        classes               3: 'cat', 'dog', 'lynx'
+        candidates a row      1.50 on average, from 1 to 2
+        set sizes             1: 50.0%, 2: 50.0%
+        warning: ['cat', 'lynx'] always appear together, so no method can tell them apart. ...
+    """
+    sets = CandidateSet(candidates)
+    if not len(sets):
+        raise ValueError("candidates has no rows.")
+    true_missing_rate = None if truth is None else _true_missing_rate(sets, truth)
+    telling = sets.take(sets.sizes < max(sets.num_classes, 2))
+    together = _count_together(telling)
+    counts = together.diagonal()
+    groups, shadowed = _find_companions(together)
+    rare = np.flatnonzero(counts < max(_RARE_ROWS, _RARE_SHARE * np.median(counts)))
+
+    def names(ids: Any) -> tuple[Any, ...]:
+        return tuple(sets.classes[class_id] for class_id in ids)
+
+    warnings = []
+    for group in groups[:_GROUPS_SHOWN]:
+        always = together[group][:, group].min() == counts[group].max()
+        warnings.append(
+            f"{first_few(names(group), 8)} {'always' if always else 'nearly always'} appear together, so no method can"
+            f" tell them apart{'' if always else ' reliably'}. Merge them, or label some rows with only one of them."
+        )
+    if len(groups) > _GROUPS_SHOWN:
+        warnings.append(f"{len(groups) - _GROUPS_SHOWN} more groups of classes nearly always appear together.")
+    if shadowed:
+        pairs = "; ".join("{!r} without {!r}".format(*names(pair)) for pair in shadowed[:5])
+        more = f", and {len(shadowed) - 5} more" if len(shadowed) > 5 else ""
+        warnings.append(f"Some classes never appear without another, and may be taken for it: no {pairs}{more}.")
+    if len(rare) and len(telling):
+        listed = ", ".join(
+            f"{sets.classes[k]!r} ({counts[k]})" for k in rare[np.argsort(counts[rare], kind="stable")][:10]
+        )
+        more = f", and {len(rare) - 10} more" if len(rare) > 10 else ""
+        warnings.append(f"Rare classes, with their rows: {listed}{more}. Check their spelling, or add examples.")
+    if len(telling) < len(sets):
+        warnings.append(f"{len(sets) - len(telling):,} of {len(sets):,} rows list every class, and so are unlabelled.")
+    if sets.num_classes == 1:
+        warnings.append("There is only one class, so there is nothing to learn.")
+
+    learnable = features is not None and sets.num_classes > 1 and len(telling) > 1
+    missing = resolve(features, sets, votes=votes, seed=seed, progress=progress).missing_prob if learnable else None
+    return Audit(
+        sets.classes,
+        np.bincount(sets.sizes),
+        counts,
+        names(rare),
+        tuple(map(names, groups)),
+        true_missing_rate,
+        missing,
+        tuple(warnings),
+        together,
+        sets,
+    )
+
+
+def _true_missing_rate(sets: CandidateSet, truth: Any) -> float | None:
+    labels = to_numpy(truth)
+    if labels.shape != (len(sets),):
+        raise ValueError(f"truth has shape {list(labels.shape)}, expected one label for each of the {len(sets)} rows.")
+    known = labels != -1 if labels.dtype.kind in "iuf" else np.ones(len(sets), bool)
+    return float(1 - sets.take(known).contains(labels[known]).mean()) if known.any() else None
+
+
+def _count_together(sets: CandidateSet) -> Any:
+    """Return the sparse ``[K, K]`` counts of rows that list both classes."""
+    starts, ids, width = sets._rows
+    if width <= 4096 and 30 * len(ids) > len(sets) * width:  # large sets: dense products are quicker
+        total = np.zeros((width, width), np.int64)
+        for block in row_blocks(len(sets), width, 1 << 22):
+            part = sets[block].astype(np.float32)
+            total += (part.T @ part).astype(np.int64)
+        return scipy.sparse.csr_array(total)
+    mask = scipy.sparse.csr_array((np.ones(len(ids), np.int64), ids, starts), shape=sets.shape)
+    return scipy.sparse.csr_array(mask.T @ mask)
+
+
+def _find_companions(together: Any) -> tuple[list[NDArray[np.intp]], list[tuple[int, int]]]:
+    """Return the groups that go together, commonest first, and the other pairs whose first is never seen alone."""
+    counts, pairs = together.diagonal(), together.tocoo()
+    first, second, both = pairs.row, pairs.col, pairs.data
+    linked = (first != second) & (both > 1) & (both >= _NEARLY_ALWAYS * np.maximum(counts[first], counts[second]))
+    graph = scipy.sparse.csr_array((both[linked], (first[linked], second[linked])), shape=together.shape)
+    _, group_of = connected_components(graph, directed=False)
+    groups = [np.flatnonzero(group_of == group) for group in np.flatnonzero(np.bincount(group_of) > 1)]
+    covered = (group_of[first] != group_of[second]) & (both == counts[first]) & (both >= _RARE_ROWS)
+    shadowed = dict(zip(first[covered].tolist(), second[covered].tolist(), strict=True))
+    return sorted(groups, key=lambda group: -counts[group].max()), list(shadowed.items())

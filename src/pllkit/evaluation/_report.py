@@ -1,0 +1,161 @@
+"""The audit's HTML page. Every text that came from the user is escaped, and the plots are inline SVG."""
+
+import io
+import re
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from html import escape
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+from numpy.typing import NDArray
+
+from pllkit.candidates import CandidateSet
+
+_CLASSES_SHOWN, _ROWS_SHOWN = 30, 15
+_DARK, _LIGHT = "#2b6496", "#a9c8e4"
+_PLOT_STYLE: Any = {
+    "svg.fonttype": "none",  # the browser's fonts cover every script
+    "svg.hashsalt": "pllkit",
+    "text.parse_math": False,
+    "text.usetex": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+_PAGE = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
+<title>{title}</title>
+<style>
+body {{ font: 16px/1.5 system-ui, sans-serif; color: #1c2530; background: #fff; overflow-wrap: anywhere;
+  max-width: 46rem; margin: 2rem auto; padding: 0 1rem }}
+h2 {{ font-size: 1.2rem; margin: 2.2rem 0 .3rem }}
+table {{ border-collapse: collapse; width: 100% }}
+th, td {{ text-align: left; vertical-align: top; padding: .3rem 1rem .3rem 0; border-bottom: 1px solid #dde3ea }}
+th, td:first-child {{ overflow-wrap: normal }}
+svg {{ max-width: 100%; height: auto }}
+.warning {{ background: #fff5e0; border-left: 4px solid #c77700; padding: .5rem .8rem }}
+</style>
+<h1>{title}</h1>
+{body}
+</html>
+"""
+
+
+def render(
+    title: str,
+    summary: Mapping[str, str],
+    problems: Sequence[str],
+    sets: CandidateSet,
+    together: Any,
+    missing_prob: NDArray[np.float64] | None,
+) -> str:
+    facts = "".join(f"<tr><th>{escape(name)}</th><td>{escape(value)}</td></tr>" for name, value in summary.items())
+    parts = [f"<table>{facts}</table>", *(f'<p class="warning">{escape(problem)}</p>' for problem in problems)]
+    if not problems:
+        parts.append("<p>No class is rare, and none nearly always appears with another.</p>")
+    counts = together.diagonal()
+    shown = np.argsort(-counts, kind="stable")[:_CLASSES_SHOWN]
+    paired = _most_paired(together)
+    cut = len(shown) < sets.num_classes
+    with matplotlib.rc_context(_PLOT_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        parts.append(_section("Set sizes", "Smaller sets say more about the true label.", _plot_sizes(sets)))
+        about = "The rows in which each class is a candidate." + cut * f" These are the {len(shown)} commonest."
+        parts.append(_section("Classes", about, _plot_classes(sets, counts, shown)))
+        about = (
+            "Of the rows that list the class on the left, the share that also list the class below. Two classes that"
+            " are dark in both directions cannot be told apart." + cut * f" These are the {len(paired)} most paired."
+        )
+        parts.append(_section("Classes that appear together", about, _plot_together(sets, together, paired)))
+        if missing_prob is not None:
+            about = "The probability that a row's true label is not a candidate, from models that did not see the row."
+            parts.append(_section("Rows to check again", about, _plot_missing(missing_prob)))
+            parts.append(_doubtful_rows(sets, missing_prob))
+    return _PAGE.format(title=escape(title), body="\n".join(parts))
+
+
+def _section(heading: str, about: str, ax: Axes) -> str:
+    stream = io.StringIO()
+    ax.figure.figure.savefig(stream, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    start, _, rest = stream.getvalue()[stream.getvalue().index("<svg") :].partition(">")
+    start = re.sub(r' xmlns\S*="[^"]*"', "", start)
+    return f'<h2>{heading}</h2>\n<p>{about}</p>\n{start} role="img" aria-label="{heading}">{rest}'
+
+
+def _axes(height: float) -> Axes:
+    return Figure(figsize=(7.2, height), layout="constrained").add_subplot()
+
+
+def _labels(sets: CandidateSet, ids: Iterable[int]) -> list[str]:
+    names = (" ".join(str(sets.classes[class_id]).split()) for class_id in ids)
+    return [name if len(name) <= 24 else f"{name[:23]}\u2026" for name in names]
+
+
+def _plot_sizes(sets: CandidateSet) -> Axes:
+    ax = _axes(2.4)
+    ax.bar(*np.unique(sets.sizes, return_counts=True), color=_DARK)
+    ax.set(xlabel="candidates in the row", ylabel="rows", xlim=(0.4, max(sets.sizes.max(), 3) + 0.6))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator("auto", integer=True))
+    return ax
+
+
+def _plot_classes(sets: CandidateSet, counts: NDArray[Any], shown: NDArray[Any]) -> Axes:
+    alone = np.bincount(sets.take(sets.sizes == 1)._rows.ids, minlength=sets.num_classes)[shown]
+    ax, places = _axes(1 + 0.2 * len(shown)), np.arange(len(shown))
+    ax.barh(places, alone, color=_DARK, label="as the only candidate")
+    ax.barh(places, counts[shown] - alone, left=alone, color=_LIGHT, label="among others")
+    ax.set_yticks(places, _labels(sets, shown))
+    ax.set(xlabel="rows", ylim=(len(shown) - 0.4, -0.6))
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    ax.legend(frameon=False, ncols=2, loc="lower left", bbox_to_anchor=(0, 1))
+    return ax
+
+
+def _most_paired(together: Any) -> NDArray[np.intp]:
+    counts, pairs = together.diagonal(), together.tocoo()
+    shares = (pairs.row != pairs.col) * pairs.data / (1 + np.maximum(counts[pairs.row], counts[pairs.col]))
+    highest = np.zeros(len(counts))
+    np.maximum.at(highest, pairs.row, shares)
+    return np.sort(np.argsort(-highest, kind="stable")[:_CLASSES_SHOWN])
+
+
+def _plot_together(sets: CandidateSet, together: Any, shown: NDArray[Any]) -> Axes:
+    both = together[shown][:, shown].toarray()
+    shares = np.ma.masked_array(both / both.diagonal().clip(1)[:, None], np.eye(len(shown)))
+    ax, labels = _axes(min(7, 2.4 + 0.2 * len(shown))), _labels(sets, shown)
+    mesh = ax.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, edgecolor="white", linewidth=0.5)
+    ax.figure.colorbar(mesh, ax=ax, format=PercentFormatter(1), shrink=0.8)
+    ax.set_xticks(np.arange(len(shown)) + 0.5, labels, rotation=90 if len(shown) * max(map(len, labels)) > 60 else 0)
+    ax.set_yticks(np.arange(len(shown)) + 0.5, labels)
+    ax.invert_yaxis()
+    return ax
+
+
+def _plot_missing(missing_prob: NDArray[np.float64]) -> Axes:
+    ax = _axes(2.4)
+    ax.hist(missing_prob, 20, (0, 1), color=_DARK, edgecolor="white")
+    ax.set(xlabel="probability that the true label is missing", ylabel="rows", xlim=(0, 1))
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    return ax
+
+
+def _doubtful_rows(sets: CandidateSet, missing_prob: NDArray[np.float64]) -> str:
+    rows = np.argsort(-missing_prob, kind="stable")[:_ROWS_SHOWN]
+    rows = rows[missing_prob[rows] >= 0.05]
+    if not len(rows):
+        return "<p>No row reaches 5%.</p>"
+    lines = "".join(
+        f"<tr><td>{row + 1}</td><td>{escape('; '.join(map(str, names)))}</td><td>{missing_prob[row]:.0%}</td></tr>"
+        for row, names in zip(rows, sets.take(rows).to_lists(), strict=True)
+    )
+    header = "<tr><th>row</th><th>candidates</th><th>probability</th></tr>"
+    return f"<p>The most doubtful rows, counted from 1 below the header:</p>\n<table>{header}{lines}</table>"

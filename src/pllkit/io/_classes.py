@@ -1,0 +1,141 @@
+"""Turns the names that rows list into classes, candidate sets, votes and true labels."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray
+
+from pllkit._checks import first_few
+from pllkit.candidates import CandidateSet
+from pllkit.candidates._parse import Classes
+from pllkit.candidates._rows import Ints, Rows
+from pllkit.io._cells import Picks
+from pllkit.io._headers import spelling_key
+from pllkit.io._limits import MAX_CLASSES, MAX_VALUES, check_limit
+from pllkit.io._request import ContentError, Request
+from pllkit.io._table import Place
+
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00\u200b\ufeff]")
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(128) if chr(code).isalnum()}
+_INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
+
+
+def _tidy(spellings: Sequence[str]) -> list[str]:
+    names = [unicodedata.normalize("NFC", _INVISIBLE.sub("", spelling)).strip() for spelling in spellings]
+    names = [name if name.isascii() else name.translate(_FULL_WIDTH) for name in names]
+    if all(_INTEGER.fullmatch(name.removesuffix(".0")) for name in names):  # a gap makes pandas write 1 as 1.0
+        return [name.removesuffix(".0") for name in names]
+    return names
+
+
+def as_classes(names: Sequence[object]) -> Classes:
+    """Classes are the ids ``0..K-1`` or else text, so that an integer is never both an id and a name."""
+    is_ids = all(type(name) is int for name in names) and list(names) == list(range(len(names)))
+    return tuple(range(len(names))) if is_ids else tuple(map(str, names))
+
+
+def find_classes(picks: Picks, request: Request) -> Classes:
+    """Return the classes in sorted order, each under its most frequent spelling."""
+    if request.classes is not None:
+        return request.classes
+    check_limit("distinct names among its candidates", len(set(picks.spellings)), 4 * MAX_CLASSES)
+    groups: dict[str, Counter[str]] = {}
+    counts = np.bincount(picks.codes, minlength=len(picks.spellings)).tolist()
+    for name, count in zip(_tidy(picks.spellings), counts, strict=True):
+        if count and name:
+            groups.setdefault(name.lower(), Counter())[name] += count
+    check_limit("classes", len(groups), MAX_CLASSES)
+    if not groups:
+        raise ContentError("no row has a candidate. Pass candidates= with the column that holds them.")
+    names = sorted(max(group, key=lambda name: (group[name], name)) for group in groups.values())
+    merged = [
+        f"{' = '.join(map(repr, groups[name.lower()]))} as {name!r}" for name in names if len(groups[name.lower()]) > 1
+    ]
+    if merged:
+        more = f" and {len(merged) - 5} more" if len(merged) > 5 else ""
+        request.warn(f"Spellings that differ only in case were read as one class: {'; '.join(merged[:5])}{more}.")
+    if dotted := [name for name in names if name.endswith(".") and name[:-1].lower() in groups]:
+        request.warn(f"The classes {first_few(dotted)} differ from others only by a full stop, and were kept apart.")
+    if all(map(_INTEGER.fullmatch, names)):
+        numbers = sorted(map(int, names))
+        return as_classes(numbers if picks.integers else list(map(str, numbers)))
+    return tuple(names)
+
+
+def match_classes(picks: Picks, classes: Classes) -> Ints:
+    """Return the class id of each spelling, or -1. Where no spelling is a name, integers are ids."""
+    known = _tidy(list(map(str, classes)))
+    exact = {name: place for place, name in enumerate(known)}
+    alike = {name.lower(): place for place, name in reversed(list(enumerate(known)))}
+    names = _tidy(picks.spellings)
+    ids = [exact.get(name, alike.get(name.lower(), -1)) for name in names]
+    if max(ids, default=0) < 0 and all(map(_INTEGER.fullmatch, names)) and not any(map(_INTEGER.fullmatch, known)):
+        ids = [int(name) if 0 <= int(name) < len(classes) else -1 for name in names]
+    return np.array(ids, np.int32)
+
+
+def class_ids(picks: Picks, classes: Classes, place: Place, request: Request) -> Ints:
+    """Return the class id of each pick."""
+    by_spelling = match_classes(picks, classes)
+    ids = by_spelling.take(picks.codes)
+    if ids.min(initial=0) < 0:
+        unknown = picks.keep(ids < 0)
+        first = int(unknown.rows.argmin())
+        raise ContentError(
+            f"{place(int(unknown.rows[first]))} names {picks.spellings[unknown.codes[first]].strip()!r:.60}, which is"
+            f" not among the classes {first_few(classes, 12)}{_others(np.unique(unknown.rows))}."
+            " Correct it, or list it in classes=."
+        )
+    if request.classes is not None:
+        pairs = zip(_tidy(picks.spellings), (str(classes[i]) for i in by_spelling), strict=True)
+        respelt = sorted({name for name, given in pairs if name != given and name.lower() == spelling_key(given)})
+        if respelt:
+            request.warn(f"The spellings {first_few(respelt)} were read as the classes that differ only in case.")
+    return ids
+
+
+def _others(rows: Ints) -> str:
+    return f" (the first of {len(rows)} such rows)" if len(rows) > 1 else ""
+
+
+def candidate_set(
+    owners: Ints, ids: Ints, num_rows: int, classes: Classes, place: Place, request: Request
+) -> CandidateSet:
+    """Gather (row, id) pairs, in any order and with repeats."""
+    pairs = owners.astype(np.int32), ids.astype(np.int32, copy=False)
+    marked = scipy.sparse.csr_array((np.ones(len(ids), bool), pairs), shape=(num_rows, len(classes)))
+    rows = Rows.from_sizes(np.diff(marked.indptr), marked.indices, len(classes))
+    empty = np.flatnonzero(rows.sizes == 0)
+    if len(empty) and request.on_empty == "error":
+        raise ContentError(
+            f"{place(int(empty[0]))} has no candidate{_others(empty)}."
+            " Fill it in, remove it, or pass on_empty='full' to read such rows as unlabelled."
+        )
+    check_limit("candidates in unlabelled rows", len(empty) * len(classes), MAX_VALUES // 4)
+    if len(empty):
+        request.notes.append(f"Rows with no candidate were given every class: {len(empty):,} of {num_rows:,}.")
+    return CandidateSet._from_rows(rows, classes, request.on_empty)
+
+
+def tally(rows: Ints, ids: Ints, shape: tuple[int, int]) -> NDArray[np.int64]:
+    """Count the votes of each row for each class."""
+    check_limit("vote counts", shape[0] * shape[1], MAX_VALUES)
+    cells = rows.astype(np.int64) * shape[1] + ids
+    return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape).astype(np.int64, copy=False)
+
+
+def one_label_each(rows: Ints, ids: Ints, num_rows: int, place: Place) -> NDArray[np.int64]:
+    """Return one class id a row, and -1 for a row that has none."""
+    crowded = np.flatnonzero(np.bincount(rows, minlength=num_rows) > 1)
+    if len(crowded):
+        raise ContentError(
+            f"{place(int(crowded[0]))} has more than one true label{_others(crowded)}; pass truth= with the right"
+            " ones, or ignore= to leave these out."
+        )
+    truth = np.full(num_rows, -1, np.int64)
+    truth[rows] = ids
+    return truth

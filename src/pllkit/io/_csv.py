@@ -1,0 +1,205 @@
+"""CSV and TSV files. Arrow splits regular ones; the standard library takes the ragged and counts lines."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from numpy.typing import NDArray
+
+from pllkit.io._data import Style
+from pllkit.io._headers import HEAD_ROWS, filled, find_header, names_candidates
+from pllkit.io._limits import MAX_COLUMNS, MAX_VALUES, check_limit
+from pllkit.io._request import ContentError, Request
+from pllkit.io._table import Table
+
+_DELIMITERS = "\t;,| "
+_ONE_COLUMN = "\x1f"  # a delimiter that no text uses
+_END = "\x1e"
+_PADDED_QUOTE = re.compile(r' +"')
+Record = tuple[int, list[str]]
+
+
+def read_csv(text: bytes, plain_utf8: bool, request: Request) -> Table:
+    with _long_cells():
+        delimiter = request.delimiter or _sniff(text, request)
+        padded = delimiter == " " or _has_padded_quotes(_head(text, delimiter, False))
+        head = _head(text, delimiter, padded)
+        header_line, header = head[find_header([cells for _, cells in head], request)]
+        check_limit("columns", len(header), MAX_COLUMNS)
+        body = _after_header(text, delimiter, padded, header_line)
+        columns, widths = None if padded else _split_regular(body, delimiter, len(header), b'"' in text), None
+        if columns is None:
+            if not padded and _has_padded_quotes(list(_records(text, delimiter, False))):
+                padded = True
+            rows = list(_data_records(text, delimiter, padded, header_line))
+            if _has_row_names(header, rows):
+                header = ["", *header]
+            columns, widths = _split_ragged(rows, len(header), delimiter, text.endswith((b"\n", b"\r")))
+
+    def place(row: int) -> str:
+        with _long_cells():
+            return f"line {next(islice(_data_records(text, delimiter, padded, header_line), row, None))[0]}"
+
+    if any(head_cells for line, head_cells in head if line < header_line and filled(head_cells)):
+        request.notes.append(f"The header is on line {header_line}; the lines above it were skipped.")
+    kept = [i for i, name in enumerate(header) if name.strip() or not _blank(columns[i]).all()]
+    frame = pd.DataFrame({i: pd.arrays.ArrowExtensionArray(columns[i]) for i in kept})
+    frame.columns = [header[i] for i in kept]
+    style = Style("," if delimiter in (_ONE_COLUMN, " ") else delimiter, byte_order_mark=not plain_utf8, all_text=True)
+    return Table(frame, place, style, widths=None if widths is None else np.searchsorted(kept, widths))
+
+
+@contextmanager
+def _long_cells() -> Iterator[None]:
+    before = csv.field_size_limit(2**31 - 1)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)
+
+
+def _lines(text: bytes) -> Iterator[str]:
+    return io.TextIOWrapper(io.BytesIO(text), encoding="utf-8", newline="")
+
+
+def _records(text: bytes, delimiter: str, padded: bool, *, strict: bool = True) -> Iterator[Record]:
+    """Yield each record with the line on which it starts. Unless ``strict``, an open quote just ends them."""
+
+    def marked() -> Iterator[str]:
+        yield from _lines(text)
+        yield _END
+
+    reader = csv.reader(marked(), delimiter=delimiter, skipinitialspace=padded)
+    line = 1
+    try:
+        for cells in reader:
+            if cells and cells[-1].endswith(_END):
+                if cells == [_END] or (line > 1 and not strict):
+                    return
+                raise ContentError(f"line {line} opens a quote that is never closed; the file may be truncated.")
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise ContentError(f"line {line} cannot be read as CSV ({error}).") from error
+
+
+def _data_records(text: bytes, delimiter: str, padded: bool, header_line: int) -> Iterator[Record]:
+    records = _records(text, delimiter, padded)
+    return ((line, cells) for line, cells in records if line > header_line and "".join(cells).strip())
+
+
+def _head(text: bytes, delimiter: str, padded: bool) -> list[Record]:
+    """The first records that are not blank; fewer of them where they are long."""
+    head: list[Record] = []
+    size = 0
+    for line, cells in _records(text, delimiter, padded, strict=False):
+        if not "".join(cells).strip():
+            continue
+        check_limit("columns", len(cells), MAX_COLUMNS)
+        if not (line == 1 and re.fullmatch(r"sep=.?", "".join(cells).strip())):
+            head.append((line, cells))
+        size += len(cells) + sum(map(len, cells))
+        if len(head) == HEAD_ROWS or (size > 1 << 16 and len(head) > 20):
+            break
+    return head
+
+
+def _has_padded_quotes(records: list[Record]) -> bool:
+    return any(_PADDED_QUOTE.match(cell) for _, cells in records for cell in cells)
+
+
+def _sniff(text: bytes, request: Request) -> str:
+    """Choose the delimiter under which the header names the candidates and the rows are as wide as the header."""
+    if declared := re.match(rb'"?sep=([^\w\r\n])"?[\r\n]', text):
+        return declared[1].decode("latin-1")
+    scores: dict[str, tuple[bool, float, int]] = {}
+    failure = None
+    for delimiter in (*_DELIMITERS, _ONE_COLUMN):
+        if delimiter != _ONE_COLUMN and delimiter.encode() not in text[: 1 << 20]:
+            continue
+        try:
+            rows = [cells for _, cells in _head(text, delimiter, True)]
+            header, *body = rows[find_header(rows, request) :]
+        except ContentError as error:
+            if delimiter not in (" ", _ONE_COLUMN):
+                failure = failure or error
+            continue
+        named = names_candidates(header, request)
+        fit = sum(len(cells) == len(header) for cells in body) / max(len(body), 1)
+        if delimiter == _ONE_COLUMN:
+            scores[delimiter] = (named, 0.0 if named else 0.5, 1)
+        elif len(header) > 1 and (delimiter != " " or (fit == 1 and not scores)):
+            scores[delimiter] = (named, fit + (0.6 if header is rows[0] else 0.0), len(header))
+    if failure and set(scores) <= {_ONE_COLUMN, " "}:
+        raise failure
+    return max(scores, key=scores.__getitem__, default=",")
+
+
+def _after_header(text: bytes, delimiter: str, padded: bool, header_line: int) -> memoryview:
+    following = next((line for line, _ in _records(text, delimiter, padded) if line > header_line), None)
+    if following is None:
+        raise ContentError(f"it has a header on line {header_line} but no rows.")
+    return memoryview(text)[sum(len(line.encode()) for line in islice(_lines(text), following - 1)) :]
+
+
+def _blank(column: Any) -> NDArray[np.bool_]:
+    empty = pc.or_(pc.equal(pc.binary_length(column), 0), pc.utf8_is_space(column))
+    return np.asarray(empty.to_numpy(zero_copy_only=False), bool)
+
+
+def _split_regular(body: memoryview, delimiter: str, width: int, quoted: bool) -> list[Any] | None:
+    """Split rows that are all as wide as the header and have their quotes closed, or return ``None``."""
+    names = list(map(str, range(width)))
+    closing = ("\n" + delimiter.join([_END] * width) + "\n").encode()  # an open quote would swallow this row
+    with suppress(pa.ArrowInvalid):
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(b"".join([body, closing]) if quoted else body),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=max(1 << 20, 1000 * width)),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter,
+                newlines_in_values=quoted,
+                invalid_row_handler=lambda row: "error" if row.text.replace(delimiter, "").strip() else "skip",
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        )
+        if not quoted or (table.num_rows and table.column(width - 1)[-1].as_py() == _END):
+            table = table.slice(0, table.num_rows - quoted)
+            blank = _blank(table.column(0))
+            for column in table.columns[1:]:
+                if not blank.any():
+                    break
+                blank = blank & _blank(column)
+            return list((table.filter(~blank) if blank.any() else table).columns)
+    return None
+
+
+def _has_row_names(header: list[str], rows: list[Record]) -> bool:
+    """R's ``write.table`` numbers the rows in a column that the header leaves out."""
+    return len(rows) > 1 and all(
+        len(cells) == len(header) + 1 and cells[0] == str(number) for number, (_, cells) in enumerate(rows, 1)
+    )
+
+
+def _split_ragged(rows: list[Record], width: int, delimiter: str, ended: bool) -> tuple[list[Any], NDArray[np.int64]]:
+    check_limit("cells", len(rows) * width, MAX_VALUES)
+    widths = np.array([len(cells) for _, cells in rows], np.int64)
+    for row in np.flatnonzero(widths > width):
+        line, cells = rows[row]
+        if filled(cells[width:]):
+            raise ContentError(
+                f"line {line} has {len(cells)} cells, but the header has {width}. Put quotes around a cell that holds"
+                f" {delimiter!r}, or pass delimiter= if that is not what parts the columns."
+            )
+    if not ended and np.flatnonzero(widths < width).tolist() == [len(rows) - 1]:
+        raise ContentError(f"line {rows[-1][0]} stops after {widths[-1]} of {width} cells; the file looks truncated.")
+    texts = ([cells[i] if i < len(cells) else "" for _, cells in rows] for i in range(width))
+    return [pa.array(column, pa.large_string()) for column in texts], widths

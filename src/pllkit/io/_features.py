@@ -1,0 +1,104 @@
+"""Gathers a table's columns of numbers into the feature matrix."""
+
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from pllkit.io._headers import names_an_id
+from pllkit.io._limits import MAX_VALUES, check_limit
+from pllkit.io._numbers import Cells, Floats, look_at, to_floats
+from pllkit.io._request import ContentError, Request
+from pllkit.io._table import Place, Table, is_list, to_arrow
+
+
+class Features(NamedTuple):
+    values: Floats | None
+    names: tuple[str, ...] | None
+    decimal: str
+
+
+def read_features(table: Table, taken: Collection[int], request: Request) -> Features:
+    """Read the columns asked for, or else every column of numbers that is not ``taken`` and is no id."""
+    free = [position for position in range(len(table.names)) if position not in taken]
+    if request.features is not None:
+        positions = [table.find("features", name) for name in request.features]
+        if clash := [position for position in positions if position in taken]:
+            raise ContentError(f"features= names {table.named(clash)}, which hold labels or are ignored.")
+    else:
+        positions = [i for i in free if not names_an_id(table.names[i]) and table.names[i] not in table.bookkeeping]
+    found = [
+        (position, name, cells)
+        for position in positions
+        for name, cells in _unpack(table.names[position], table.column(position), table.place)
+        if request.features is not None or cells.is_numbers
+    ]
+    used = {position for position, _, _ in found}
+    if request.features is None and (carried := [position for position in free if position not in used]):
+        request.notes.append(f"The columns {table.named(carried)} are carried along and are not features.")
+    if table.widths is not None and used and (short := np.flatnonzero(table.widths <= max(used))).size:
+        raise ContentError(
+            f"{table.place(int(short[0]))} has {table.widths[short[0]]} cells, but the header has {len(table.names)}."
+            " Give it a cell for each column, blank where the value is missing."
+        )
+    marks = {mark for _, _, cells in found for mark in cells.marks()}
+    if not found:
+        return Features(None, None, request.decimal or ".")
+    check_limit("feature values", len(found) * len(table.frame), MAX_VALUES)
+    values = np.empty((len(table.frame), len(found)), order="F")
+    for column, (_, name, cells) in zip(values.T, found, strict=True):
+        column[:] = to_floats(
+            cells, name, table.place, request.decimal or _assumed_mark(cells, marks, table.style.delimiter)
+        )
+    names = tuple(name for _, name, _ in found)
+    check_finite(values, table.place, names)
+    return Features(values, names, request.decimal or ("," if marks == {","} else "."))
+
+
+def check_finite(values: NDArray[Any], place: Place, names: tuple[str, ...] | None = None) -> None:
+    if np.isinf(values).any():
+        row, column = np.argwhere(np.isinf(values))[0].tolist()
+        where = repr(names[column]) if names else column + 1
+        raise ContentError(f"{place(row)}, column {where}, is infinite. Make it a number, or leave it missing.")
+
+
+def _assumed_mark(cells: Cells, marks: set[str], delimiter: str) -> str | None:
+    """The mark of a column whose own cells do not tell. ``None`` makes 1,234 and 1.234 errors."""
+    if cells.text is None:
+        return None
+    if not pc.any(pc.match_substring(cells.sample, ",")).as_py():
+        return None if marks == {","} else "."
+    if len(marks) == 1:
+        return next(iter(marks))
+    return "," if delimiter == ";" and not marks else None
+
+
+def _unpack(name: str, column: pd.Series, place: Place) -> Iterator[tuple[str, Cells]]:
+    """Yield a column, or the parts of one that holds a vector or an object in each cell."""
+    array = to_arrow(column)
+    if isinstance(array, pa.StructArray):
+        for field, part in zip(array.type, array.flatten(), strict=True):
+            if not names_an_id(field.name):
+                yield from _unpack(f"{name}.{field.name}", pd.Series(pd.arrays.ArrowExtensionArray(part)), place)
+    elif is_list(array) and (pa.types.is_floating(array.type.value_type) or pa.types.is_integer(array.type.value_type)):
+        sizes = pc.list_value_length(array).fill_null(0).to_numpy()
+        width = int(np.bincount(sizes)[1:].argmax()) + 1 if sizes.any() else 0
+        odd = np.flatnonzero((sizes != width) & (sizes > 0))
+        if odd.size and pa.types.is_floating(array.type.value_type):
+            raise ContentError(
+                f"{place(int(odd[0]))}, column {name!r}, has {sizes[odd[0]]} numbers where most rows have {width}."
+                " Correct it, or pass ignore= with the column."
+            )
+        if odd.size or not width:
+            yield name, Cells()
+            return
+        check_limit("feature values", width * len(array), MAX_VALUES)
+        parts = np.full((width, len(array)), np.nan)
+        parts[:, sizes > 0] = array.flatten().to_numpy(zero_copy_only=False).reshape(-1, width).T
+        yield from ((f"{name}[{i}]", Cells(part)) for i, part in enumerate(parts))
+    else:
+        yield name, look_at(column if array is None else pd.Series(pd.arrays.ArrowExtensionArray(array)))

@@ -1,0 +1,84 @@
+"""What the names of columns usually mean, and which row of a sheet holds them."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from pllkit.io._request import ContentError, Request
+
+HEAD_ROWS = 100
+
+# In order of trust: a file with "candidates" and "label" keeps its true label in the second.
+CANDIDATE_NAMES = (
+    {
+        "candidates", "candidate", "candidatelabels", "candidatelabel", "candidateset", "candidatesets",
+        "candidateclasses", "partiallabels", "partiallabel", "partialtarget", "partialtargets", "plabels", "ptarget",
+        "possiblelabels", "labelset",
+    },
+    {"labels", "votes"},
+    {"tags", "choices", "classes", "annotations", "categories"},
+)  # fmt: skip
+TRUTH_NAMES = {
+    "truth", "truelabel", "truelabels", "trueclass", "truetarget", "groundtruth", "gold", "goldlabel", "ytrue",
+}  # fmt: skip
+LABEL_NAMES = {"label", "class", "target", "y"}
+
+_USUAL = set().union(*CANDIDATE_NAMES)
+_HAS_NUMBER = re.compile(r"(?:^|\0)\s*[-+]?[.,]?\d[\d.,]*\s*(?:\0|$)")
+_VOTER = re.compile(
+    r"(vote|voter|annotator|annotation|ann|rater|worker|coder|judge|labell?er|reviewer|expert)(\b|\d|_)"
+)
+_ID = re.compile(
+    r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|index|idx|row([\W_]?(no|num|number))?|no\.?|nr\.?|#)"
+    r"|.*[a-z]I[dD]|(?i:unnamed: ?\d+.*)|__index_level_\d+__|level_0|"
+)
+
+
+def spelling_key(name: object) -> str:
+    """The form in which two spellings of one name are equal."""
+    return unicodedata.normalize("NFC", str(name)).strip().lower()
+
+
+def bare(name: object) -> str:
+    """A name without case, spaces and punctuation, to look up among the usual ones."""
+    return re.sub(r"[\W_]+", "", spelling_key(name))
+
+
+def names_a_voter(name: str) -> bool:
+    return bool(_VOTER.match(spelling_key(name)))
+
+
+def names_an_id(name: str) -> bool:
+    """Whether a column numbers the rows. A column without a name does: pandas and R write their index so."""
+    return bool(_ID.fullmatch(name.strip()))
+
+
+def names_candidates(row: Sequence[str], request: Request) -> bool:
+    """Whether a row holds the name of the candidates' column, as asked for or as usual."""
+    if request.candidates:
+        return set(map(spelling_key, request.candidates)) <= set(map(spelling_key, row))
+    return not _USUAL.isdisjoint(map(bare, row))
+
+
+def filled(row: Sequence[str]) -> int:
+    return sum(1 for cell in row if cell.strip())
+
+
+def find_header(rows: Sequence[Sequence[str]], request: Request) -> int:
+    """Return the place of the header among the first rows, below any title or export details."""
+    counts = [filled(row) for row in rows]
+    if not any(counts):
+        raise ContentError("it is empty.")
+    numeric = [bool(_HAS_NUMBER.search("\0".join(row))) for row in rows]
+    last = len(rows) - 1 if request.candidates else counts.index(max(counts))  # a usual name may also be a value
+    if max(counts) == 1:  # in a single column, a title is as full as the header
+        last = min(max(last, 5), len(rows) - 1)
+    named = [place for place in range(last + 1) if names_candidates(rows[place], request)]
+    if named:
+        return max(named, key=counts.__getitem__)
+    # The header is as full as the usual row, but for an unnamed index.
+    usual = sorted(count for count in counts if count)[sum(map(bool, counts)) // 2]
+    first = next(place for place, count in enumerate(counts) if count >= usual)
+    above = max((place for place in range(first) if counts[place]), default=first)
+    unnamed_index = counts[above] == usual - 1 and not rows[above][0].strip()
+    return above if unnamed_index or (numeric[first] and not numeric[above] and 2 * counts[above] > usual) else first

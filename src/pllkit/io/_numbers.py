@@ -1,0 +1,162 @@
+"""Decides which columns hold numbers, and reads them however they were spelt."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from pllkit.io._request import ContentError
+from pllkit.io._table import Place, chunks, is_blank, is_text, marks_in, spread, to_arrow
+
+Floats = NDArray[np.float64]
+
+MISSING = frozenset({
+    "", "na", "n/a", "n.a.", "<na>", "nan", "null", "none", "missing", "-", "--", "\u2013", "\u2014", "?", ".", "\\n",
+    "#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!",
+})  # fmt: skip
+_USUAL_GAPS = frozenset({"", "NA", "N/A", "n/a", "null", "NULL", "None", "?", "-"})
+_NUMBER = r"^[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|infinity)$"
+_NUMBER_LIKE = r"^[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+|\d{1,3}(?:[ '.,]\d{3})+(?:[.,]\d+)?)(?:e[-+]?\d+)?|inf|infinity)$"
+_CODE = r"^\s*(?:0\d+|\d{16,})\s*$"
+_GROUPED = {",": r"^[-+]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?$", ".": r"^[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?$"}
+_EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+_OTHER_MARK = {",": ".", ".": ","}
+
+
+class Cells(NamedTuple):
+    """A column that may hold numbers: already ``values``, or ``text`` with a tidied ``sample`` of it."""
+
+    values: Floats | None = None
+    text: Any = None
+    sample: Any = None
+
+    @property
+    def is_numbers(self) -> bool:
+        """Whether most cells that hold anything hold a number. Codes such as 007 do not count."""
+        if self.values is not None:
+            return not np.isnan(self.values).all()
+        if self.text is None or not len(self.sample):
+            return False
+        return self.is_flags or (2 * _count(self.sample, _NUMBER_LIKE) > len(self.sample) and not self.is_codes)
+
+    @property
+    def is_codes(self) -> bool:
+        return bool(_count(self.sample, _CODE)) and not _count(self.sample, "[.,]")
+
+    @property
+    def is_flags(self) -> bool:
+        return self.text is not None and 0 < _count(self.sample, "^(?:true|false)$") == len(self.sample)
+
+    def marks(self) -> set[str]:
+        """The decimal marks that the sample shows beyond doubt."""
+        if self.text is None:
+            return set()
+        sure = self.sample.filter(pc.invert(pc.match_substring_regex(self.sample, _EITHER)))
+        return {
+            mark
+            for mark, other in _OTHER_MARK.items()
+            if _count(sure, rf"^[^{mark}]*[{mark}]\d+(?:e[-+]?\d+)?$|^[^{mark}]*(?:[{other}]\d{{3}}){{2}}$")
+        }
+
+
+def _count(text: Any, pattern: str) -> int:
+    return int(pc.sum(pc.match_substring_regex(text, pattern)).as_py() or 0)
+
+
+def _drop_missing(text: Any, spellings: Collection[str] = MISSING) -> Any:
+    return pc.if_else(pc.is_in(text, pa.array(sorted(spellings), text.type)), pa.scalar(None, text.type), text)
+
+
+def _tidy(text: Any) -> Any:
+    if not pc.all(pc.string_is_ascii(text)).as_py():  # full-width digits, no-break spaces, a true minus sign
+        text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "\u2212", "-")
+    return _drop_missing(pc.ascii_lower(pc.ascii_trim_whitespace(text)))
+
+
+def _as_text(value: Any) -> str | None:
+    """Spell a cell of a mixed column. A typed number takes a form that no choice of decimal mark changes."""
+    if is_blank(value):
+        return None
+    return f"{value:.17e}" if isinstance(value, (float, np.floating)) else str(value).encode(errors="replace").decode()
+
+
+def look_at(column: pd.Series) -> Cells:
+    array = to_arrow(column)
+    if array is None:
+        array = pa.array([_as_text(value) for value in column], pa.large_string())
+    if is_text(array):
+        sample = _tidy(spread(array)).drop_null()
+        if len(sample) < 20 and len(array) > 1000:  # mostly blank
+            sample = spread(_tidy(array).drop_null())
+        return Cells(text=array, sample=sample)
+    kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null)
+    return Cells(_floats(array)) if any(is_kind(array.type) for is_kind in kinds) else Cells()
+
+
+def _floats(array: Any) -> Floats:
+    return np.asarray(pc.cast(array, pa.float64(), safe=False).to_numpy(zero_copy_only=False), np.float64)
+
+
+def to_floats(cells: Cells, name: str, place: Place, decimal: str | None) -> Floats:
+    """Read a column of numbers. ``decimal`` is the mark to assume in 1,234 and 1.234, if there is one."""
+    if cells.values is not None:
+        return cells.values
+    if cells.text is None:
+        raise ContentError(f"column {name!r} does not hold numbers; leave it out of features=.")
+    text = cells.text
+    marks = cells.marks()
+    mark = next(iter(marks)) if len(marks) == 1 else None if marks else decimal
+    if mark == "." or (mark == "," and not marks_in(text, ".")):
+        for gaps in (None, {""}, _USUAL_GAPS):
+            with suppress(pa.ArrowInvalid):
+                _cast(spread(text), mark, gaps)  # a cast that fails is slow, so try a few cells first
+                return np.concatenate([_cast(chunk, mark, gaps) for chunk in chunks(text)])
+    tidy = _tidy(text)
+    if cells.is_flags:
+        tidy = pc.replace_substring(pc.replace_substring(tidy, "true", "1"), "false", "0")
+    if mark is None:
+        _refuse(
+            pc.match_substring_regex(tidy, _EITHER),
+            text,
+            name,
+            place,
+            "could be a decimal or have a thousands mark. Pass decimal='.' or decimal=','",
+        )
+    else:
+        grouped = pc.match_substring_regex(tidy, _GROUPED[mark])
+        tidy = pc.if_else(grouped, pc.replace_substring(tidy, _OTHER_MARK[mark], ""), tidy)
+    spaced = pc.match_substring_regex(tidy, r"^[-+]?\d{1,3}(?:[ ']\d{3})+(?:[.,]\d+)?$")
+    tidy = pc.replace_substring(pc.if_else(spaced, pc.replace_substring_regex(tidy, "[ ']", ""), tidy), ",", ".")
+    _refuse(
+        pc.invert(pc.match_substring_regex(tidy, _NUMBER)),
+        text,
+        name,
+        place,
+        "is not a number. Correct it, leave it blank, or pass ignore= with the column",
+    )
+    return _floats(pc.utf8_ltrim(tidy, "+"))
+
+
+def _cast(text: Any, mark: str, gaps: Collection[str] | None) -> Floats:
+    """The quick way for plain numbers, which changes the array's buffers and not each cell."""
+    valid, offsets, characters = text.buffers()
+    if mark == "," and characters:
+        characters = pa.py_buffer(characters.to_pybytes().replace(b",", b"."))
+        text = pa.Array.from_buffers(text.type, len(text), [valid, offsets, characters], offset=text.offset)
+    if gaps is _USUAL_GAPS:
+        text = _drop_missing(pc.ascii_trim_whitespace(text), gaps)
+    elif gaps and not text.offset and not text.null_count:
+        valid = pc.not_equal(pc.binary_length(text), 0).buffers()[1]
+        text = pa.Array.from_buffers(text.type, len(text), [valid, offsets, characters])
+    return _floats(text)
+
+
+def _refuse(flags: Any, text: Any, name: str, place: Place, problem: str) -> None:
+    row = pc.index(flags, True).as_py()
+    if row >= 0:
+        raise ContentError(f"{text[row].as_py()!r:.60} on {place(row)}, column {name!r}, {problem}.")

@@ -1,0 +1,122 @@
+"""The table that every row-and-column format is read into."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pllkit._checks import first_few
+from pllkit.io._data import Style
+from pllkit.io._headers import spelling_key
+from pllkit.io._request import ContentError
+
+Place = Callable[[int], str]
+
+
+@dataclass
+class Table:
+    """A file's rows under its header. Columns go by position, since their names may repeat.
+
+    Attributes:
+        frame: The cells, unchanged.
+        place: Says where a row is in the file, such as ``"line 4"``.
+        bookkeeping: Names of columns that the format itself added, which are never features.
+        ballots: Names of columns in which a repeated class is one more vote.
+        widths: How many cells each row had, if some stopped short of the header.
+    """
+
+    frame: pd.DataFrame
+    place: Place
+    style: Style = field(default_factory=Style)
+    bookkeeping: frozenset[str] = frozenset()
+    ballots: frozenset[str] = frozenset()
+    widths: NDArray[np.int64] | None = None
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [str(name).strip() for name in self.frame.columns]
+
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position, name in enumerate(self.names):
+            positions.setdefault(spelling_key(name), []).append(position)
+        return positions
+
+    def column(self, position: int) -> pd.Series:
+        return self.frame.iloc[:, position]
+
+    def named(self, positions: Sequence[int]) -> str:
+        return first_few([self.names[position] for position in positions], 12)
+
+    def find(self, argument: str, name: str) -> int:
+        """Return the column that ``argument`` names, whatever its case and outer spaces."""
+        alike = self._positions.get(spelling_key(name), [])
+        found = [position for position in alike if self.names[position] == name.strip()] or alike
+        if not found:
+            raise ContentError(
+                f"there is no column {name!r}; pass {argument}= with one of {first_few(self.names, 30)}."
+            )
+        if len(found) > 1:
+            raise ContentError(f"{len(found)} columns are called {name!r}; rename them so that {argument}= finds one.")
+        return found[0]
+
+
+def to_arrow(column: pd.Series) -> Any:
+    """Return a column as one Arrow array, or ``None`` if its cells are of mixed types. Text stays in its chunks."""
+    try:
+        array = pa.array(column, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError, ValueError):
+        return None
+    if pa.types.is_dictionary(array.type):
+        array = array.cast(array.type.value_type)
+    if array.type == getattr(pa, "string_view", pa.large_string)():
+        array = array.cast(pa.large_string())
+    return array if is_text(array) else in_one_piece(array)
+
+
+def in_one_piece(array: Any) -> Any:
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+
+
+def chunks(array: Any) -> list[Any]:
+    return list(array.chunks) if isinstance(array, pa.ChunkedArray) else [array]
+
+
+def marks_in(text: Any, marks: str) -> list[str]:
+    """Those of some ASCII marks that may occur in the text. One look at the raw bytes saves a pass over the cells."""
+    found: set[str] = set()
+    for chunk in chunks(text):
+        raw = (chunk.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
+        found.update(mark for mark in marks if mark.encode() in raw)
+    return [mark for mark in marks if mark in found]
+
+
+def is_text(array: Any) -> bool:
+    return array is not None and (pa.types.is_string(array.type) or pa.types.is_large_string(array.type))
+
+
+def is_list(array: Any) -> bool:
+    return isinstance(array, (pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray))
+
+
+def is_blank(value: Any) -> bool:
+    return (
+        value is None
+        or value is pd.NA
+        or value is pd.NaT
+        or (isinstance(value, (float, np.floating)) and value != value)
+    )
+
+
+def spread(array: Any, size: int = 1000) -> Any:
+    """A sample from the whole length of an array. Slices, since ``take`` would first join all its chunks."""
+    if len(array) <= size:
+        return in_one_piece(array)
+    pieces = [array.slice(start, 10) for start in np.linspace(0, len(array) - 10, size // 10).astype(int).tolist()]
+    return pa.concat_arrays([chunk for piece in pieces for chunk in chunks(piece)])

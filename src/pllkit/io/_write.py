@@ -1,0 +1,97 @@
+"""The :func:`write` function: the user's own rows, with new columns beside them."""
+
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pllkit._storage import atomic_write
+from pllkit.io._data import Data
+from pllkit.io._headers import spelling_key
+from pllkit.io._writers import WRITERS
+
+
+def write(path: str | os.PathLike[str], data: Data, columns: pd.DataFrame | Mapping[str, Any]) -> None:
+    """Write the rows that were read, in their order and with all their columns, followed by ``columns``.
+
+    The file is written whole or not at all, and never over the one that was read. Text that a spreadsheet would
+    run as a formula stays text: ``.xlsx`` marks it so, and CSV puts an apostrophe before it. A CSV file keeps the
+    delimiter and the decimal mark of the input. A new column whose name is taken gets the suffix ``_2``.
+
+    Args:
+        path: Ends in ``.csv``, ``.tsv``, ``.xlsx``, ``.parquet`` or ``.jsonl``.
+        data: The result of :func:`read`. A file of arrays gives the columns ``row`` and ``candidates``.
+        columns: One value for each row, by position.
+
+    Example:
+        >>> import tempfile
+        >>> from pathlib import Path
+        >>> import pandas as pd
+        >>> from pllkit.io import read
+        >>> data = read(pd.DataFrame({"id": ["007", "=1+1"], "size": [-1.5, 2.0], "labels": ["cat;dog", "fox"]}))
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     write(f"{folder}/out.csv", data, {"label": ["dog", "fox"]})
+        ...     print(Path(folder, "out.csv").read_text())
+        id,size,labels,label
+        007,-1.5,cat;dog,dog
+        '=1+1,2.0,fox,fox
+    """
+    if not isinstance(data, Data):
+        raise TypeError(f"data must be the result of pllkit.io.read, got {type(data).__name__}.")
+    target = check_output_path(path, data.path)
+    added = pd.DataFrame(columns).reset_index(drop=True)
+    if len(added) != len(data.candidates):
+        raise ValueError(f"columns has {len(added)} rows, expected one for each of the {len(data.candidates)} read.")
+    own, style = _own_columns(data), data._style
+    taken = set(map(spelling_key, own.columns))
+    added.columns = [_free_name(str(name), taken) for name in added.columns]
+    with atomic_write(target) as file:
+        WRITERS[target.suffix.lower()](file, own, added, style)
+
+
+def check_output_path(
+    path: str | os.PathLike[str], source: str | os.PathLike[str] | None, suffixes: Collection[str] = tuple(WRITERS)
+) -> Path:
+    """Refuse a path that cannot be written or that is the input under any name. Cheap, so call it before long work."""
+    target = Path(path).expanduser()
+    if (
+        target.exists()
+        and source is not None
+        and (read := Path(source).expanduser()).exists()
+        and target.samefile(read)
+    ):
+        raise ValueError(f"{path} is the input file, which is never overwritten; choose another name.")
+    if target.exists() and not target.is_file():
+        raise ValueError(f"{path} is a folder or a device; give the name of a file.")
+    if target.suffix.lower() not in suffixes:
+        raise ValueError(f"cannot write {path}: the name must end in one of {', '.join(suffixes)}.")
+    if not target.resolve().parent.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: its folder does not exist.")
+    if not os.access(target.resolve().parent, os.W_OK):
+        raise PermissionError(f"cannot write {path}: its folder is not writable.")
+    return target
+
+
+def _own_columns(data: Data) -> pd.DataFrame:
+    if data.table is None:
+        lists = data.candidates.to_lists()
+        own = {"row": np.arange(1, len(lists) + 1), "candidates": [";".join(map(str, row)) for row in lists]}
+        if data.truth is not None:
+            own["truth"] = pd.Series([*data.candidates.classes, None], dtype=object).to_numpy()[data.truth]
+        return pd.DataFrame(own)
+    index = data.table.index
+    if index.name is None and index.equals(pd.RangeIndex(len(index))):
+        return data.table.reset_index(drop=True)
+    return data.table.reset_index(allow_duplicates=True)
+
+
+def _free_name(name: str, taken: set[str]) -> str:
+    free, number = name, 1
+    while spelling_key(free) in taken:
+        number += 1
+        free = f"{name}_{number}"
+    taken.add(spelling_key(free))
+    return free
