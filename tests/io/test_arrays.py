@@ -109,6 +109,15 @@ def test_a_truncated_file_is_refused(tmp_path, version):
             read(tmp_path / "a.mat")
 
 
+def test_an_array_that_lacks_a_part_is_refused_before_scipy_crashes_on_it(tmp_path):
+    scipy.io.savemat(tmp_path / "a.mat", LAYOUTS["rows first"])
+    raw = bytearray((tmp_path / "a.mat").read_bytes())
+    raw[145] |= 8  # the first array now claims an imaginary part
+    (tmp_path / "a.mat").write_bytes(raw)
+    with pytest.raises(ValueError, match="damaged"):
+        read(tmp_path / "a.mat")
+
+
 def test_mat_limits(tmp_path):
     nested = {"x": X}
     for _ in range(40):

@@ -102,6 +102,12 @@ def test_a_file_may_hold_candidates_alone(load, mark, title):
     assert data.features is None
 
 
+@pytest.mark.parametrize("name", ["candidate labels", "species"])
+def test_a_lone_column_is_not_split(load, name):
+    data = load(f"{name}\nred fox;owl\nowl;red fox\nred fox;bat\n")
+    assert data.candidates.to_lists() == [["owl", "red fox"], ["owl", "red fox"], ["bat", "red fox"]]
+
+
 def test_an_unusual_column_is_found_by_what_it_holds(load):
     text = (
         'file,note,weight,species\na.jpg,"wet, dark",1,cat;dog\nb.jpg,,2,fox\nc.jpg,far,3,cat;dog;fox\nd.jpg,,4,dog\n'
@@ -247,6 +253,7 @@ def test_true_labels(load):
 def test_a_plain_label_column_does_not_leak_into_the_features(load):
     data = load("x,y,candidates,label\n1,0.5,0;1,1\n2,1.5,2,2\n")
     assert (data.feature_names, data.truth.tolist()) == (("x", "y"), [1, 2])
+    assert load("x,candidates,label\n1,cat;dog,0\n2,dog,1\n").feature_names == ("x",)
 
 
 def test_integer_classes_are_ids_or_text(load):
@@ -309,4 +316,7 @@ def test_bad_arguments_are_named(load, arguments):
 
 
 def test_other_encodings_can_be_named(load):
-    assert load("labels\nлис;ёж\n".encode("cp1251"), encoding="cp1251").candidates.classes == ("лис", "ёж")
+    assert load("\n".join(["labels", "дичь;ёж"]).encode("cp1251"), encoding="cp1251").candidates.classes == (
+        "дичь",
+        "ёж",
+    )

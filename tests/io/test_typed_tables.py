@@ -172,3 +172,10 @@ def test_label_studio_with_several_questions(tmp_path):
     data = read(tmp_path / "a.json", candidates="kind", on_empty="full")
     assert data.candidates.classes == ("cat", "pet > other", "wild > other")
     assert data.votes.tolist() == [[2, 1, 1], [0, 0, 0]]
+
+
+def test_a_text_repeated_beyond_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("pllkit.io._limits._ALWAYS_UNPACKED", 1 << 20)
+    pd.DataFrame({"labels": ["a" * 1000] * 5000}).to_parquet(tmp_path / "a.parquet")
+    with pytest.raises(ValueError, match="unpacks to more"):
+        read(tmp_path / "a.parquet")

@@ -73,10 +73,11 @@ class Audit:
 
     def _summary(self) -> dict[str, str]:
         sizes, num_rows = np.flatnonzero(self.size_counts), len(self._candidates)
-        spread = ", ".join(f"{size}: {self.size_counts[size] / num_rows:.1%}" for size in sizes[:8])
+        spread = ", ".join(f"{size} ({self.size_counts[size] / num_rows:.1%})" for size in sizes[:8])
+        names = ", ".join(map(repr, self.classes[:12]))
         summary = {
             "rows": f"{num_rows:,}",
-            "classes": f"{len(self.classes):,}: {first_few(self.classes, 12).partition('] (')[0].strip('[]')}",
+            "classes": f"{len(self.classes):,}: {names}{', ...' if len(self.classes) > 12 else ''}",
             "candidates a row": f"{self._candidates.sizes.mean():.2f} on average, from {sizes[0]} to {sizes[-1]}",
             "set sizes": spread + (", ..." if len(sizes) > 8 else ""),
         }
@@ -108,7 +109,7 @@ def audit(
 ) -> Audit:
     """Describe candidate sets, and find the classes that are too rare or that no method can tell apart.
 
-    Rows that list every class say nothing about any, so the counts for classes leave them out.
+    Rows that list every class say nothing about any, so the counts for classes leave them out, unless all do.
 
     Args:
         candidates: A :class:`~pllkit.CandidateSet`, or a mask ``[N, K]``.
@@ -123,7 +124,7 @@ def audit(
         rows                  60
         classes               3: 'cat', 'dog', 'lynx'
         candidates a row      1.50 on average, from 1 to 2
-        set sizes             1: 50.0%, 2: 50.0%
+        set sizes             1 (50.0%), 2 (50.0%)
         warning: ['cat', 'lynx'] always appear together, so no method can tell them apart. ...
     """
     sets = CandidateSet(candidates)
@@ -131,7 +132,7 @@ def audit(
         raise ValueError("candidates has no rows.")
     true_missing_rate = None if truth is None else _true_missing_rate(sets, truth)
     telling = sets.take(sets.sizes < max(sets.num_classes, 2))
-    together = _count_together(telling)
+    together = _count_together(telling if len(telling) else sets)
     counts = together.diagonal()
     groups, shadowed = _find_companions(together)
     rare = np.flatnonzero(counts < max(_RARE_ROWS, _RARE_SHARE * np.median(counts)))
@@ -152,7 +153,7 @@ def audit(
         pairs = "; ".join("{!r} without {!r}".format(*names(pair)) for pair in shadowed[:5])
         more = f", and {len(shadowed) - 5} more" if len(shadowed) > 5 else ""
         warnings.append(f"Some classes never appear without another, and may be taken for it: no {pairs}{more}.")
-    if len(rare) and len(telling):
+    if len(rare):
         listed = ", ".join(
             f"{sets.classes[k]!r} ({counts[k]})" for k in rare[np.argsort(counts[rare], kind="stable")][:10]
         )

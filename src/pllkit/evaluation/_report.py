@@ -130,7 +130,7 @@ def _most_paired(together: Any) -> NDArray[np.intp]:
 
 def _plot_together(sets: CandidateSet, together: Any, shown: NDArray[Any]) -> Axes:
     both = together[shown][:, shown].toarray()
-    shares = np.ma.masked_array(both / both.diagonal().clip(1)[:, None], np.eye(len(shown)))
+    shares = np.ma.masked_array(both / both.diagonal().clip(1)[:, None], np.eye(len(shown), dtype=bool))
     ax, labels = _axes(min(7, 2.4 + 0.2 * len(shown))), _labels(sets, shown)
     mesh = ax.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, edgecolor="white", linewidth=0.5)
     ax.figure.colorbar(mesh, ax=ax, format=PercentFormatter(1), shrink=0.8)
@@ -142,8 +142,10 @@ def _plot_together(sets: CandidateSet, together: Any, shown: NDArray[Any]) -> Ax
 
 def _plot_missing(missing_prob: NDArray[np.float64]) -> Axes:
     ax = _axes(2.4)
-    ax.hist(missing_prob, 20, (0, 1), color=_DARK, edgecolor="white")
-    ax.set(xlabel="probability that the true label is missing", ylabel="rows", xlim=(0, 1))
+    ax.hist(missing_prob, 20, range=(0, 1), color=_DARK, edgecolor="white")
+    ax.set_yscale("symlog", linthresh=1)
+    ax.yaxis.set_major_formatter("{x:,.0f}")
+    ax.set(xlabel="probability that the true label is missing", ylabel="rows (log scale)", xlim=(0, 1))
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     return ax
 
@@ -158,4 +160,4 @@ def _doubtful_rows(sets: CandidateSet, missing_prob: NDArray[np.float64]) -> str
         for row, names in zip(rows, sets.take(rows).to_lists(), strict=True)
     )
     header = "<tr><th>row</th><th>candidates</th><th>probability</th></tr>"
-    return f"<p>The most doubtful rows, counted from 1 below the header:</p>\n<table>{header}{lines}</table>"
+    return f"<p>The most doubtful rows, counting data rows from 1:</p>\n<table>{header}{lines}</table>"

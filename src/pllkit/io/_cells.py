@@ -185,7 +185,8 @@ def _split_text(raw: Any, place: Place, request: Request) -> Picks:
         parts.append(inside)
         known = set(map(spelling_key, request.classes or ()))
         others = np.flatnonzero(printed & ~simple)
-        rows, names = [], []
+        rows: list[int] = []
+        names: list[str] = []
         for number, cell in zip(others.tolist(), cells.take(others).to_pylist(), strict=True):
             try:
                 listed = None if spelling_key(cell) in known else _parse_list(cell)
@@ -202,7 +203,7 @@ def _split_text(raw: Any, place: Place, request: Request) -> Picks:
 def _end_bytes(cells: Any) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
     """The first and the last byte of each cell; 0 for an empty one."""
     _, offsets, characters = cells.buffers()
-    bounds = np.frombuffer(offsets, np.int32 if pa.types.is_string(cells.type) else np.int64)
+    bounds: Ints = np.frombuffer(offsets, np.int32 if pa.types.is_string(cells.type) else np.int64)
     bounds = bounds[cells.offset : cells.offset + len(cells) + 1]
     text = np.frombuffer(characters or b"\0", np.uint8)
     given = bounds[1:] > bounds[:-1]

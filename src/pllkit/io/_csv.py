@@ -16,7 +16,7 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from pllkit.io._data import Style
-from pllkit.io._headers import HEAD_ROWS, filled, find_header, names_candidates
+from pllkit.io._headers import HEAD_ROWS, filled, find_header, has_number, names_candidates
 from pllkit.io._limits import MAX_COLUMNS, MAX_VALUES, check_limit
 from pllkit.io._request import ContentError, Request
 from pllkit.io._table import Table
@@ -137,11 +137,18 @@ def _sniff(text: bytes, request: Request) -> str:
         fit = sum(len(cells) == len(header) for cells in body) / max(len(body), 1)
         if delimiter == _ONE_COLUMN:
             scores[delimiter] = (named, 0.0 if named else 0.5, 1)
-        elif len(header) > 1 and (delimiter != " " or (fit == 1 and not scores)):
+        elif delimiter == " " and (scores or fit < 1 or not all(map(has_number, body))):
+            continue  # spaces are usual within names
+        elif len(header) > 1 and (named or header is rows[0] or not _recurs(header, body)):
             scores[delimiter] = (named, fit + (0.6 if header is rows[0] else 0.0), len(header))
     if failure and set(scores) <= {_ONE_COLUMN, " "}:
         raise failure
     return max(scores, key=scores.__getitem__, default=",")
+
+
+def _recurs(header: list[str], body: list[list[str]]) -> bool:
+    """Whether a supposed header shares names with the rows, as when a lone column of candidates is split."""
+    return any(cell in header for row in body for cell in row if cell.strip())
 
 
 def _after_header(text: bytes, delimiter: str, padded: bool, header_line: int) -> memoryview:

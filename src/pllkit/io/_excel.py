@@ -13,7 +13,7 @@ from openpyxl.utils.escape import unescape
 
 from pllkit._checks import first_few
 from pllkit.io._headers import HEAD_ROWS, filled, find_header, names_candidates, spelling_key
-from pllkit.io._limits import MAX_VALUES, check_limit
+from pllkit.io._limits import MAX_VALUES, check_limit, check_unpacked
 from pllkit.io._request import ContentError, Request, parsing
 from pllkit.io._table import Table
 
@@ -24,7 +24,7 @@ class _Formula(str):
     """The text of a formula, which stands in until its stored result is found."""
 
 
-def read_excel(file: IO[bytes], request: Request) -> Table:
+def read_excel(file: IO[bytes], size: int, request: Request) -> Table:
     with parsing("an Excel workbook"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions, which hold no data
         with closing(openpyxl.load_workbook(file, read_only=True, keep_links=False)) as book:
@@ -34,6 +34,7 @@ def read_excel(file: IO[bytes], request: Request) -> Table:
             with closing(openpyxl.load_workbook(file, read_only=True, keep_links=False, data_only=True)) as book:
                 _fill_results(rows, book[title])
     numbers, cells = list(rows), list(rows.values())
+    check_unpacked(sum(len(value) for row in cells for value in row if isinstance(value, str)), size)  # shared texts
     top = find_header([_as_text(row) for row in cells[:HEAD_ROWS]], request)
     if top:
         request.notes.append(f"The header is on row {numbers[top]}; the rows above it were skipped.")

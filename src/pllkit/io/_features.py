@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pllkit.io._headers import names_an_id
+from pllkit.io._headers import LABEL_NAMES, bare, names_an_id
 from pllkit.io._limits import MAX_VALUES, check_limit
 from pllkit.io._numbers import Cells, Floats, look_at, to_floats
 from pllkit.io._request import ContentError, Request
@@ -30,7 +30,7 @@ def read_features(table: Table, taken: Collection[int], request: Request) -> Fea
         if clash := [position for position in positions if position in taken]:
             raise ContentError(f"features= names {table.named(clash)}, which hold labels or are ignored.")
     else:
-        positions = [i for i in free if not names_an_id(table.names[i]) and table.names[i] not in table.bookkeeping]
+        positions = [position for position in free if _may_be_a_feature(table.names[position], table)]
     found = [
         (position, name, cells)
         for position in positions
@@ -57,6 +57,10 @@ def read_features(table: Table, taken: Collection[int], request: Request) -> Fea
     names = tuple(name for _, name, _ in found)
     check_finite(values, table.place, names)
     return Features(values, names, request.decimal or ("," if marks == {","} else "."))
+
+
+def _may_be_a_feature(name: str, table: Table) -> bool:
+    return not (names_an_id(name) or name in table.bookkeeping or bare(name) in LABEL_NAMES - {"y"})
 
 
 def check_finite(values: NDArray[Any], place: Place, names: tuple[str, ...] | None = None) -> None:

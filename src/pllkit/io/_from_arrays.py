@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from pllkit.candidates import CandidateSet
 from pllkit.candidates._parse import Classes
+from pllkit.candidates._rows import Ints
 from pllkit.io import _keys
 from pllkit.io._cells import Picks, split_cells
 from pllkit.io._classes import as_classes, candidate_set, class_ids, find_classes, one_label_each, tally
@@ -179,6 +180,7 @@ def _read_candidates(
     key: str, labels: Any, largest_truth: int, request: Request, matlab: bool
 ) -> tuple[CandidateSet, NDArray[np.int64] | None]:
     name, place = part_and_name(key)[1], _place(key)
+    ids: Ints
     counts, are_votes = None, name in _keys.VOTES
     if not is_numeric(labels):
         cells = _cells(key, labels)
@@ -240,8 +242,8 @@ def _id_table(key: str, labels: Any, are_votes: bool, matlab: bool) -> tuple[NDA
 
 
 def _count_from_zero(
-    key: str, rows: Any, ids: NDArray[np.int64], largest_truth: int, request: Request, matlab: bool
-) -> tuple[NDArray[np.int64], Classes]:
+    key: str, rows: Ints, ids: Ints, largest_truth: int, request: Request, matlab: bool
+) -> tuple[Ints, Classes]:
     first = int(matlab and ids.min(initial=1) > 0)
     classes = request.classes or tuple(range(max(int(ids.max(initial=first)), largest_truth) + 1 - first))
     if (beyond := ids - first >= len(classes)).any():

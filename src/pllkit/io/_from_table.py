@@ -76,6 +76,8 @@ def _read_candidates(table: Table, positions: list[int], request: Request) -> Li
     spellings = {spelling.strip() for spelling in picks.spellings}
     if spellings in ({"0", "1"}, {"True", "False"}, {"true", "false"}) and len(picks.rows) > 2 * len(table.frame):
         return _from_masks(table, picks, request)
+    if name in spellings:
+        request.warn(f"{name!r} is both the column's name and a class. Is the header repeated among the rows?")
     return Listed(picks, are_votes=name in table.ballots or bare(name) == "votes")
 
 

@@ -29,7 +29,7 @@ _VOTER = re.compile(
     r"(vote|voter|annotator|annotation|ann|rater|worker|coder|judge|labell?er|reviewer|expert)(\b|\d|_)"
 )
 _ID = re.compile(
-    r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|index|idx|row([\W_]?(no|num|number))?|no\.?|nr\.?|#)"
+    r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|index|idx|row([\W_]?(no|num|number))?|no\.|nr\.?|#)"
     r"|.*[a-z]I[dD]|(?i:unnamed: ?\d+.*)|__index_level_\d+__|level_0|"
 )
 
@@ -64,18 +64,22 @@ def filled(row: Sequence[str]) -> int:
     return sum(1 for cell in row if cell.strip())
 
 
+def has_number(row: Sequence[str]) -> bool:
+    return bool(_HAS_NUMBER.search("\0".join(row)))
+
+
 def find_header(rows: Sequence[Sequence[str]], request: Request) -> int:
     """Return the place of the header among the first rows, below any title or export details."""
     counts = [filled(row) for row in rows]
     if not any(counts):
         raise ContentError("it is empty.")
-    numeric = [bool(_HAS_NUMBER.search("\0".join(row))) for row in rows]
+    numeric = list(map(has_number, rows))
     last = len(rows) - 1 if request.candidates else counts.index(max(counts))  # a usual name may also be a value
     if max(counts) == 1:  # in a single column, a title is as full as the header
         last = min(max(last, 5), len(rows) - 1)
     named = [place for place in range(last + 1) if names_candidates(rows[place], request)]
     if named:
-        return max(named, key=counts.__getitem__)
+        return max(named, key=lambda place: counts[place] + (not rows[place][0].strip()))
     # The header is as full as the usual row, but for an unnamed index.
     usual = sorted(count for count in counts if count)[sum(map(bool, counts)) // 2]
     first = next(place for place, count in enumerate(counts) if count >= usual)

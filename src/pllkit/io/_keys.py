@@ -9,6 +9,7 @@ import scipy.sparse
 
 from pllkit._checks import first_few
 from pllkit.io._headers import CANDIDATE_NAMES, LABEL_NAMES, TRUTH_NAMES, bare
+from pllkit.io._limits import MAX_VALUES, check_limit
 from pllkit.io._request import ContentError, parsing
 
 VOTES = {"votes", "answers", "annotations", "crowdlabels"}
@@ -76,7 +77,10 @@ class Keys:
         self.listing = first_few([f"{key} {list(getattr(value, 'shape', ()))}" for key, value in arrays.items()], 20)
         for key, value in arrays.items():
             if scipy.sparse.issparse(value) and hasattr(value, "check_format"):
+                check_limit(f"rows or columns in {key!r}", max(value.shape), MAX_VALUES // 8)
                 with parsing(f"a valid sparse matrix in {key!r}"):
+                    if (value.indptr[1:] < value.indptr[:-1]).any():  # SciPy skips this if the last one is 0 or less
+                        raise ValueError("its pointers are out of order")
                     value.check_format(full_check=True)
 
     def asked(self, argument: str, name: str) -> str:

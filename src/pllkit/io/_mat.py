@@ -17,7 +17,10 @@ from pllkit.io._request import parsing
 _HEADER_BYTES = 128
 _MATRIX, _COMPRESSED = 14, 15
 _DATA_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}
-_CELL, _STRUCT, _OBJECT = 1, 2, 3
+_CELL, _STRUCT, _OBJECT, _SPARSE, _FUNCTION, _OPAQUE = 1, 2, 3, 5, 16, 17
+_NUMERIC = range(5, 16)
+# For each class of array, the elements that come before any arrays inside it: flags, shape, name and so on.
+_DATA_PARTS = {**dict.fromkeys(range(18), 4), _CELL: 3, _STRUCT: 5, _OBJECT: 6, _SPARSE: 6, _FUNCTION: 3}
 
 
 def read_mat(raw: bytes) -> dict[str, Any]:
@@ -77,14 +80,21 @@ def _check_matrix(body: memoryview, order: str, depth: int) -> None:
     if depth > MAX_DEPTH:
         raise too_deep("a variable")
     parts = list(_elements(body, order))
-    array_class = struct.unpack_from(f"{order}I", parts[0][1])[0] & 0xFF if parts else 0
-    holds_arrays = not 4 <= array_class <= 15  # text, sparse and numeric arrays hold only data
-    if array_class in (_CELL, _STRUCT, _OBJECT):
-        shape = np.frombuffer(parts[1][1], f"{order}i4").tolist()
-        if math.prod(shape) > max(len(parts), 1000):
-            raise ValueError(f"an array claims the shape {shape}, beyond its size")
-    for kind, part in parts:
-        if kind == _MATRIX and holds_arrays:
-            _check_matrix(part, order, depth + 1)
-        elif kind not in _DATA_TYPES:
-            raise ValueError(f"unknown data type {kind}")
+    if not parts:
+        return
+    flags = struct.unpack_from(f"{order}I", parts[0][1])[0]
+    array_class, is_complex = flags & 0xFF, bool(flags & 0x800)
+    num_data = _DATA_PARTS[array_class] + (is_complex and array_class in _NUMERIC)
+    if len(parts[0][1]) != 8 or len(parts) < num_data or any(kind not in _DATA_TYPES for kind, _ in parts[:num_data]):
+        raise ValueError("an array lacks some of its parts")
+    shape = [1] if array_class == _OPAQUE else np.frombuffer(parts[1][1], f"{order}i4").tolist()
+    num_arrays = math.prod(shape) if array_class in (_CELL, _STRUCT, _OBJECT) else int(array_class >= _FUNCTION)
+    if not shape or min(shape) < 0 or num_arrays > max(len(parts), 1000):
+        raise ValueError(f"an array claims the shape {shape}")
+    if array_class in (_STRUCT, _OBJECT):  # one array for each field of each element
+        (_, name_length), (_, names) = parts[num_data - 2 : num_data]
+        num_arrays *= len(names) // max(struct.unpack(f"{order}i", name_length)[0], 1)
+    if len(parts) != num_data + num_arrays or any(kind != _MATRIX for kind, _ in parts[num_data:]):
+        raise ValueError(f"an array does not match its shape {shape}")
+    for _, part in parts[num_data:]:
+        _check_matrix(part, order, depth + 1)

@@ -111,6 +111,7 @@ def to_floats(cells: Cells, name: str, place: Place, decimal: str | None) -> Flo
     text = cells.text
     marks = cells.marks()
     mark = next(iter(marks)) if len(marks) == 1 else None if marks else decimal
+    mark = mark or (None if marks_in(text, ".,") else ".")
     if mark == "." or (mark == "," and not marks_in(text, ".")):
         for gaps in (None, {""}, _USUAL_GAPS):
             with suppress(pa.ArrowInvalid):

@@ -164,7 +164,7 @@ def _read_file(path: Path, request: Request) -> Data:
             arrays = read_npz(file)
             data = Data(CandidateSet.load(path)) if is_saved_set(arrays) else from_arrays(arrays, request, matlab=False)
         elif kind == "xlsx":
-            data = from_table(read_excel(file, request), request)
+            data = from_table(read_excel(file, size, request), request)
         elif kind == "parquet":
             data = from_table(read_parquet(file, size), request)
         else:

@@ -63,9 +63,9 @@ def _lists_classes(table: Table, position: int) -> bool:
     names = {spelling.strip().lower() for spelling in picks.spellings}
     if not names or table.names[position].lower() in names or max(map(len, names)) > 60:
         return False
-    sizes = np.bincount(picks.rows)
-    cells = {frozenset(codes.tolist()) for codes in np.split(picks.codes, np.flatnonzero(np.diff(picks.rows)) + 1)}
-    return bool(sizes.max() > 1 and len(set(sizes[sizes > 0].tolist())) > 1 and sum(map(len, cells)) > len(names))
+    spelt = np.array([spelling.strip().lower() for spelling in picks.spellings])[picks.codes]
+    leads = np.diff(picks.rows, prepend=-1) != 0
+    return not set(spelt[leads]).isdisjoint(spelt[~leads])  # unlike "Doe, Jane", a class may come first or later
 
 
 def find_results(table: Table) -> list[int]:

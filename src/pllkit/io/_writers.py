@@ -27,7 +27,7 @@ from pllkit.io._request import ContentError
 from pllkit.io._table import is_blank, to_arrow
 
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
-_HARMLESS = re.compile(r"\s*(?:[-+][\d.,' \xa0\u202f]+(?:[eE][-+]?\d+)?%?|-+)\s*")
+_HARMLESS = re.compile(r"\s*(?:[-+](?:[\d.,]+|\d{1,3}(?:[' \xa0\u202f]\d{3})+(?:[.,]\d+)?)(?:[eE][-+]?\d+)?%?|-+)\s*")
 _CELL_CHARACTERS = 32_767
 
 
