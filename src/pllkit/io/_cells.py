@@ -178,7 +178,7 @@ def _split_text(raw: Any, place: Place, request: Request) -> Picks:
             request.notes.append(f"Spaces around names were dropped, as in {example!r:.60}.")
     printed = _OPENS_LIST.take(first)
     if (called := ~printed & (last == ord(")"))).any():
-        printed[called] = _flags(pc.match_substring_regex(cells.filter(called), _CALL))
+        printed[called] = _flags(pc.match_substring_regex(pc.filter(cells, called), _CALL))
     parts = []
     if printed.any():
         simple, inside = _split_simple_lists(cells, (first == ord("[")) & (last == ord("]")))
@@ -196,7 +196,7 @@ def _split_text(raw: Any, place: Place, request: Request) -> Picks:
             rows += [number] * len(listed or ())
             names += listed or ()
         parts.append(_encode(pa.array(list(map(_spell, names)), pa.large_string()), np.array(rows, np.int64)))
-    plain = cells.filter(~printed) if printed.any() else cells
+    plain = pc.filter(cells, ~printed) if printed.any() else cells
     return Picks.join([*parts, _split_plain(plain, np.flatnonzero(~printed), place, request)])
 
 
@@ -212,7 +212,7 @@ def _end_bytes(cells: Any) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
 
 def _split_simple_lists(cells: Any, bracketed: NDArray[np.bool_]) -> tuple[NDArray[np.bool_], Picks]:
     """Split at commas the lists whose pieces are then each a whole item. Return which cells those are."""
-    pieces = _split_on(cells if bracketed.all() else cells.filter(bracketed), np.flatnonzero(bracketed), ",")
+    pieces = _split_on(cells if bracketed.all() else pc.filter(cells, bracketed), np.flatnonzero(bracketed), ",")
     items = [_SIMPLE_ITEM.fullmatch(spelling) for spelling in pieces.spellings]
     simple = bracketed.copy()
     if not all(items):
