@@ -20,7 +20,7 @@ def add_product(x: Tensor, y: Tensor, factor: Tensor | float) -> Tensor:
 
 def _cross_entropy(logits: Tensor, target: Tensor) -> Forward:
     log_probs = logits.log_softmax(-1).clamp_min_(LOWEST)
-    return torch.linalg.vecdot(log_probs, target).neg_(), (log_probs, target)
+    return (log_probs * target).sum(-1).neg_(), (log_probs, target)
 
 
 def _cross_entropy_back(upstream: Tensor, log_probs: Tensor, target: Tensor) -> Tensor:

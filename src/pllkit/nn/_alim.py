@@ -80,7 +80,7 @@ class AlimLoss(ExampleLoss):
         return read_constant(TORCH, "teacher_logits", logits if teacher_logits is None else teacher_logits, logits)
 
     def _next_weights(self, scores: Tensor, mask: Tensor, rows: Tensor) -> Any:
-        weight: Any = self._weight.values
+        weight: Any = self._weight.read()
         target = F.alim_target(scores, mask, noncandidate_weight=weight, hard=self.hard)
         return target.float().lerp(self._weights(mask, rows), self.momentum)
 

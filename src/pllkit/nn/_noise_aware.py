@@ -71,7 +71,7 @@ class NoiseAwareLoss(Loss):
         rate: Any = self._given_rate
         if rate is None:
             self._rate.check_device(logits)
-            rate = self._rate.values
+            rate = self._rate.read()
         return {"missing_rate": rate, "flip_rate": self.flip_rate, "max_weight": self.max_weight}
 
     def forward(self, logits: Tensor, mask: Tensor, index: Tensor | None = None) -> Tensor:

@@ -80,7 +80,7 @@ class PicoLoss(ExampleLoss):
     def prototype_logits(self, features: Tensor) -> Tensor:
         """Return the cosine of each vector ``[..., D]`` with each class's prototype, ``[..., K]``, without gradient."""
         vectors = self._queue.read_vectors("features", features.detach(), features.shape[:-1]).float()
-        cosines: Tensor = TORCH.matmul(vectors, self._prototypes.values.T)
+        cosines: Tensor = TORCH.matmul(vectors, self._prototypes.read().T)
         return cosines
 
     def _read_vectors(self, logits: Tensor, mask: Tensor, features: Tensor, teacher_features: Tensor) -> list[Tensor]:

@@ -15,6 +15,22 @@ from pllkit.functional._contrast import unit
 from pllkit.functional._sets import restrict
 
 
+@torch.library.custom_op("pllkit::opaque_copy", mutates_args=())
+def _opaque_copy(values: Tensor) -> Tensor:
+    return values.clone()
+
+
+_opaque_copy.register_fake(torch.empty_like)
+
+
+def _pinned(values: Tensor) -> Tensor:
+    """Keep what was read from a store until the backward pass.
+
+    A compiler would rather read it again there. By then ``update`` has overwritten it, and the gradient would be wrong.
+    """
+    return _opaque_copy(values) if torch.compiler.is_compiling() else values  # type: ignore[no-any-return]
+
+
 class Store:
     """A bundle of tensors that a :class:`Stateful` module moves, saves and loads."""
 
@@ -114,11 +130,10 @@ class ExampleTable(Store):
     def read(self, rows: Tensor) -> Tensor:
         """Return the dense rows ``[B, K]``."""
         values = self.values[:-1].index_select(0, rows)
-        if self.ids is None:
-            return values
-        return values.new_zeros(len(rows), self.num_classes).scatter_add_(
-            1, self.ids.index_select(0, rows).long(), values
-        )
+        if self.ids is not None:
+            ids = self.ids.index_select(0, rows).long()
+            values = values.new_zeros(rows.shape[0], self.num_classes).scatter_add_(1, ids, values)
+        return _pinned(values)
 
     def read_within(self, rows: Tensor, mask: Tensor) -> Tensor:
         """Return the rows renormalised on their sets, shaped as ``mask``. An unwritten row is even on its set."""
@@ -166,7 +181,9 @@ class Queue(Store):
 
     def pool(self, features: Tensor, confidence: Tensor) -> tuple[Tensor, Tensor]:
         """Return a batch's rows followed by the queue's."""
-        return torch.cat([features, self.features[:-1]]), torch.cat([confidence, self.confidence[:-1]])
+        return _pinned(torch.cat([features, self.features[:-1]])), _pinned(
+            torch.cat([confidence, self.confidence[:-1]])
+        )
 
     def read_vectors(self, name: str, vectors: Tensor, leading: torch.Size) -> Tensor:
         """Check vectors ``[..., D]``, and return them at unit length."""
@@ -191,6 +208,9 @@ class Summary(Store):
     def __init__(self, *shape: int, signed: bool = False) -> None:
         self.values = torch.zeros(shape, dtype=torch.float32)
         self.signed = signed
+
+    def read(self) -> Tensor:
+        return _pinned(self.values)
 
     def saved(self) -> dict[str, Tensor]:
         return {"values": self.values}

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pllkit._backend import backend_of
-from pllkit._checks import check_count, check_number
+from pllkit._backend import Array, backend_of
+from pllkit._checks import check_count, check_index, check_number
 from pllkit.candidates import CandidateSet
 from pllkit.candidates._rows import Ints, Rows
-from pllkit.functional._sets import normalise
+from pllkit.functional._sets import normalise, restrict
 from pllkit.updaters._base import Updater
 
 
@@ -34,8 +34,8 @@ class PopUpdater(Updater):
 
     References:
         Xu et al., "Progressive Purification for Instance-Dependent Partial Label Learning", ICML 2023. The rule is
-        that of the authors' code. That code also resets the loss's confidence to :math:`h`; here the loss keeps its
-        latest, renormalised on the new set, which differs for the one following epoch.
+        that of the authors' code. That code also resets the loss's confidence to :math:`h`. Here the loss keeps its
+        latest, renormalised on the new set; to reset it, give its ``update`` the logarithm of :meth:`confidence`.
 
     Example:
         >>> updater = PopUpdater(CandidateSet.from_lists([["a", "b", "c"]]), window=1, warmup=0)
@@ -69,6 +69,15 @@ class PopUpdater(Updater):
         """The threshold that the next purification will use."""
         return float(self._settings["remove_threshold"])
 
+    def confidence(self, index: Array) -> NDArray[np.float32]:
+        """Return :math:`h` for the rows ``index``, normalised on their current sets, shape ``[..., K]``."""
+        rows, current = check_index(index, len(self._candidates)), self._candidates._rows
+        mask, (_, places) = current.dense(rows.reshape(-1)), current.locate(rows.reshape(-1))
+        mean = np.zeros(mask.shape, np.float32)
+        mean[mask] = self._arrays["confidence"][:, places].sum(0)
+        weights: NDArray[np.float32] = restrict(backend_of(mean), mean, mask.astype(np.float32))
+        return weights.reshape(*rows.shape, current.width)
+
     def _this_epoch(self) -> NDArray[np.float32]:
         ring = self._arrays["confidence"]
         return ring[len(self._history) % len(ring)]  # type: ignore[no-any-return]
@@ -79,10 +88,9 @@ class PopUpdater(Updater):
 
     def _record(self, rows: Ints, *digest: NDArray[Any]) -> None:
         places, values = self._candidates._rows.pick(rows, digest[0])
+        if not self._observed.any():
+            self._this_epoch()[:] = 0  # the oldest epoch leaves the window
         self._this_epoch()[places] = values
-
-    def _begin_round(self) -> None:
-        self._this_epoch()[:] = 0
 
     def _rewrite(self) -> tuple[Rows, int, int]:
         current, epoch, ring = self._candidates._rows, len(self._history), self._arrays["confidence"]

@@ -1,0 +1,79 @@
+"""What each of two real processes does for test_distributed.py."""
+
+import sys
+from types import SimpleNamespace
+
+import torch
+import torch.distributed as dist
+from torch.distributed.algorithms.join import Join
+from torch.nn.parallel import DistributedDataParallel
+
+import pllkit
+from tests.support import CLASSES, ROWS, WIDTH, advance, batch, everything, feed, states
+
+SPLITS = [3, 1, 6, 0, 4, 3, 5]  # of each step's six rows, how many rank 0 has
+
+
+def share(b, rank, split):
+    return SimpleNamespace(**{name: part[split:] if rank else part[:split] for name, part in vars(b).items()})
+
+
+class System(torch.nn.Module):
+    """A model with its loss inside, where DDP would broadcast a buffer."""
+
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.model, self.loss_fn = torch.nn.Linear(WIDTH, CLASSES), pllkit.ProdenLoss(ROWS, CLASSES)
+
+    def forward(self, b):
+        logits = self.model(b.features)
+        loss = self.loss_fn(logits, b.mask, b.index)
+        self.loss_fn.update(logits, b.mask, b.index)
+        return loss
+
+
+def train(system, batches):
+    optimizer = torch.optim.SGD(system.parameters(), 0.5)
+    for b in batches:
+        system(b).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+
+def main(folder):
+    dist.init_process_group("gloo")
+    rank, results = dist.get_rank(), {}
+
+    parts = everything()
+    for name, state in torch.load(f"{folder}/start.pt").items():
+        parts[name].load_state_dict(state)
+    for step, split in enumerate(SPLITS, 4):
+        for name, part in parts.items():
+            feed(name, part, share(batch(step), rank, split), step)
+    results["joined"] = states(parts)
+
+    results["unsynced"] = advance(everything(sync=False), range(rank + 1))
+
+    updater = everything()["fredis_updater"]
+    updater.step(batch(rank, ROWS).logits.softmax(-1))
+    results["whole table"] = updater.state_dict()
+
+    system = System()
+    train(DistributedDataParallel(system), [share(batch(step), rank, 3) for step in range(5)])
+    results["inside ddp"] = system.state_dict()
+
+    parts, model = everything(), DistributedDataParallel(torch.nn.Linear(WIDTH, 1))
+    with Join([model, *parts.values()]):
+        for step in range(1 + 2 * rank):
+            model(batch(step).features).sum().backward()
+            for name, part in parts.items():
+                feed(name, part, batch(step) if step else share(batch(0), rank, 3), 0)
+    results["fewer batches"] = states(parts)
+
+    torch.save(results, f"{folder}/rank{rank}.pt")
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

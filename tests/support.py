@@ -1,0 +1,220 @@
+"""What the tests share: golden files, gradients on each backend, and every loss behind one call shape."""
+
+import json
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import torch
+from hypothesis import strategies as st
+
+import pllkit
+from pllkit import functional as F
+from pllkit._backend import backend_of
+
+ROOT = Path(__file__).parent.parent
+
+
+def golden(name):
+    """The cases of a golden file, each with its parameters, inputs and outputs as attributes."""
+    cases = json.loads((ROOT / "tests" / "golden" / f"{name}.json").read_text())["cases"]
+    return [
+        SimpleNamespace(
+            params=case["params"],
+            **{
+                key: np.array(value, bool if key.endswith("mask") else None)
+                for key, value in (case["inputs"] | case["outputs"]).items()
+            },
+        )
+        for case in cases
+    ]
+
+
+def python(*arguments, **options):
+    """Run Python in a new process, and return what it prints."""
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)], capture_output=True, text=True, timeout=400, **{"cwd": ROOT, **options}
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def torchrun(*arguments):
+    """Run a script in two processes on this machine."""
+    launch = "-m torch.distributed.run --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0"
+    return python(*launch.split(), "--local-addr", "127.0.0.1", *arguments)
+
+
+@st.composite
+def batches(draw, scales=(1.0, 30.0)):
+    """Float64 logits without ties, and a mask with a candidate in every row."""
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    shape = draw(st.integers(1, 6)), draw(st.integers(2, 7))
+    mask = rng.random(shape) < draw(st.sampled_from([0.0, 0.3, 0.7, 1.0]))
+    mask[np.arange(shape[0]), rng.integers(shape[1], size=shape[0])] = True
+    return rng.normal(size=shape) * draw(st.sampled_from(scales)), mask
+
+
+def _views(logits):
+    return backend_of(logits).concat([logits[None], logits[None] / 2], 0)
+
+
+def _contrastive(term):
+    def loss(features, logits, mask):
+        confidence = F.rectify(logits, mask)
+        pool = features.reshape(-1, features.shape[-1])
+        return term(features, confidence, pool, confidence.reshape(len(pool), -1))
+
+    return loss
+
+
+def _lws(link, z, fixed, mask):
+    return F.lws_loss(z, mask, F.lws_weights(fixed, mask), leverage=2.0, link=link)
+
+
+def _soft(fixed, mask):
+    return F.candidate_posterior(fixed / 4, mask)
+
+
+# Each takes what to differentiate, the same logits as a constant, and the mask.
+ON_LOGITS = {
+    "proden": lambda z, fixed, mask: F.soft_cross_entropy(z, _soft(fixed, mask)),
+    "cc": lambda z, fixed, mask: F.cc_loss(z, mask),
+    "cavl": lambda z, fixed, mask: F.cavl_loss(z, mask),
+    "lws_sigmoid": partial(_lws, "sigmoid"),
+    "lws_cross_entropy": partial(_lws, "cross_entropy"),
+    "plcr": lambda z, fixed, mask: F.plcr_loss(_views(z), mask, F.view_consensus(_views(fixed), mask)),
+    "fredis": lambda z, fixed, mask: F.fredis_loss(_views(z), mask, _soft(fixed, mask), temperature=0.8),
+    "dirk": lambda z, fixed, mask: F.dirk_loss(z, fixed / 2, mask),
+    "noise_aware": lambda z, fixed, mask: F.noise_aware_loss(z, mask, missing_rate=0.2),
+    "noise_aware_flip": lambda z, fixed, mask: F.noise_aware_loss(z, mask, missing_rate=0.2, flip_rate=0.3),
+    "exp": lambda z, fixed, mask: F.exp_loss(z, mask),
+    "log": lambda z, fixed, mask: F.log_loss(z, mask),
+    "alim": lambda z, fixed, mask: F.soft_cross_entropy(
+        z, F.alim_target(fixed, mask, noncandidate_weight=0.3, hard=False)
+    ),
+    "idgp": lambda z, fixed, mask: F.idgp_loss(z, z / 2, mask, _soft(fixed, mask), _soft(fixed / 2, mask)),
+    "valen": lambda z, fixed, mask: F.valen_loss(z, z / 2, mask, _soft(fixed, mask), _soft(fixed / 2, mask)),
+    **{
+        f"average_{base}": lambda z, fixed, mask, base=base: F.average_loss(z, mask, base=base)
+        for base in ("mae", "mse", "gce", "ce")
+    },
+}
+ON_FEATURES = {
+    "ref": _contrastive(F.ref_loss),
+    "ref_warmup": _contrastive(F.ref_warmup_loss),
+    "pico": _contrastive(F.pico_contrast_loss),
+    "pico_warmup": _contrastive(F.pico_warmup_loss),
+    "able": lambda features, logits, mask: F.able_contrast_loss(_views(features), logits, mask, _soft(logits, mask)),
+}
+LOSSES = ON_LOGITS | ON_FEATURES
+
+ROWS, CLASSES, WIDTH = 12, 5, 4
+
+
+def batch(seed, size=6, device="cpu"):
+    """A torch batch with everything that any module takes. Its indices repeat."""
+    generator = torch.Generator().manual_seed(seed)
+    index = torch.randint(ROWS, (size,), generator=generator)
+    parts = {
+        "index": index,
+        "mask": sets()[index],
+        **{name: 2 * torch.randn(size, CLASSES, generator=generator) for name in ("logits", "other")},
+        **{name: torch.randn(size, WIDTH, generator=generator) for name in ("features", "keys")},
+    }
+    return SimpleNamespace(**{name: part.to(device) for name, part in parts.items()})
+
+
+def sets():
+    return pllkit.corruption.unreliable(np.arange(ROWS) % CLASSES, CLASSES, missing_rate=0.3, flip_rate=0.4, seed=1)
+
+
+def _plain(b):
+    return b.logits, b.mask, b.index
+
+
+def _method(make, read=_plain, write=None):
+    return SimpleNamespace(make=make, read=read, write=write or read)
+
+
+def _sized(kind, **settings):
+    return partial(kind, ROWS, CLASSES, **settings)
+
+
+def _stacked(b):
+    return torch.stack([b.logits, b.other]), b.mask, b.index
+
+
+# How to build each module, and the arguments of its call and of its update.
+STATEFUL = {
+    "proden": _method(_sized(pllkit.ProdenLoss, momentum=0.5)),
+    "proden_sparse": _method(_sized(pllkit.ProdenLoss, max_candidates=4)),
+    "rc": _method(_sized(pllkit.RcLoss)),
+    "lws": _method(_sized(pllkit.LwsLoss)),
+    "cavl": _method(_sized(pllkit.CavlLoss)),
+    "plcr": _method(_sized(pllkit.PlcrLoss), _stacked),
+    "fredis": _method(_sized(pllkit.FredisLoss), _stacked),
+    "noise_aware": _method(pllkit.NoiseAwareLoss),
+    "alim": _method(_sized(pllkit.AlimLoss, noncandidate_weight=0.3)),
+    "pico": _method(
+        _sized(pllkit.PicoLoss, feature_dim=WIDTH, queue_size=7), lambda b: (*_plain(b), b.features, b.keys)
+    ),
+    "able": _method(_sized(pllkit.AbleLoss), lambda b: (*_plain(b), torch.stack([b.features, b.keys]))),
+    "idgp": _method(_sized(pllkit.IdgpLoss), lambda b: (*_plain(b), b.other)),
+    "valen": _method(
+        _sized(pllkit.ValenLoss), lambda b: (*_plain(b), b.other), lambda b: (*_plain(b), b.other.softmax(-1))
+    ),
+    "ref": _method(
+        partial(pllkit.RefLoss, WIDTH, CLASSES, 7),
+        lambda b: (b.features, b.keys, F.rectify(b.logits, b.mask)),
+        lambda b: (b.keys, F.rectify(b.logits, b.mask)),
+    ),
+}
+MODULES = STATEFUL | {
+    "cc": _method(pllkit.CcLoss),
+    "average": _method(pllkit.AverageLoss),
+    "exp": _method(pllkit.ExpLoss),
+    "log": _method(pllkit.LogLoss),
+    "dirk": _method(pllkit.DirkLoss, lambda b: (b.logits, b.other, b.mask)),
+}
+UPDATERS = {
+    "fredis_updater": lambda **settings: pllkit.FredisUpdater(sets(), seed=3, **settings),
+    "pop_updater": lambda **settings: pllkit.PopUpdater(sets(), remove_threshold=0.3, window=2, warmup=1, **settings),
+    "irnet_updater": lambda **settings: pllkit.IrnetUpdater(sets(), swap=True, **settings),
+}
+
+
+def everything(**settings):
+    """One of each stateful object."""
+    return {name: make(**settings) for name, make in ({n: m.make for n, m in STATEFUL.items()} | UPDATERS).items()}
+
+
+def feed(name, part, b, step):
+    """Train a stateful object on one batch. An updater steps after every third."""
+    if name in STATEFUL:
+        part.update(*STATEFUL[name].write(b))
+        return
+    part.observe(b.logits.softmax(-1), b.index)
+    if step % 3 == 2:
+        part.step()
+
+
+def advance(parts, steps):
+    for step in steps:
+        for name, part in parts.items():
+            feed(name, part, batch(step), step)
+    return states(parts)
+
+
+def states(parts):
+    return {name: part.state_dict() for name, part in parts.items()}
+
+
+def same(left, right):
+    """Whether two state dicts, or dicts of them, are equal bit for bit."""
+    if isinstance(left, dict):
+        return left.keys() == right.keys() and all(same(left[key], right[key]) for key in left)
+    return left.dtype == right.dtype and torch.equal(left, right) if isinstance(left, torch.Tensor) else left == right
