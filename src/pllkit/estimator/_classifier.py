@@ -15,7 +15,7 @@ from typing_extensions import Self
 
 from pllkit._checks import check_choice, check_count, check_number, row_blocks
 from pllkit._storage import check_version
-from pllkit.estimator._evidence import SetEvidence, VoteEvidence
+from pllkit.estimator._evidence import Evidence, SetEvidence, VoteEvidence
 from pllkit.estimator._features import FeatureScaler
 from pllkit.estimator._methods import METHODS, Entry, SameLogits
 from pllkit.estimator._recipe import Fit, Problem, blend_ticks, fit_blend, fit_method
@@ -25,10 +25,13 @@ from pllkit.estimator._training import Setting
 _VERSION = 1
 TABLE = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": "allow-nan"}
 
-SETTINGS = {
-    "linear": [Setting("standard", (), noise, 0.0) for noise in (0.5, 1.0)],
-    "mlp": [Setting("rank", (128, 128), noise, 0.2) for noise in (0.2, 0.5)],
-}
+SETTINGS = [
+    Setting("linear", "standard", 0.5),
+    Setting("linear", "standard", 1.0),
+    Setting("mlp", "rank", 0.2),
+    Setting("mlp", "rank", 0.5),
+]
+_BLENDED = [Setting("linear", "standard", 0.7), Setting("mlp", "standard", 0.2), Setting("mlp", "rank", 0.3)]
 
 
 class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -93,7 +96,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
             raise TypeError(f"method must make a loss, not be one: pass {type(self.method).__name__}, not an instance.")
         if not callable(self.method):
             check_choice("method", self.method, ["auto", *METHODS])
-        check_choice("model", self.model, ["auto", *SETTINGS])
+        check_choice("model", self.model, ["auto", "linear", "mlp"])
         if self.input_noise is not None:
             check_number("input_noise", self.input_noise)
         if self.epochs is not None:
@@ -106,10 +109,11 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
             check_count("random_state", self.random_state, 0)
 
     def _settings(self) -> list[Setting]:
-        kinds = [SETTINGS[kind] for kind in SETTINGS if self.model in ("auto", kind)]
-        if self.input_noise is not None:
-            return [replace(settings[0], input_noise=self.input_noise) for settings in kinds]
-        return [setting for settings in kinds for setting in settings]
+        settings = _BLENDED if self.method == "auto" else SETTINGS
+        settings = [setting for setting in settings if self.model in ("auto", setting.kind)]
+        if self.input_noise is None:
+            return settings
+        return list(dict.fromkeys(replace(setting, input_noise=self.input_noise) for setting in settings))
 
     def fit(self, X: Any, y: Any, *, votes: Any = None) -> Self:
         """Learn from the features ``X`` and their candidates ``y``.
@@ -125,7 +129,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         table = validate_data(inputs, X, ensure_min_samples=2, **TABLE)
         targets = read_targets(y, table.shape[0])
         counts = None if votes is None else read_votes(votes, targets.mask)
-        seen = targets.mask.any(0)  # a class that is never a candidate cannot be learnt
+        seen = targets.mask.sum(0) > 0  # a class that is never a candidate cannot be learnt
         if seen.sum() < 2:
             raise ValueError(f"y has only one class, {targets.classes[seen].tolist()[0]!r}; at least two are needed.")
 
@@ -135,8 +139,8 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
             fit = self._train(scaler, table, targets.mask[:, seen], None if counts is None else counts[:, seen], rng)
 
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update({name: value for name, value in vars(inputs).items() if name.endswith("_in_")})
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update({name: value for name, value in vars(inputs).items() if name.endswith("_in_")})
         self._scaler, self._ensemble, self._seen = scaler, fit.ensemble, seen
         self.classes_ = targets.classes
         self.label_probs_ = self._over_all_classes(fit.posterior)
@@ -154,7 +158,9 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         rng: np.random.Generator,
     ) -> Fit:
         sets, settings = torch.tensor(np.ascontiguousarray(mask)), self._settings()
-        evidence = SetEvidence(sets) if counts is None else VoteEvidence(torch.tensor(np.ascontiguousarray(counts)))
+        evidence: Evidence = SetEvidence(sets)
+        if counts is not None and not np.isin(counts, (0, 1)).all():  # else they say no more than the sets
+            evidence = VoteEvidence(torch.tensor(np.ascontiguousarray(counts)))
         total = blend_ticks(settings) if self.method == "auto" else len(settings)
         with tqdm(total=total, desc="fitting", leave=False, disable=not self.verbose) as bar:
             problem = Problem(scaler(table, torch.float32), sets, evidence, self.epochs, rng, bar.update)

@@ -3,16 +3,25 @@
 Each has a flat vector of parameters, which is 0 at the prior's mode and is fitted along with the blend.
 """
 
+import copy
 from typing import Protocol
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize, softplus
+
+from pllkit.metrics import estimate_noise
+
+_USUAL_LOGIT = -3.0  # of the missing rate
 
 
 class Evidence(Protocol):
     num_parameters: int
     shares: Tensor
     """A first guess at each row's label, ``[N, K]``."""
+
+    def reconsider(self, log_probs: Tensor, log_likelihood: Tensor) -> Tensor:
+        """Adapt the prior to the held-out predictions so far. Return parameters that trust the annotations less."""
 
     def penalty(self, parameters: Tensor) -> Tensor:
         """The negative log-prior."""
@@ -32,32 +41,40 @@ class SetEvidence:
     wrong where a frequent class is also a frequent false candidate, and it lets that class swallow the rare ones.
     """
 
-    def __init__(self, mask: Tensor, frequency: Tensor | None = None) -> None:
+    def __init__(self, mask: Tensor) -> None:
         self.mask = mask
-        self.shares = mask.float() / mask.sum(1, keepdim=True)
-        self.frequency = self.shares.mean(0) if frequency is None else frequency
+        self.shares = normalize(mask.float(), p=1)
         self.num_parameters = 1 + mask.shape[1]
-        sets, self.set_of_row, counts = mask.unique(dim=0, return_inverse=True, return_counts=True)
+        self.surest_misses = self.information = 0.0
+        sets, self.set_of_row, counts = torch.unique(mask, dim=0, return_inverse=True, return_counts=True)
         self.inside, self.set_shares = sets.float(), counts.float() / len(mask)
-        self.outside = torch.nn.functional.normalize(~sets * self.frequency, p=1)
+        self.outside = normalize(~sets * self.shares.mean(0), p=1)
 
-    @staticmethod
-    def _missing_rate(parameters: Tensor) -> Tensor:
-        return torch.sigmoid(parameters[0] - 3)
+    def reconsider(self, log_probs: Tensor, log_likelihood: Tensor) -> Tensor:
+        self.surest_misses = estimate_noise((3 * log_probs).softmax(1), self.mask).missing_rate
+        self.information = max(0.0, float((log_probs + log_likelihood).logsumexp(1).sum()))  # nats, over all rows
+        start = torch.zeros(self.num_parameters, dtype=torch.float32)
+        start[0] = torch.tensor(self.surest_misses).logit(0.01) - _USUAL_LOGIT
+        return start
 
     def penalty(self, parameters: Tensor) -> Tensor:
-        # Where the features say little, any missing rate fits as well as any other: then trust the sets.
-        distrust: Tensor = len(self.mask) ** 0.5 * self._missing_rate(parameters)
-        return distrust + 0.25 * parameters[0].square() + 3 * parameters[1:].square().sum()
+        # The likelihood is often nearly flat in the missing rate. Where the features tell little, trust the sets.
+        # Where they tell much, the surest predictions are right, so the rate is how often those miss the set.
+        rate = torch.sigmoid(parameters[0] + _USUAL_LOGIT)
+        bump = min(8.0, 0.02 * self.information) - ((rate - self.surest_misses) / 0.03).square() / 2
+        log_prior = softplus(bump) - (5 + 300 / (5 + self.information)) * rate
+        return 0.1 * parameters[0].square() + 3 * parameters[1:].square().sum() - log_prior
 
     def take(self, rows: Tensor) -> "SetEvidence":
-        return SetEvidence(self.mask[rows], self.frequency)
+        part = copy.copy(self)
+        used, part.set_of_row, counts = torch.unique(self.set_of_row[rows], return_inverse=True, return_counts=True)
+        part.inside, part.outside, part.set_shares = self.inside[used], self.outside[used], counts.float() / len(rows)
+        return part
 
     def __call__(self, parameters: Tensor) -> Tensor:
-        missing_rate = self._missing_rate(parameters)
-        inside = torch.nn.functional.normalize(self.inside * parameters[1:].exp(), p=1)
-        given_set = torch.nn.functional.normalize((1 - missing_rate) * inside + missing_rate * self.outside, p=1)
-        return (given_set / (self.set_shares @ given_set)).log()[self.set_of_row]
+        inside = normalize(self.inside * parameters[1:].exp(), p=1)
+        given_set = normalize(inside.lerp(self.outside, torch.sigmoid(parameters[0] + _USUAL_LOGIT)), p=1) + 1e-20
+        return torch.log(given_set / (self.set_shares @ given_set))[self.set_of_row]
 
 
 class VoteEvidence:
@@ -69,9 +86,12 @@ class VoteEvidence:
 
     def __init__(self, counts: Tensor) -> None:
         self.counts = counts
-        self.shares = torch.nn.functional.normalize(counts + 1e-3, p=1)
+        self.shares = normalize(counts + 1e-3, p=1)
         self.num_parameters = 2 + counts.shape[1] ** 2
         self.rows, self.voted = counts.nonzero(as_tuple=True)
+
+    def reconsider(self, log_probs: Tensor, log_likelihood: Tensor) -> Tensor:
+        return torch.tensor([-1.5] + [0.0] * (self.num_parameters - 1), dtype=torch.float32)
 
     def penalty(self, parameters: Tensor) -> Tensor:
         return 0.25 * parameters[:2].square().sum() + parameters[2:].square().sum()

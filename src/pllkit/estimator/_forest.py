@@ -1,39 +1,43 @@
-"""Extremely randomised trees on soft labels, judged out of bag."""
+"""Extremely randomised trees on soft labels, a few for each fold."""
 
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 import torch
 from sklearn.ensemble import ExtraTreesRegressor
 from torch import Tensor
 
 from pllkit.estimator._features import Features
+from pllkit.estimator._folds import Folds
 
-_ROWS_PER_TREE = 10_000
-_CELLS_PER_TREE = 30_000  # rows x classes / leaf size; a node stores a value for each class
-
-
-def _log(probs: object) -> Tensor:
-    return (torch.as_tensor(probs) + 0.01).log()
+_TREES, _ROWS_PER_TREE = 100, 5000
+_CELLS_PER_TREE = 12_000  # rows x classes / leaf size; a node stores a value for each class
 
 
-class Forest:
-    def __init__(self, seed: int) -> None:
-        self.seed = seed
-
-    def fit(self, features: Features, targets: Tensor) -> Tensor:
-        """Grow the trees, and return each row's log-probabilities from those that did not see it."""
-        rows = features["rank"]
-        drawn = min(len(rows), _ROWS_PER_TREE)
-        self.trees = ExtraTreesRegressor(
-            n_estimators=100,
-            max_features=min(32, max(1, round(0.3 * rows.shape[1]))),
-            min_samples_leaf=max(2, drawn * targets.shape[1] // _CELLS_PER_TREE),
-            bootstrap=True,
-            max_samples=drawn,
-            oob_score=True,
-            random_state=self.seed,
-        ).fit(rows.numpy(), targets.numpy())
-        held_out = _log(self.trees.oob_prediction_).float()
-        del self.trees.oob_prediction_
-        return held_out
+@dataclass
+class ForestModel:
+    forests: list[ExtraTreesRegressor]
 
     def __call__(self, features: Features) -> Tensor:
-        return _log(self.trees.predict(features["rank"].numpy())).to(features["rank"])
+        rows = features["rank"]
+        probs: Any = np.mean([forest.predict(rows.numpy()) for forest in self.forests], 0)
+        return torch.log(torch.as_tensor(probs).to(rows) + 0.01)
+
+
+def fit_forests(features: Features, folds: Folds, targets: Tensor, seed: int) -> tuple[ForestModel, Tensor]:
+    """Learn each fold's targets ``[F, N - n, K]``. Return the model, and the held-out log-probabilities."""
+    rows = features["rank"]
+    size = min(targets.shape[1], _ROWS_PER_TREE)
+    rng, forests, held_out = np.random.default_rng(seed), [], []
+    for train, held, table in zip(folds.train, folds.held, targets, strict=True):
+        drawn = rng.permutation(len(train))[:size]
+        forest = ExtraTreesRegressor(
+            n_estimators=_TREES // folds.count,
+            max_features=min(32, max(1, round(0.3 * rows.shape[1]))),
+            min_samples_leaf=max(2, size * targets.shape[2] // _CELLS_PER_TREE),
+            random_state=int(rng.integers(2**31)),
+        )
+        forests.append(forest.fit(rows[train[drawn]].numpy(), table[drawn].numpy()))
+        held_out.append(ForestModel([forest])({"rank": rows[held]}))
+    return ForestModel(forests), folds.join(torch.stack(held_out))

@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 
 from pllkit import functional as F
-from pllkit.estimator._blend import Blend, pool
+from pllkit.estimator._blend import Blend, pool, posterior
 from pllkit.estimator._evidence import Evidence
 from pllkit.estimator._features import Features, Scale
-from pllkit.estimator._forest import Forest
+from pllkit.estimator._folds import Folds
+from pllkit.estimator._forest import fit_forests
 from pllkit.estimator._smoothers import NeighbourSmoother, RidgeSmoother
 from pllkit.estimator._training import Method, Run, Setting, train
 from pllkit.metrics import covering_rate
@@ -64,67 +65,84 @@ class Problem:
 
 
 class Distil(Method):
-    """Learns the blend's belief about each row."""
+    """Learns the blend's belief about each row, in which its own prediction gets up to half the say."""
 
-    def __init__(self, run: Run, blend: Blend) -> None:
+    def __init__(self, run: Run, logits: Tensor, log_likelihood: Tensor) -> None:
         super().__init__(run)
-        self.targets = blend.posterior[run.rows]
+        self.blended, self.log_likelihood = logits.flatten(0, 1), log_likelihood[run.rows]
 
     def loss(self, index: Tensor, mask: Tensor) -> Any:
-        return F.soft_cross_entropy(self.logits(index), self.targets[index]).mean()
+        logits = self.logits(index)
+        prediction = self.blended[index].lerp(logits.detach(), min(0.5, self.run.progress))
+        return F.soft_cross_entropy(logits, posterior(prediction, self.log_likelihood[index])).mean()
 
 
 def blend_ticks(settings: Sequence[Setting]) -> int:
     return len(_RIDGE_MODELS) + _ROUNDS + len(settings) + 1
 
 
-def fit_blend(problem: Problem, settings: Sequence[Setting], networks_only: bool) -> Fit:
-    """Expectation-maximisation in which no row's own label takes part in predicting it.
+def _settle_labels(problem: Problem, folds: Folds, blend: Blend) -> tuple[dict[str, tuple[Model, Tensor]], Tensor]:
+    """Run expectation-maximisation with the smoothers, in each fold apart.
 
-    The smoothers are cheap to refit, so they settle the labels. Networks and trees then learn those once.
+    Leaving one row out is not enough: its label shapes the other rows' and comes back through them, until pure noise
+    seems to predict the candidates. So the weights are fitted on rows that a fold has never seen.
+
+    Returns:
+        Each model with its held-out scores, and each fold's blended logits for its training rows.
     """
-    features, blend = problem.features, Blend(problem.evidence, problem.rng)
-    order = torch.as_tensor(problem.rng.permutation(len(problem.mask)))
-    smoothers: dict[str, RidgeSmoother | NeighbourSmoother] = {"neighbours": NeighbourSmoother(features, order)}
+    features, shares = problem.features, problem.evidence.shares
+    smoothers: dict[str, RidgeSmoother | NeighbourSmoother] = {"neighbours": NeighbourSmoother(features, folds)}
     for name, (scale, sharpness) in _RIDGE_MODELS.items():
-        smoothers[name] = RidgeSmoother(features, scale, sharpness, order, blend.posterior)
+        smoothers[name] = RidgeSmoother(features, scale, sharpness, folds, shares)
         problem.tick()
-
-    def smooth(targets: Tensor) -> dict[str, Tensor]:
-        return {name: smoother.held_out(targets) for name, smoother in smoothers.items()}
-
-    for _ in range(_ROUNDS):
-        blend.fit(smooth(blend.posterior), max_steps=6)
+    targets = shares[:, None].expand(-1, folds.count, -1)
+    for done in range(_ROUNDS):
+        scores = {name: smoother(targets) for name, smoother in smoothers.items()}
+        held_out = {name: folds.held_part(table) for name, table in scores.items()}
+        blend.fit(held_out, quick=done % 5 != 1)
+        logits = sum((blend.weights[name] * table for name, table in scores.items()), blend.bias)
+        targets = posterior(logits, blend.log_likelihood[:, None])
         problem.tick()
+    members = {name: (smoother.model(targets.mean(1)), held_out[name]) for name, smoother in smoothers.items()}
+    return dict(members), folds.training_part(logits)
 
-    models: dict[str, Model] = {}
-    held_out: dict[str, Tensor] = {}
+
+def fit_blend(problem: Problem, settings: Sequence[Setting], networks_only: bool) -> Fit:
+    """The smoothers settle the labels, networks and trees learn those, and held-out candidates weigh them all."""
+    blend, num_rows = Blend(problem.evidence, problem.rng), len(problem.mask)
+    folds = Folds(num_rows, 10 if 100 <= num_rows <= 2500 else 5, problem.seed())  # small data misses a fifth more
+    members, logits = _settle_labels(problem, folds, blend)
+    if networks_only:
+        members = {}
+    else:
+        targets = posterior(logits, blend.log_likelihood[folds.train])
+        members["forest"] = fit_forests(problem.features, folds, targets, problem.seed())
     for setting in settings:
-        run = Run(features, problem.mask, setting, problem.epochs, problem.seed())
-        models[str(setting)], held_out[str(setting)] = train(run, lambda run: Distil(run, blend))
+        run = Run(problem.features, problem.mask, folds, setting, problem.epochs, problem.seed())
+        members[str(setting)] = train(run, lambda run: Distil(run, logits, blend.log_likelihood))
         problem.tick()
-    if not networks_only:
-        models["forest"] = forest = Forest(problem.seed())
-        held_out["forest"] = forest.fit(features, blend.posterior)
-        blend.fit(held_out | smooth(blend.posterior))
-        models |= {name: smoother.model(blend.posterior) for name, smoother in smoothers.items()}
-        held_out |= smooth(blend.posterior)
-    blend.fit(held_out)
+    blend.fit({name: held_out for name, (_, held_out) in members.items()})
     problem.tick()
 
     weights = {name: weight for name, weight in blend.weights.items() if weight > 0} or {str(settings[0]): 0.0}
-    ensemble = Ensemble({name: models[name] for name in weights}, weights, blend.bias)
-    return Fit(ensemble, blend.log_probs, blend.posterior)
+    ensemble = Ensemble({name: members[name][0] for name in weights}, weights, blend.bias)
+    return Fit(ensemble, blend.log_probs, posterior(blend.log_probs, blend.log_likelihood))
 
 
 def fit_method(problem: Problem, settings: Sequence[Setting], make_method: Callable[[Run], Method]) -> Fit:
     """Train each setting on the same folds, and keep the one with the best held-out covering rate."""
     seed, trained = problem.seed(), {}
+    folds = Folds(len(problem.mask), 5, seed)
     for setting in settings:
-        trained[str(setting)] = train(Run(problem.features, problem.mask, setting, problem.epochs, seed), make_method)
+        run = Run(problem.features, problem.mask, folds, setting, problem.epochs, seed)
+        trained[str(setting)] = train(run, make_method)
         problem.tick()
     name = max(trained, key=lambda name: covering_rate(trained[name][1], problem.mask))
     model, held_out = trained[name]
     blend = Blend(problem.evidence, problem.rng)  # calibrates the posterior; the predictions stay the method's own
     blend.fit({name: held_out})
-    return Fit(Ensemble({name: model}, {name: 1.0}, torch.zeros_like(blend.bias)), held_out, blend.posterior)
+    return Fit(
+        Ensemble({name: model}, {name: 1.0}, torch.zeros_like(blend.bias)),
+        held_out,
+        posterior(blend.log_probs, blend.log_likelihood),
+    )

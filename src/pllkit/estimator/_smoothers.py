@@ -1,18 +1,26 @@
-"""Models that are linear in their targets, so that leaving each row out of its own prediction costs nothing."""
+"""Models that are linear in their targets, and so are cheap to fit again and again on every fold.
 
+Each maps targets ``[N, F, K]``, one table for each fold, to scores of that shape. A fold ignores the targets of the
+rows that it holds out, and no row's own target counts towards its score.
+"""
+
+import math
 from dataclasses import dataclass
 
 import torch
 from sklearn.neighbors import NearestNeighbors
 from torch import Tensor
+from torch.nn.functional import embedding_bag, normalize
 
 from pllkit.estimator._features import Features, Scale
+from pllkit.estimator._folds import Folds
 
 _RIDGES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 _ANCHORS, _BASIS_CELLS = 1000, 50_000_000
+_NEIGHBOURS, _FADE, _REFERENCE_ROWS = 20, 0.8, 20_000
 
 
-def log_share(estimate: Tensor) -> Tensor:
+def _log_share(estimate: Tensor) -> Tensor:
     """Like the logarithm of an estimated probability, but linear near 0 and below, where estimates are noise."""
     return torch.asinh(estimate / 0.1)
 
@@ -38,7 +46,7 @@ class KernelModel:
     def __call__(self, features: Features) -> Tensor:
         rows = features[self.scale]
         basis = rows if self.kernel is None else self.kernel(rows)
-        return log_share(basis @ self.coefficients.to(rows) + self.intercept.to(rows))
+        return _log_share(basis @ self.coefficients.to(rows) + self.intercept.to(rows))
 
 
 def _kernel_basis(rows: Tensor, order: Tensor, sharpness: float) -> tuple[Kernel, Tensor]:
@@ -52,53 +60,63 @@ def _kernel_basis(rows: Tensor, order: Tensor, sharpness: float) -> tuple[Kernel
     return kernel, torch.linalg.solve_triangular(root.T, eye, upper=True).float()
 
 
-class RidgeSmoother:
-    """Ridge regression on the features, or with ``sharpness`` on a Gaussian kernel of them.
+def _choose_ridge(basis: Tensor, spectrum: Tensor, shares: Tensor) -> float:
+    """The ridge with the least leave-one-out error on the first guess at the labels, moved half way to a weak one.
 
-    The ridge is chosen by the leave-one-out error on ``shares``, the first guess at the labels. Later targets would
-    flatter a weak ridge, since each row's label has by then shaped its neighbours'.
+    The later targets are cleaner, but each row's label has by then shaped the others', so they cannot judge.
     """
+    centred = shares - shares.mean(0)
+    projected, squares = basis.T @ centred, basis.square()
 
-    def __init__(self, features: Features, scale: Scale, sharpness: float | None, order: Tensor, shares: Tensor):
+    def error(ridge: float) -> float:
+        gains = 1 / (spectrum[:, None] + ridge)
+        residuals = centred - basis @ (gains * projected)
+        return float((residuals / (1 - squares @ gains - 1 / len(basis)).clamp(min=1e-3)).square().sum())
+
+    return math.sqrt(0.1 * min(_RIDGES, key=error))
+
+
+class RidgeSmoother:
+    """Ridge regression on the features, or with ``sharpness`` on a Gaussian kernel of them."""
+
+    def __init__(self, features: Features, scale: Scale, sharpness: float | None, folds: Folds, shares: Tensor):
         rows = features[scale]
-        self.scale = scale
+        self.scale, self.trains = scale, folds.trains[..., None]
         self.kernel: Kernel | None = None
         if sharpness is None:
             basis, whiten = rows, torch.eye(rows.shape[1], dtype=rows.dtype) / rows.shape[1] ** 0.5
         else:
-            self.kernel, whiten = _kernel_basis(rows, order, sharpness)
+            self.kernel, whiten = _kernel_basis(rows, folds.order, sharpness)
             basis = self.kernel(rows)
         self.mean = basis.mean(0)
         basis = (basis - self.mean) @ whiten
-        spectrum, rotation = torch.linalg.eigh((basis.T @ basis).double())
-        self.spectrum = spectrum.float().clamp(min=0)[:, None]
-        self.basis, self.to_coefficients = basis @ rotation.float(), whiten @ rotation.float()
+        spectrum, rotation = (part.float() for part in torch.linalg.eigh((basis.T @ basis).double()))
+        basis, spectrum = basis @ rotation, spectrum.clamp(min=0)
+        ridge = _choose_ridge(basis, spectrum, shares)
 
-        errors = {}
-        for ridge in _RIDGES:
-            self._use(ridge)
-            errors[ridge] = float((self._estimate(shares) - shares).square().sum())
-        best = min(errors, key=errors.__getitem__)
-        self._use((best * 0.1) ** 0.5)  # half way to a weak ridge, as the targets will get cleaner
+        # In this basis, with a constant as its last column, the normal equations of all rows are the identity.
+        matters = spectrum > 0.05 * ridge
+        gains = (spectrum[matters] + ridge).rsqrt()
+        self.to_coefficients = whiten @ rotation[:, matters] * gains
+        self.basis = torch.cat([basis[:, matters] * gains, basis.new_full((len(rows), 1), len(rows) ** -0.5)], 1)
+        eye = torch.eye(self.basis.shape[1], dtype=rows.dtype)
+        inverses, leverages = [], []
+        for held in self.basis[folds.held]:
+            root = torch.linalg.cholesky(1.0001 * eye - held.T @ held)
+            inverses.append(torch.cholesky_inverse(root))
+            leverages.append(torch.linalg.solve_triangular(root, self.basis.T, upper=False).square_().sum(0))
+        self.inverses = torch.stack(inverses)
+        self.leverage = torch.stack(leverages, 1)[..., None].clamp(max=0.999) * self.trains
 
-    def _use(self, ridge: float) -> None:
-        self.gains = 1 / (self.spectrum + ridge)
-        self.leverage = (self.basis.square() @ self.gains + 1 / len(self.basis)).clamp(max=0.999)
-
-    def _solve(self, targets: Tensor) -> Tensor:
-        solution: Tensor = self.gains * (self.basis.T @ (targets - targets.mean(0)))
-        return solution
-
-    def _estimate(self, targets: Tensor) -> Tensor:
-        fitted = self.basis @ self._solve(targets) + targets.mean(0)
-        left_out: Tensor = (fitted - self.leverage * targets) / (1 - self.leverage)
-        return left_out
-
-    def held_out(self, targets: Tensor) -> Tensor:
-        return log_share(self._estimate(targets))
+    def __call__(self, targets: Tensor) -> Tensor:
+        projected = torch.tensordot(self.basis.T, targets * self.trains, 1)
+        solution = torch.einsum("fmn,nfk->mfk", self.inverses, projected)
+        fitted = torch.tensordot(self.basis, solution, 1)
+        return _log_share((fitted - self.leverage * targets) / (1 - self.leverage))
 
     def model(self, targets: Tensor) -> KernelModel:
-        coefficients = self.to_coefficients @ self._solve(targets)
+        """Fit all rows to the targets ``[N, K]``."""
+        coefficients = self.to_coefficients @ (self.basis[:, :-1].T @ targets)
         return KernelModel(self.scale, self.kernel, coefficients, targets.mean(0) - self.mean @ coefficients)
 
 
@@ -110,29 +128,32 @@ class NeighbourModel:
     def __call__(self, features: Features) -> Tensor:
         rows = features["rank"]
         nearest = torch.as_tensor(self.search.kneighbors(rows.numpy(), return_distance=False))
-        return _neighbour_share(self.targets.to(rows), nearest)
+        return _neighbour_share(self.targets.to(rows), nearest, torch.ones_like(nearest, dtype=torch.bool))
 
 
-def _neighbour_share(targets: Tensor, nearest: Tensor) -> Tensor:
-    return log_share(torch.nn.functional.embedding_bag(nearest, targets, mode="mean"))
+def _neighbour_share(targets: Tensor, nearest: Tensor, usable: Tensor) -> Tensor:
+    weights = normalize(usable * _FADE ** usable.cumsum(1).to(targets), p=1)
+    return _log_share(embedding_bag(nearest, targets.contiguous(), mode="sum", per_sample_weights=weights))
 
 
 class NeighbourSmoother:
-    """The mean over a row's ten nearest others, among at most 20,000 reference rows."""
+    """A mean over a row's nearest others, in which each weighs less than the one before."""
 
-    def __init__(self, features: Features, order: Tensor) -> None:
+    def __init__(self, features: Features, folds: Folds) -> None:
         rows = features["rank"].numpy()
-        self.reference = order[:20_000]
-        self.search = NearestNeighbors(n_neighbors=max(1, min(10, len(rows) // 4)), algorithm="brute")
+        self.reference, others = folds.order[:_REFERENCE_ROWS], folds.order[_REFERENCE_ROWS:]
+        self.search = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(rows) - 1), algorithm="brute")
         self.search.fit(rows[self.reference.numpy()])
-        self.nearest = torch.empty(len(rows), self.search.n_neighbors, dtype=torch.int64)
-        self.nearest[self.reference] = torch.as_tensor(self.search.kneighbors(return_distance=False))
-        others = order[len(self.reference) :]
+        nearest = torch.empty(len(rows), self.search.n_neighbors, dtype=torch.int64)
+        nearest[self.reference] = torch.as_tensor(self.search.kneighbors(return_distance=False))
         if len(others):
-            self.nearest[others] = torch.as_tensor(self.search.kneighbors(rows[others.numpy()], return_distance=False))
+            nearest[others] = torch.as_tensor(self.search.kneighbors(rows[others.numpy()], return_distance=False))
+        self.nearest, self.trains = self.reference[nearest], folds.trains
 
-    def held_out(self, targets: Tensor) -> Tensor:
-        return _neighbour_share(targets[self.reference], self.nearest)
+    def __call__(self, targets: Tensor) -> Tensor:
+        by_fold = zip(targets.unbind(1), self.trains[self.nearest].unbind(2), strict=True)
+        return torch.stack([_neighbour_share(table, self.nearest, usable) for table, usable in by_fold], 1)
 
     def model(self, targets: Tensor) -> NeighbourModel:
+        """Fit all rows to the targets ``[N, K]``."""
         return NeighbourModel(self.search, targets[self.reference])

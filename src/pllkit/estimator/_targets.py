@@ -116,5 +116,5 @@ def read_votes(votes: Any, mask: NDArray[np.bool_]) -> NDArray[np.float32]:
     bad = ((counts > 0) & ~mask).any(1)
     if bad.any():
         raise ValueError(f"{advice}, but rows {first_few(np.flatnonzero(bad))} vote for a class that is no candidate.")
-    silent = ~counts.any(1) & ~mask.all(1)
-    return np.where(silent[:, None], mask, counts).astype(np.float32)
+    silent = ~counts.any(1, keepdims=True) & ~mask.all(1, keepdims=True)
+    return np.where(silent, mask, counts).astype(np.float32)

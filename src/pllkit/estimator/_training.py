@@ -9,23 +9,25 @@ import torch
 from torch import Tensor
 
 from pllkit.estimator._features import Features, Scale
+from pllkit.estimator._folds import Folds
 from pllkit.estimator._networks import FoldNetworks, NetworkModel
 
-_FOLDS, _BATCH_SIZE, _STEPS = 5, 128, 600
+_STEPS, _ROWS_PER_STEP = 600, 640  # the rows of all folds together
 _LEARNING_RATE = 0.01
+_HIDDEN: dict[str, tuple[int, ...]] = {"linear": (), "mlp": (128, 128)}
+_WEIGHT_DECAY = {"linear": 0.0, "mlp": 0.2}
 
 
 @dataclass(frozen=True)
 class Setting:
     """A network and its regularisation."""
 
+    kind: str
     scale: Scale
-    hidden: tuple[int, ...]
     input_noise: float
-    weight_decay: float
 
     def __str__(self) -> str:
-        return f"{'mlp' if self.hidden else 'linear'}, noise {self.input_noise:g}"
+        return f"{self.kind}{' on ranks' * (self.scale == 'rank')}, noise {self.input_noise:g}"
 
 
 class Run:
@@ -35,19 +37,17 @@ class Run:
     serves all folds in one call and keeps them apart.
     """
 
-    def __init__(self, features: Features, mask: Tensor, setting: Setting, epochs: int | None, seed: int) -> None:
+    def __init__(
+        self, features: Features, mask: Tensor, folds: Folds, setting: Setting, epochs: int | None, seed: int
+    ) -> None:
         self.setting, self.seed = setting, seed
         self.generator = torch.Generator().manual_seed(seed)
         self.features = features[setting.scale]
-        num_rows, self.num_classes = mask.shape
-        self.folds = min(_FOLDS, num_rows)
-        fold_size = math.ceil(num_rows / self.folds)  # the last fold wraps round, so that all are of one size
-        order = torch.randperm(num_rows, generator=self.generator)
-        turned = torch.stack([order.roll(-fold * fold_size) for fold in range(self.folds)])
-        self.held_rows, self.rows = turned[:, :fold_size], turned[:, fold_size:].flatten()
-        self.mask = mask[self.rows]
-        self.num_examples, self.rows_per_fold = len(self.rows), num_rows - fold_size
-        self.batches = math.ceil(self.rows_per_fold / _BATCH_SIZE)
+        self.num_classes, self.split = mask.shape[1], folds
+        self.folds, self.rows_per_fold = self.split.train.shape
+        self.rows = self.split.train.flatten()
+        self.mask, self.num_examples = mask[self.rows], len(self.rows)
+        self.batches = math.ceil(self.num_examples / _ROWS_PER_STEP)
         self.epochs = epochs or min(100, max(10, math.ceil(_STEPS / self.batches)))
         self.epoch = 0
 
@@ -57,12 +57,12 @@ class Run:
         return self.epoch / self.epochs
 
     def network(self, *heads: int, inputs: int | None = None) -> FoldNetworks:
-        widths = [inputs or self.features.shape[1], *self.setting.hidden]
+        widths = [inputs or self.features.shape[1], *_HIDDEN[self.setting.kind]]
         return FoldNetworks(self.folds, widths, heads, self.generator)
 
     def inputs(self, index: Tensor, noise: float = 1.0) -> Tensor:
         """A view ``[F, B, D]`` of the examples ``index``, with ``noise`` times the setting's input noise."""
-        rows = self.features[self.rows[index]].unflatten(0, (self.folds, -1))
+        rows = self.features[self.rows[index].view(self.folds, -1)]
         if not noise:
             return rows
         draws = torch.randn(rows.shape, generator=self.generator, dtype=rows.dtype)
@@ -106,7 +106,7 @@ def train(run: Run, make_method: Callable[[Run], Method]) -> tuple[NetworkModel,
     trained = {name: value for name, value in method.named_parameters() if value.requires_grad}
     groups = [
         {"params": [value for name, value in trained.items() if ("biases" in name) == is_bias], "weight_decay": decay}
-        for is_bias, decay in ((False, run.setting.weight_decay), (True, 0.0))
+        for is_bias, decay in ((False, _WEIGHT_DECAY[run.setting.kind]), (True, 0.0))
     ]
     optimizer = torch.optim.AdamW(groups, fused=True)
     steps, step = run.epochs * run.batches, 0
@@ -127,9 +127,7 @@ def train(run: Run, make_method: Callable[[Run], Method]) -> tuple[NetworkModel,
             method.after_epoch()
 
     model = method.network.frozen(run.setting.scale)
-    held_out = run.features.new_empty(len(run.features), run.num_classes)
-    for rows, log_probs in zip(run.held_rows, model.by_fold(run.features[run.held_rows]), strict=True):
-        held_out[rows] = log_probs
+    held_out = run.split.join(model.by_fold(run.features[run.split.held]))
     if not held_out.isfinite().all():
         raise ValueError(f"training diverged ({run.setting}); check method_params and input_noise.")
     return model, held_out

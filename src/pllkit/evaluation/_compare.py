@@ -104,9 +104,10 @@ def _alternatives(method: Any, epochs: int | None) -> dict[str, Any]:
         if method == "auto":
             return {"auto": PartialLabelClassifier(epochs=epochs)}
         return {
-            str(setting): PartialLabelClassifier(method, model=kind, input_noise=setting.input_noise, epochs=epochs)
-            for kind, settings in SETTINGS.items()
-            for setting in settings
+            str(setting): PartialLabelClassifier(
+                method, model=setting.kind, input_noise=setting.input_noise, epochs=epochs
+            )
+            for setting in SETTINGS
         }
     estimators = list(method) if isinstance(method, (list, tuple)) else [method]
     if not estimators or not all(hasattr(one, "get_params") and hasattr(one, "predict_proba") for one in estimators):

@@ -108,7 +108,7 @@ def plot_thresholds(
     figure.colorbar(image, ax=ax, label="accuracy (%)")
     for row, column in np.argwhere(~np.isnan(table)):
         value = 100 * table[row, column]
-        colour = "white" if image.norm(value) > 0.6 else "black"
+        colour = "white" if np.asarray(image.norm(value)) > 0.6 else "black"
         ax.text(column, row, f"{value:.1f}", ha="center", va="center", color=colour)
     ax.set_xticks(range(len(remove)), remove)
     ax.set_yticks(range(len(refine)), refine)
