@@ -1,0 +1,168 @@
+"""Times the tables at a tenth of their target size and at all of it, each in a fresh process. Needs about 2 GB."""
+
+import multiprocessing
+import resource
+import subprocess
+import sys
+import time
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import scipy.special
+from timing import medians, print_header, print_row
+
+import pllkit
+from pllkit import CandidateSet, FredisUpdater, corruption
+
+RNG = np.random.default_rng(0)
+
+
+def five_of_ten_thousand(rows):
+    return RNG.integers(2000, size=(rows, 5), dtype=np.int16) + np.arange(0, 10_000, 2000, dtype=np.int16)
+
+
+def build_sets(rows):
+    ids = five_of_ten_thousand(rows)
+    return lambda: CandidateSet.from_padded(ids, num_classes=10_000)
+
+
+def corrupt(rows):
+    labels = RNG.integers(1000, size=rows)
+    return lambda: corruption.unreliable(labels, 1000, missing_rate=0.3, flip_rate=0.004, seed=0)
+
+
+def observe_and_step(rows):
+    updater = FredisUpdater(corrupt(rows)())
+    probs = scipy.special.softmax(6 * RNG.normal(size=(1000, 1000)), 1).astype(np.float32)
+
+    def work():
+        for start in range(0, rows, 1000):
+            updater.observe(probs, np.arange(start, start + 1000))
+        updater.step()
+
+    return work
+
+
+def proden_state(rows):
+    import torch
+
+    torch.set_num_threads(1)
+    mask, logits = torch.from_numpy(build_sets(256)()().to_numpy()), torch.randn(256, 10_000)
+    pllkit.ProdenLoss(256, 10_000, max_candidates=5).update(logits, mask, torch.arange(256))
+
+    def work():
+        loss_fn, index = pllkit.ProdenLoss(rows, 10_000, max_candidates=5), torch.randint(rows, (256,))
+        loss_fn(logits, mask, index)
+        loss_fn.update(logits, mask, index)
+
+    return work
+
+
+def measure(prepare, rows):
+    """Seconds, and peak megabytes: NumPy's allocations, or for torch the growth of the process."""
+    work, before = prepare(rows), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+        if prepare is proden_state and len(times) == 1:
+            grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
+            peak = grown / (1e6 if sys.platform == "darwin" else 1e3)
+        work = prepare(rows)
+    return np.median(times), peak if prepare is proden_state else traced_megabytes(work)
+
+
+def traced_megabytes(work):
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
+
+
+def growth():
+    print_header("work", "rows", "seconds", "peak MB", "times a tenth of the rows: time, memory")
+    for name, prepare, rows in [
+        ("`CandidateSet.from_padded`, 10,000 classes, 5 a row", build_sets, 10_000_000),
+        ("`corruption.unreliable`, 1,000 classes, flip rate 0.004", corrupt, 1_000_000),
+        ("`observe` all rows, then `step`, 1,000 classes", observe_and_step, 1_000_000),
+        ("`ProdenLoss(max_candidates=5)`, 10,000 classes: build, one batch", proden_state, 10_000_000),
+    ]:
+        with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+            small, large = (pool.apply(measure, (prepare, size)) for size in (rows // 10, rows))
+        print_row(
+            name,
+            f"{rows:,}",
+            f"{large[0]:.2f}",
+            f"{large[1]:.0f}",
+            f"{large[0] / small[0]:.1f}, {large[1] / small[1]:.1f}",
+        )
+
+
+def updater_step(flip_rate):
+    labels = RNG.integers(100, size=50_000)
+    sets = corruption.unreliable(labels, 100, missing_rate=0.3, flip_rate=flip_rate, seed=0)
+    logits = (2 * RNG.normal(size=sets.shape) + 8 * np.eye(100)[labels]).astype(np.float32)
+    probs = scipy.special.softmax(logits, 1)
+    updaters = iter([FredisUpdater(sets) for _ in range(12)])
+    functions = [lambda: next(updaters).step(probs), lambda: scipy.special.softmax(logits, 1)]
+    times = medians(functions, 0)
+    name = f"`FredisUpdater.step`, 50,000 x 100, flip rate {flip_rate} ({traced_megabytes(functions[0]):.0f} MB)"
+    return name, "`scipy.special.softmax`, float32", times
+
+
+def lookup():
+    both = [build_sets(rows)() for rows in (10_000_000, 10_000)]
+    times = medians([lambda sets=sets: sets[RNG.integers(len(sets), size=256)] for sets in both])
+    return "`candidates[index]`, 256 of 10,000,000 rows", "of 10,000 rows", times
+
+
+def imports():
+    programs = "import pllkit", "import numpy, scipy.sparse"
+    times = medians(
+        [lambda program=program: subprocess.run([sys.executable, "-c", program], check=True) for program in programs]
+    )
+    return *(f"`{program}`" for program in programs), times
+
+
+def lenet_step():
+    import torch
+
+    sys.path.append(str(Path(__file__).parent.parent / "examples"))
+    import models
+
+    torch.set_num_threads(1)
+    sets = corruption.unreliable(RNG.integers(10, size=54_000), 10, missing_rate=0.3, flip_rate=0.3, seed=0)
+    model = models.Network(*models.lenet((1, 28, 28)), 10).to(memory_format=torch.channels_last)
+    optimizer, updater = torch.optim.SGD(model.parameters(), 0.01, 0.9), FredisUpdater(sets)
+    loss_fn, views = pllkit.FredisLoss(*sets.shape), torch.randn(3 * 256, 1, 28, 28)
+
+    def calls(view_logits):
+        index = torch.randint(len(sets), (256,))
+        mask = updater.candidates[index]
+        loss_fn(view_logits, mask, index).backward()
+        loss_fn.update(view_logits, mask, index)
+        updater.observe(view_logits[0].softmax(-1), index)
+
+    def step():
+        calls(model(views).unflatten(0, (3, -1)))
+        optimizer.step()
+        optimizer.zero_grad()
+
+    times = medians([lambda: calls(torch.randn(3, 256, 10, requires_grad=True)), step])
+    return "pllkit's calls in a step of the FREDIS example", "the whole step, LeNet", times
+
+
+def main():
+    print()
+    growth()
+    print()
+    print_header("work", "ms", "beside", "ms", "ratio")
+    for name, other, (ours, theirs) in (updater_step(0.05), updater_step(0.1), lookup(), imports(), lenet_step()):
+        print_row(name, f"{ours * 1e3:.2f}", other, f"{theirs * 1e3:.2f}", f"{ours / theirs:.3g}")
+
+
+if __name__ == "__main__":
+    main()
