@@ -17,7 +17,7 @@ from pllkit._checks import check_choice, check_count, check_number, row_blocks
 from pllkit._storage import check_version
 from pllkit.estimator._evidence import Evidence, SetEvidence, VoteEvidence
 from pllkit.estimator._features import FeatureScaler
-from pllkit.estimator._methods import METHODS, Entry, SameLogits
+from pllkit.estimator._methods import METHODS, Entry
 from pllkit.estimator._recipe import Fit, Problem, blend_ticks, fit_blend, fit_method
 from pllkit.estimator._targets import read_targets, read_votes
 from pllkit.estimator._training import Setting
@@ -48,7 +48,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         model: ``"linear"`` or ``"mlp"`` predicts with that kind of network alone.
         input_noise: The deviation of the Gaussian noise that regularises a network, in units of the scaled features.
             By default two strengths are tried for each kind.
-        epochs: Passes of each network over its rows. By default enough for 600 steps, from 10 to 100.
+        epochs: Passes of each network over its rows. By default enough for 600 steps, from 10 to 200.
         method_params: Arguments for the method's loss, teacher or updater, such as ``{"leverage": 2.0}``.
         random_state: An integer makes the fit repeatable.
         verbose: Show a progress bar on standard error.
@@ -166,7 +166,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
             problem = Problem(scaler(table, torch.float32), sets, evidence, self.epochs, rng, bar.update)
             if self.method == "auto":
                 return fit_blend(problem, settings, networks_only=self.model != "auto")
-            entry = METHODS[self.method] if isinstance(self.method, str) else Entry(SameLogits, self.method)
+            entry = METHODS[self.method] if isinstance(self.method, str) else Entry(self.method)
             return fit_method(problem, settings, partial(entry.build, params=self.method_params or {}))
 
     def _over_all_classes(self, probs: torch.Tensor) -> NDArray[np.float64]:

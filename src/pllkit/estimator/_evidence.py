@@ -54,7 +54,7 @@ class SetEvidence:
         self.surest_misses = estimate_noise((3 * log_probs).softmax(1), self.mask).missing_rate
         self.information = max(0.0, float((log_probs + log_likelihood).logsumexp(1).sum()))  # nats, over all rows
         start = torch.zeros(self.num_parameters, dtype=torch.float32)
-        start[0] = torch.tensor(self.surest_misses).logit(0.01) - _USUAL_LOGIT
+        start[0] = start.new_tensor(self.surest_misses).logit(0.01) - _USUAL_LOGIT
         return start
 
     def penalty(self, parameters: Tensor) -> Tensor:

@@ -48,7 +48,7 @@ class Run:
         self.rows = self.split.train.flatten()
         self.mask, self.num_examples = mask[self.rows], len(self.rows)
         self.batches = math.ceil(self.num_examples / _ROWS_PER_STEP)
-        self.epochs = epochs or min(100, max(10, math.ceil(_STEPS / self.batches)))
+        self.epochs = epochs or min(200, max(10, math.ceil(_STEPS / self.batches)))
         self.epoch = 0
 
     @property

@@ -1,0 +1,120 @@
+"""What the default recipe learns, and the parts that it rests on."""
+
+import numpy as np
+import pytest
+import scipy.io
+import scipy.stats
+import torch
+from sklearn.datasets import load_digits
+from sklearn.linear_model import Ridge
+from sklearn.metrics import roc_auc_score
+
+from pllkit import PartialLabelClassifier
+from pllkit.corruption import flip, unreliable
+from pllkit.estimator._evidence import SetEvidence, VoteEvidence
+from pllkit.estimator._folds import Folds
+from pllkit.estimator._smoothers import NeighbourSmoother, RidgeSmoother, _choose_ridge, _log_share
+from pllkit.metrics import covering_rate
+
+
+def test_the_true_digits_are_recovered_even_where_the_set_lacks_them():
+    features, labels = load_digits(return_X_y=True)
+    sets = unreliable(labels, 10, missing_rate=0.3, flip_rate=0.2, seed=0)
+    model = PartialLabelClassifier(random_state=0).fit(features, sets)
+    right, missing = model.label_probs_.argmax(1) == labels, ~sets.contains(labels)
+    assert right.mean() >= 0.97
+    assert right[missing].mean() >= 0.95
+    assert model.missing_rate_ == pytest.approx(missing.mean(), abs=0.02)
+    assert roc_auc_score(missing, (model.label_probs_ * ~sets.to_numpy()).sum(1)) >= 0.98
+
+
+def test_features_of_pure_noise_predict_nothing_and_overrule_no_set():
+    rng = np.random.default_rng(0)
+    sets = flip(rng.integers(6, size=300), 6, flip_rate=0.3, seed=0)
+    model = PartialLabelClassifier(epochs=20, random_state=0).fit(rng.normal(size=(300, 100)), sets)
+    assert covering_rate(model.held_out_probs_, sets) < sets.to_numpy().mean(0).max() + 0.05
+    assert sets.contains(model.label_probs_.argmax(1)).all()
+    assert model.missing_rate_ < 0.05
+
+
+def test_a_class_that_is_always_a_candidate_does_not_swallow_the_others(blobs):
+    features, _, labels = blobs
+    mask = np.eye(4, dtype=bool)[labels] | [True, False, False, False]  # predicting class 0 would cover every row
+    assert PartialLabelClassifier(epochs=5, random_state=0).fit(features, mask).score(features, labels) > 0.95
+
+
+def test_votes_and_features_together_beat_either():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(4, size=400)
+    features = 1.5 * np.eye(4)[labels] + rng.normal(size=(400, 4))
+    votes = rng.multinomial(5, 0.16 + 0.36 * np.eye(4)[labels])
+
+    def right(**extra):
+        model = PartialLabelClassifier(epochs=2, random_state=0).fit(features, votes > 0, **extra)
+        return (model.label_probs_.argmax(1) == labels).mean()
+
+    assert right(votes=votes) > 0.04 + max(right(), (votes.argmax(1) == labels).mean())
+
+
+def test_set_evidence_is_a_distribution_over_the_sets_seen(blobs):
+    evidence = SetEvidence(torch.tensor(blobs[1]))
+    parameters = torch.randn(evidence.num_parameters, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(evidence(parameters).exp().mean(0), torch.ones(4))
+
+
+def test_vote_evidence_is_dirichlet_multinomial():
+    counts = np.array([[3, 1, 0], [0, 0, 2]])
+    found = VoteEvidence(torch.tensor(counts, dtype=torch.float32))(torch.zeros(11))
+    alphas = 8 * scipy.special.softmax(2.5 * np.eye(3), axis=1)
+    expected = [[scipy.stats.dirichlet_multinomial.logpmf(row, alpha, row.sum()) for alpha in alphas] for row in counts]
+    np.testing.assert_allclose(found.log_softmax(1), scipy.special.log_softmax(expected, axis=1), atol=1e-4)
+
+
+@pytest.fixture
+def small():
+    generator = torch.Generator().manual_seed(0)
+    rows = torch.randn(23, 4, generator=generator)
+    return {"standard": rows, "rank": rows}, Folds(23, 5, 0), torch.rand(23, 5, 3, generator=generator)
+
+
+def test_the_ridge_shortcut_equals_refitting_without_the_row(small, monkeypatch):
+    features, folds, targets = small
+    monkeypatch.setattr("pllkit.estimator._smoothers._choose_ridge", lambda *_: 0.5)
+    found = RidgeSmoother(features, "standard", None, folds, targets[:, 0])(targets)
+    rows = features["standard"].numpy() / 2
+    for row in range(23):
+        others = [other for other in folds.train[4].tolist() if other != row]
+        expected = Ridge(0.5).fit(rows[others], targets[others, 4]).predict(rows[[row]])[0]
+        np.testing.assert_allclose(found[row, 4], _log_share(torch.as_tensor(expected)), atol=2e-3)
+
+
+def test_noisy_targets_get_a_stronger_ridge_than_clean_ones():
+    generator = torch.Generator().manual_seed(0)
+    basis = torch.linalg.qr(torch.randn(100, 10, generator=generator))[0]
+    noise = torch.randn(100, 10, generator=generator)
+    assert _choose_ridge(basis, torch.ones(10), noise) > 10 * _choose_ridge(basis, torch.ones(10), basis)
+
+
+@pytest.mark.parametrize("kind", ["kernel", "neighbours"])
+def test_a_smoother_reads_neither_the_rows_own_target_nor_a_held_out_one(small, kind):
+    features, folds, targets = small
+    smoother = NeighbourSmoother(features, folds)
+    if kind == "kernel":
+        smoother = RidgeSmoother(features, "rank", 1.0, folds, targets[:, 0])
+    row, changed = folds.train[0, 0], targets.clone()
+    changed[folds.held[0], 0] = changed[row, 0] = 5.0
+    torch.testing.assert_close(smoother(changed)[row, 0], smoother(targets)[row, 0], atol=1e-3, rtol=0)
+    assert not torch.allclose(smoother(changed), smoother(targets), atol=0.1)
+
+
+@pytest.mark.parametrize("num_rows", [2, 6, 7, 10, 23])
+def test_each_row_is_read_from_a_fold_that_holds_it_out(num_rows):
+    folds = Folds(num_rows, 5, 0)
+    assert not folds.held_part(folds.trains[..., None]).any()
+    assert folds.join(folds.held[..., None]).flatten().tolist() == list(range(num_rows))
+
+
+def test_lost_is_learnt_from_its_real_candidates(data_folder):
+    data = scipy.io.loadmat(data_folder / "real" / "lost.mat")
+    model = PartialLabelClassifier(epochs=5, random_state=0).fit(data["data"], data["partial_target"].T)
+    assert (model.held_out_probs_.argmax(1) == data["target"].toarray().argmax(0)).mean() > 0.75
