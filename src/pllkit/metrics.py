@@ -213,7 +213,7 @@ def estimate_noise(probs: Array, candidates: Array) -> NoiseEstimate:
     xp, totals, sizes = backend_of(table), 0.0, []
     for part, mask in _blocks("probs", table, candidates):
         for rows in row_blocks(len(part), NUM_BINS):
-            totals = totals + tally(xp, evidence(xp, part[rows], (~mask[rows]).astype(float)))
+            totals = totals + tally(xp, evidence(xp, part[rows], mask[rows]))
         sizes.append(mask.sum(1))
     check_probs("probs", table, finite=False)
     missing_rate = float(missing_rate_of(xp, totals))

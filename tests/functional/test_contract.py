@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from pllkit import functional as F
-from pllkit._backend import _torch
+from pllkit._backend import _torch_eager
 from tests.support import LOSSES, ON_FEATURES, ON_LOGITS
 
 RNG = np.random.default_rng(0)
@@ -96,7 +96,7 @@ def test_loss_and_gradient_are_finite_and_close_to_float64(name, backend):
 @pytest.mark.parametrize("name", LOSSES)
 def test_fused_kernels_agree_with_the_portable_formulas(name, monkeypatch):
     fused = {case: on_torch(name, *inputs(name, case, torch.float64)) for case in CASES}
-    monkeypatch.setattr(_torch, "is_eager", lambda: False)
+    monkeypatch.setattr(_torch_eager, "_EAGER", _torch_eager._PORTABLE)
     for case in CASES:
         torch.testing.assert_close(
             on_torch(name, *inputs(name, case, torch.float64)), fused[case], atol=1e-10, rtol=1e-10
@@ -111,6 +111,7 @@ def test_second_derivatives_and_torch_func_agree_with_backward(name):
         return LOSSES[name](x, logits, mask).sum()
 
     _, gradient = on_torch(name, first, logits, mask)
+    torch.testing.assert_close(torch.autograd.functional.jacobian(total, first, vectorize=True), gradient)
     torch.testing.assert_close(torch.func.grad(total)(first), gradient)
     torch.testing.assert_close(torch.func.jvp(total, (first,), (first,))[1], (gradient * first).sum())
     torch.testing.assert_close(torch.func.vmap(total)(torch.stack([first, first]))[1], total(first))

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pllkit._backend._base import HIDDEN, LOWEST, Array, Backend
+from pllkit._backend._base import HIDDEN, LOWEST, SAFE, Array, Backend
 
-__all__ = ["HIDDEN", "LOWEST", "Array", "Backend", "backend_of", "to_numpy"]
+__all__ = ["HIDDEN", "LOWEST", "SAFE", "Array", "Backend", "backend_of", "to_numpy"]
 
 _NUMPY = Backend(np)
 
@@ -20,9 +20,9 @@ def backend_of(array: object) -> Backend:
     """Return the operations for this array's library. Lists and scalars count as NumPy."""
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(array, torch.Tensor):
-        from pllkit._backend._torch import TORCH
+        from pllkit._backend._torch_eager import torch_backend
 
-        return TORCH
+        return torch_backend()
     jax = sys.modules.get("jax")
     if jax is not None and isinstance(array, jax.Array):
         from pllkit._backend._jax import JAX

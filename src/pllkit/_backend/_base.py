@@ -14,6 +14,7 @@ Array: TypeAlias = Any
 # which is ten times faster on a CPU than selecting with `where`.
 LOWEST = -1e30  # a logit or log-probability of -inf is read as this
 HIDDEN = -1e34  # added to a masked logit: far below LOWEST, and still a float32
+SAFE = 1e-20  # a probability above this has lost nothing that matters to underflow
 
 
 class Backend:
@@ -57,6 +58,14 @@ class Backend:
         """Evaluate ``formula(self, logits, *constants)``, through a faster kernel where there is one."""
         return formula(self, logits, *constants)
 
+    def derive(self, formula: Callable[..., Array], logits: Array, *constants: Array) -> Array:
+        """As :meth:`run`, for a formula that needs no gradient."""
+        return formula(self, logits, *constants)
+
+    def surely_above(self, x: Array, low: float) -> bool:
+        """Whether all of a constant exceeds ``low``, if that can be seen for free. It lets a formula skip a step."""
+        return False
+
     # Element by element
 
     def exp(self, x: Array) -> Array:
@@ -84,6 +93,10 @@ class Backend:
     def clip(self, x: Array, low: float | None = None, high: float | None = None) -> Array:
         return self.lib.clip(x, low, high)
 
+    def floor(self, x: Array, low: float) -> Array:
+        """As ``clip(x, low)``, with a cheaper gradient."""
+        return self.clip(x, low)
+
     def where(self, condition: Array, x: Array, y: Array) -> Array:
         return self.lib.where(condition, x, y)
 
@@ -91,10 +104,45 @@ class Backend:
         """Return ``x + y * factor``, for a number or an array as ``factor``."""
         return x + y * factor
 
+    def differ(self, x: Array, y: Array) -> Array:
+        """Return 1.0 where two float arrays differ, and 0.0 elsewhere."""
+        return self.cast(x != y, x)
+
+    # These may overwrite `x`, which must be the caller's own temporary and already have the result's shape.
+
+    def multiply_(self, x: Array, y: Array) -> Array:
+        return x * y
+
+    def divide_(self, x: Array, y: Array) -> Array:
+        return x / y
+
+    def add_product_(self, x: Array, y: Array, factor: Array) -> Array:
+        return self.add_product(x, y, factor)
+
+    def clip_(self, x: Array, low: float) -> Array:
+        return self.clip(x, low)
+
+    def abs_(self, x: Array) -> Array:
+        return abs(x)
+
+    def log_(self, x: Array) -> Array:
+        return self.log(x)
+
+    def fill_diagonal_(self, x: Array, value: float) -> Array:
+        return self.where(self.arange(x.shape[0], x)[:, None] == self.arange(x.shape[1], x), value, x)
+
     # Along the last axis
+
+    def count_any(self, mask: Array) -> Array:
+        """How many rows of a bool array have a true entry, but at least 1."""
+        return self.clip(mask.any(-1).sum(), 1)
 
     def sum(self, x: Array) -> Array:
         return x.sum(-1, keepdims=True)
+
+    def dot(self, x: Array, y: Array) -> Array:
+        """The dot product of each row of two constants."""
+        return self.sum(x * y)
 
     def max(self, x: Array) -> Array:
         return x.max(-1, keepdims=True)
@@ -105,6 +153,9 @@ class Backend:
     def argmax(self, x: Array) -> Array:
         """A tie goes to the lowest index."""
         return x.argmax(-1, keepdims=True)
+
+    def pick(self, x: Array, ids: Array) -> Array:
+        return self.lib.take_along_axis(x, ids, -1)
 
     def softmax(self, x: Array) -> Array:
         weights = np.exp(x - self.max(x))
@@ -123,9 +174,9 @@ class Backend:
     def arange(self, length: int, like: Array) -> Array:
         return self.lib.arange(length)
 
-    def one_hot(self, ids: Array, like: Array) -> Array:
-        """Return an array shaped and typed as ``like``, with 1 at ``ids`` ``[..., 1]`` and 0 elsewhere."""
-        return self.cast(ids == self.arange(like.shape[-1], like), like)
+    def one_hot(self, ids: Array, like: Array, value: Array = 1.0) -> Array:
+        """Return an array shaped and typed as ``like``, with ``value`` at ``ids`` ``[..., 1]`` and 0 elsewhere."""
+        return self.cast(ids == self.arange(like.shape[-1], like), like) * value
 
     def mark(self, ids: Array, width: int) -> Array:
         """Return a bool array ``[..., width]`` that is true at ``ids`` ``[..., C]``."""
@@ -134,6 +185,14 @@ class Backend:
     def take(self, table: Array, index: Array) -> Array:
         """Return ``table[index]`` for a flat integer table."""
         return table[index]
+
+    def sum_by(self, rows: Array, bins: Array, num_bins: int) -> Array:
+        """Add up ``rows`` ``[B, C]`` by the whole part of ``bins`` ``[B]``, into ``[C, num_bins]``."""
+        return self.lib.array([self.lib.bincount(bins.astype(int), column, num_bins) for column in rows.T], rows.dtype)
+
+    def split(self, x: Array, count: int) -> tuple[Array, Array]:
+        """Return ``x[:count]`` and ``x[count:]``."""
+        return x[:count], x[count:]
 
     def concat(self, arrays: Sequence[Array], axis: int) -> Array:
         return self.lib.concatenate(arrays, axis)

@@ -1,6 +1,6 @@
 """Where torch differs from NumPy."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,6 @@ import torch
 from numpy.typing import NDArray
 
 from pllkit._backend._base import Array, Backend
-from pllkit._backend._torch_fused import is_eager, run_fused
-from pllkit._backend._torch_kernels import add_product
 
 
 class TorchBackend(Backend):
@@ -20,7 +18,7 @@ class TorchBackend(Backend):
         return array
 
     def on_host(self, x: Array) -> bool:
-        return bool(x.is_cpu) and is_eager()
+        return False  # traced or transformed; the eager backend knows better
 
     def asarray(self, x: Array, like: Array = None) -> Array:
         if not isinstance(x, torch.Tensor):
@@ -38,19 +36,10 @@ class TorchBackend(Backend):
         return x if x.dtype in (torch.float32, torch.float64) else x.float()
 
     def cast(self, x: Array, like: Array) -> Array:
-        if x.dtype == like.dtype:
-            return x
-        if x.dtype == torch.bool and is_eager():
-            x = x.view(torch.uint8)  # converts four times faster
         return x.to(like.dtype)
 
     def constant(self, x: Array) -> Array:
         return x.detach()
-
-    def run(self, formula: Callable[..., Array], logits: Array, *constants: Array) -> Array:
-        if is_eager():
-            return run_fused(self, formula, logits, constants)
-        return formula(self, logits, *constants)
 
     def log(self, x: Array) -> Array:
         return x.log()
@@ -65,10 +54,13 @@ class TorchBackend(Backend):
         return getattr(torch.special, name)(x)
 
     def add_product(self, x: Array, y: Array, factor: Array) -> Array:
-        return add_product(x, y, factor)
+        return torch.addcmul(x, y, factor) if isinstance(factor, torch.Tensor) else torch.add(x, y, alpha=factor)
 
     def clip(self, x: Array, low: float | None = None, high: float | None = None) -> Array:
         return x.clamp(low, high)
+
+    def floor(self, x: Array, low: float) -> Array:
+        return torch.threshold(x, low, low)
 
     def sum(self, x: Array) -> Array:
         return x.sum(-1, True)
@@ -80,7 +72,10 @@ class TorchBackend(Backend):
         return x.amin(-1, True)
 
     def argmax(self, x: Array) -> Array:
-        return x.max(-1, True).indices  # twice as fast as argmax on a CPU
+        return x.argmax(-1, True)
+
+    def pick(self, x: Array, ids: Array) -> Array:
+        return x.gather(-1, ids)
 
     def softmax(self, x: Array) -> Array:
         return x.softmax(-1)
@@ -91,15 +86,20 @@ class TorchBackend(Backend):
     def arange(self, length: int, like: Array) -> Array:
         return torch.arange(length, device=like.device)
 
-    def one_hot(self, ids: Array, like: Array) -> Array:
-        return torch.zeros_like(like).scatter(-1, ids, 1.0)
-
     def mark(self, ids: Array, width: int) -> Array:
         return ids.new_zeros((*ids.shape[:-1], width), dtype=torch.bool).scatter(-1, ids, True)
 
     def take(self, table: Array, index: Array) -> Array:
         # Unlike table[index], this refuses a negative index on every device.
         return table.index_select(0, index.reshape(-1).long()).view(index.shape).long()
+
+    def sum_by(self, rows: Array, bins: Array, num_bins: int) -> Array:
+        # Unlike index_add, a product gives the same bits on every run on a GPU.
+        return self.matmul(rows.T, self.cast(bins.long()[:, None] == self.arange(num_bins, rows), rows))
+
+    def split(self, x: Array, count: int) -> tuple[Array, Array]:
+        first, rest = x.split([count, x.shape[0] - count])  # one copy in backward, where two slices make four
+        return first, rest
 
     def concat(self, arrays: Sequence[Array], axis: int) -> Array:
         return torch.cat(list(arrays), axis)
@@ -109,6 +109,3 @@ class TorchBackend(Backend):
             return x @ y
         with torch.autocast(x.device.type, enabled=False):
             return x @ y
-
-
-TORCH = TorchBackend(torch)

@@ -1,7 +1,7 @@
 """ABLE: ambiguity-induced contrastive learning."""
 
 from pllkit._backend import Array
-from pllkit.functional._contrast import BASE_TEMPERATURE, contrast, own_column
+from pllkit.functional._contrast import BASE_TEMPERATURE, contrast
 from pllkit.functional._inputs import check_setting, read_constant, read_logits, read_outside
 from pllkit.functional._sets import best_candidate
 
@@ -50,7 +50,7 @@ def able_contrast_loss(
     pairs = xp.matmul(believed, (labels / xp.clip(labels.sum(0), 1)).T)
     anchors = features.reshape(-1, features.shape[-1])
     weights = xp.concat([xp.concat([pairs] * views, 1)] * views, 0)
-    weights = weights * xp.cast(~own_column(xp, anchors, len(anchors)), anchors)
+    weights = xp.fill_diagonal_(weights, 0.0)
     absent = xp.concat([xp.sum(labels)[:, 0] == 0] * views, 0)
     losses = contrast(xp, anchors, xp.constant(anchors)[:0], absent, weights, temperature)
     return losses.reshape(features.shape[:-1]).sum(0) * (temperature / BASE_TEMPERATURE / views)

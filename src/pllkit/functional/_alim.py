@@ -2,7 +2,7 @@
 
 from pllkit._backend import HIDDEN, LOWEST, Array, Backend
 from pllkit.functional._inputs import check_setting, read_logits, read_outside
-from pllkit.functional._sets import hide, nonempty
+from pllkit.functional._sets import nonempty
 
 
 def alim_target(logits: Array, mask: Array, *, noncandidate_weight: float, hard: bool = True) -> Array:
@@ -30,11 +30,11 @@ def alim_target(logits: Array, mask: Array, *, noncandidate_weight: float, hard:
     xp, logits = read_logits(logits)
     logits, outside = xp.constant(logits), read_outside(xp, mask, logits)
     keep = nonempty(xp, outside)
-    penalty = xp.clip(xp.log(keep * noncandidate_weight), HIDDEN)
-    weighted = xp.add_product(xp.clip(logits - xp.max(logits), LOWEST), outside, penalty)
-    return (xp.one_hot(xp.argmax(weighted), weighted) if hard else xp.softmax(weighted)) * keep
+    penalty = xp.clip_(xp.log(keep * noncandidate_weight), HIDDEN)
+    weighted = xp.add_product_(xp.clip_(logits - xp.max(logits), LOWEST), outside, penalty)
+    return xp.one_hot(xp.argmax(weighted), weighted, keep) if hard else xp.multiply_(xp.softmax(weighted), keep)
 
 
 def candidate_lead(xp: Backend, logits: Array, outside: Array) -> Array:
     """The top probability on the set over the top one off it, capped at 1, shape ``[..., 1]``."""
-    return xp.exp(xp.clip(xp.max(hide(xp, logits, outside)) - xp.max(hide(xp, logits, 1 - outside)), -80, 0))
+    return xp.exp(xp.clip(xp.max(xp.add_product(logits, outside, HIDDEN)) - xp.max(logits), -80, 0))

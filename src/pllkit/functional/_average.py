@@ -4,8 +4,8 @@ from typing import Literal
 
 from pllkit._backend import Array
 from pllkit._checks import check_choice
-from pllkit.functional._inputs import check_setting, read_logits, read_mask
-from pllkit.functional._sets import normalise
+from pllkit.functional._inputs import check_setting, read_inside, read_logits
+from pllkit.functional._sets import normalise_
 from pllkit.functional._terms import cross_entropy
 
 Base = Literal["mae", "mse", "gce", "ce"]
@@ -39,12 +39,12 @@ def average_loss(logits: Array, mask: Array, *, base: Base = "gce", exponent: fl
     check_choice("base", base, BASES)
     check_setting("exponent", exponent, 0, 1, "(]")
     xp, logits = read_logits(logits)
-    even = normalise(xp, xp.cast(read_mask(xp, mask, logits), logits))
+    even = normalise_(xp, read_inside(xp, mask, logits))
     if base == "ce":
         return xp.run(cross_entropy, logits, even)
     if base == "gce":
-        # The floor changes p^q by under 1e-34, and keeps exp off the slow path that it takes to underflow.
-        powers = xp.exp(xp.clip(xp.log_softmax(logits) * exponent, -80))
+        # The floor changes p^q by under 1e-26, and keeps exp off the slow path that it takes to underflow.
+        powers = xp.exp(xp.floor(xp.log_softmax(logits) * exponent, -60))
         return (xp.sum(even) - xp.sum(even * powers))[..., 0] / exponent
     probs, keep = xp.softmax(logits), xp.sum(even)
     if base == "mae":

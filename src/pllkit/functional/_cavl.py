@@ -1,15 +1,16 @@
 """CAVL."""
 
-from pllkit._backend import Array, Backend
+from pllkit._backend import HIDDEN, LOWEST, Array, Backend
 from pllkit.functional._inputs import read_logits, read_outside
-from pllkit.functional._sets import best_candidate
 from pllkit.functional._terms import cross_entropy
 
 
 def cavl_target(xp: Backend, logits: Array, outside: Array) -> Array:
     """One-hot on the candidate with the largest class activation value."""
     logits = xp.constant(logits)
-    return best_candidate(xp, logits * abs(1 - logits), outside)
+    values = xp.clip_(xp.multiply_(xp.abs_(1 - logits), logits), LOWEST)
+    picks = xp.argmax(xp.add_product_(values, outside, HIDDEN))
+    return xp.one_hot(picks, logits, 1 - xp.pick(outside, picks))
 
 
 def cavl_loss(logits: Array, mask: Array) -> Array:

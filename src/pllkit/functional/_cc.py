@@ -1,8 +1,7 @@
 """CC."""
 
-from pllkit._backend import HIDDEN, Array
-from pllkit.functional._inputs import read_logits, read_outside
-from pllkit.functional._sets import nonempty
+from pllkit._backend import Array
+from pllkit.functional._inputs import read_inside, read_logits
 from pllkit.functional._terms import marginal
 
 
@@ -27,5 +26,4 @@ def cc_loss(logits: Array, mask: Array) -> Array:
         array([0.6931])
     """
     xp, logits = read_logits(logits)
-    outside = read_outside(xp, mask, logits)
-    return xp.run(marginal, logits, outside, HIDDEN, nonempty(xp, outside))
+    return xp.run(marginal, logits, read_inside(xp, mask, logits), None)

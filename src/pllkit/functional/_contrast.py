@@ -37,11 +37,6 @@ def unit(xp: Backend, vectors: Array) -> Array:
     return vectors / xp.clip(xp.sum(vectors * vectors), TINY**0.5) ** 0.5
 
 
-def own_column(xp: Backend, anchors: Array, width: int, offset: int = 0) -> Array:
-    """A bool table ``[B, width]`` that is true in column ``i + offset`` of row ``i``."""
-    return xp.mark(xp.arange(len(anchors), anchors)[:, None] + offset, width)
-
-
 def contrast(xp: Backend, anchors: Array, pool: Array, absent: Array, weights: Array, temperature: float) -> Array:
     """Cross-entropy of each anchor's similarities to the members against ``weights``, ``[B, B + M]``.
 
@@ -49,8 +44,9 @@ def contrast(xp: Backend, anchors: Array, pool: Array, absent: Array, weights: A
     count: padding and unfilled slots. They, and the anchor itself, must have no weight.
     """
     scaled = anchors / temperature
-    among_anchors = xp.add_product(
-        xp.matmul(scaled, anchors.T), xp.cast(own_column(xp, anchors, len(anchors)), anchors), HIDDEN
-    )
-    logits = xp.concat([among_anchors, xp.matmul(scaled, pool.T)], -1)
-    return xp.run(cross_entropy, xp.add_product(logits, xp.cast(absent, logits), HIDDEN), weights)
+    logits = xp.fill_diagonal_(xp.matmul(scaled, anchors.T), HIDDEN)
+    if len(pool):
+        logits = xp.concat([logits, xp.matmul(scaled, pool.T)], -1)
+    if not xp.surely_above(~absent, 0):
+        logits = xp.add_product_(logits, xp.cast(absent, logits), HIDDEN)
+    return xp.run(cross_entropy, logits, weights)

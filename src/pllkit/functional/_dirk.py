@@ -1,27 +1,30 @@
 """DIRK: distillation from a rectified teacher."""
 
 from pllkit._backend import HIDDEN, LOWEST, Array, Backend
-from pllkit.functional._inputs import check_setting, read_constant, read_logits, read_outside
+from pllkit.functional._inputs import check_setting, read_constant, read_inside, read_logits
+from pllkit.functional._sets import hide, restricted_softmax
 from pllkit.functional._terms import cross_entropy
 
 
-def _rectified(xp: Backend, logits: Array, outside: Array, candidate_mass: float | None) -> Array:
+def _ranked(xp: Backend, logits: Array, inside: Array) -> Array:
+    """The rectified target, as one softmax.
+
+    The logits off the set all move by one amount: their best lands ``-log P(S)`` below the worst on the set.
+    """
+    outside = 1 - inside
+    on_set = xp.clip(xp.dot(xp.softmax(logits), inside), None, 1)
     logits = xp.clip(logits, LOWEST)
-    on, off = xp.add_product(logits, outside, HIDDEN), xp.add_product(logits, 1 - outside, HIDDEN)
-    on_probs, off_probs = xp.softmax(on), xp.softmax(off)
-    on_top, off_top = xp.max(on), xp.max(off)
-    # `rest` is the mass off the set, per unit of mass on it.
-    if candidate_mass is None:
-        # It equals min(t on the set) / max(n). Each side's log-sum-exp is its top logit - log(its top probability).
-        on_peak, off_peak = xp.max(on_probs), xp.max(off_probs)
-        peak_ratio = on_peak / off_peak
-        set_probability = xp.sigmoid((on_top - off_top) - xp.log(peak_ratio))
-        lowest = xp.min(xp.add_product(logits, outside, -HIDDEN))
-        rest = set_probability * peak_ratio * xp.exp(xp.clip(lowest - on_top, None, 0))
-    else:
-        rest = (1 - candidate_mass) / candidate_mass
-    rest = xp.cast(off_top > LOWEST, logits) * rest  # none for a full set, or if the teacher rules all others out
-    return xp.add_product(on_probs, off_probs, rest) * (xp.cast(on_top >= LOWEST, logits) / (1 + rest))
+    best_off = xp.clip_(xp.max(xp.add_product(logits, inside, HIDDEN)), LOWEST / 2)  # classes at -inf stay out
+    worst_on = xp.min(xp.add_product(logits, outside, -HIDDEN))
+    landing = xp.clip_(worst_on + xp.log(on_set), HIDDEN)
+    moved = xp.add_product_(xp.add_product_(logits, outside, -best_off), outside, landing)
+    return xp.multiply_(xp.softmax(moved), xp.cast(worst_on < -LOWEST, logits))
+
+
+def _with_mass(xp: Backend, logits: Array, inside: Array, candidate_mass: float) -> Array:
+    off = hide(xp, logits, inside)
+    rest = xp.cast(xp.max(off) > LOWEST, logits) * xp.max(inside) * (1 - candidate_mass)
+    return restricted_softmax(xp, logits, 1 - inside) * (1 - rest) + xp.softmax(off) * rest
 
 
 def rectify(teacher_logits: Array, mask: Array, *, candidate_mass: float | None = None) -> Array:
@@ -46,10 +49,12 @@ def rectify(teacher_logits: Array, mask: Array, *, candidate_mass: float | None 
         >>> rectify(np.log([0.1, 0.3, 0.6]), np.array([True, True, False])).round(3)
         array([0.227, 0.682, 0.091])
     """
-    if candidate_mass is not None:
-        check_setting("candidate_mass", candidate_mass, 0, 1, "(]")
     xp, logits = read_logits(teacher_logits, "teacher_logits")
-    return _rectified(xp, xp.constant(logits), read_outside(xp, mask, logits), candidate_mass)
+    logits, inside = xp.constant(logits), read_inside(xp, mask, logits)
+    if candidate_mass is None:
+        return xp.derive(_ranked, logits, inside)
+    check_setting("candidate_mass", candidate_mass, 0, 1, "(]")
+    return _with_mass(xp, logits, inside, candidate_mass)
 
 
 def dirk_loss(logits: Array, teacher_logits: Array, mask: Array, *, candidate_mass: float | None = None) -> Array:

@@ -1,9 +1,9 @@
 """IDGP: a classifier, and a second network that models which labels become candidates."""
 
-from pllkit._backend import LOWEST, Array
+from pllkit._backend import HIDDEN, LOWEST, Array
 from pllkit.functional._inputs import check_setting, read_constant, read_logits, read_outside
-from pllkit.functional._sets import best_candidate, minus_entropy, nonempty, restricted_softmax
-from pllkit.functional._terms import cross_entropy
+from pllkit.functional._sets import hide, minus_entropy, nonempty
+from pllkit.functional._terms import binary_cross_entropy, cross_entropy
 
 
 def idgp_loss(
@@ -48,18 +48,19 @@ def idgp_loss(
     check_setting("consistency_weight", consistency_weight)
     xp, logits = read_logits(logits)
     read_constant(xp, "auxiliary_logits", auxiliary_logits, logits)
-    auxiliary = xp.clip(xp.cast(xp.asarray(auxiliary_logits, logits), logits), LOWEST)
+    auxiliary = xp.cast(xp.asarray(auxiliary_logits, logits), logits)
     outside = read_outside(xp, mask, logits)
-    keep = nonempty(xp, outside)
-    target = confidence = read_constant(xp, "confidence", confidence, logits) * keep
-    towards = chances = read_constant(xp, "candidate_probs", candidate_probs, logits) * keep
-    against, offset = keep - chances, 0
+    target = confidence = read_constant(xp, "confidence", confidence, logits)
+    towards = chances = read_constant(xp, "candidate_probs", candidate_probs, logits)
+    against, offset = 1 - chances, 0
     if not warmup:
-        signs = 2 * best_candidate(xp, confidence, outside) - 1
-        generated = restricted_softmax(xp, xp.constant(auxiliary) * signs, outside)
-        target = xp.add_product(generated, confidence, 1 + consistency_weight)
-        towards = xp.add_product(1 - outside, chances, 1 + consistency_weight)
-        against = xp.add_product(against + restricted_softmax(xp, xp.constant(logits), outside), outside, keep)
-        offset = consistency_weight * (minus_entropy(xp, confidence, confidence) + minus_entropy(xp, chances, chances))
-    binary = xp.sum(towards * xp.log_sigmoid(auxiliary) + against * xp.log_sigmoid(-auxiliary))[..., 0]
-    return xp.run(cross_entropy, logits, target) - binary + offset
+        signs = xp.one_hot(xp.argmax(hide(xp, confidence, outside)), logits, 2.0) - 1
+        signed = xp.clip(xp.multiply_(signs, xp.constant(auxiliary)), LOWEST, -LOWEST)
+        generated = xp.softmax(xp.add_product_(signed, outside, HIDDEN))
+        target = xp.add_product_(generated, confidence, 1 + consistency_weight)
+        towards = xp.add_product_(1 - outside, chances, 1 + consistency_weight)
+        posterior = xp.softmax(hide(xp, xp.constant(logits), outside))
+        against = xp.add_product_(xp.add_product_(against, posterior, 1), outside, 1)
+        offset = consistency_weight * (minus_entropy(xp, confidence) + minus_entropy(xp, chances))
+    losses = xp.run(cross_entropy, logits, target) + xp.run(binary_cross_entropy, auxiliary, towards, against)
+    return (losses + offset) * nonempty(xp, outside)[..., 0]

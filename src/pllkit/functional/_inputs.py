@@ -33,6 +33,11 @@ def read_mask(xp: Backend, mask: Array, like: Array) -> Array:
     return mask
 
 
+def read_inside(xp: Backend, mask: Array, like: Array) -> Array:
+    """Return 1.0 for each candidate and 0.0 for each other class."""
+    return xp.cast(read_mask(xp, mask, like), like)
+
+
 def read_outside(xp: Backend, mask: Array, like: Array) -> Array:
     """Return 1.0 for each class outside the candidate set and 0.0 for each inside it."""
     return xp.cast(~read_mask(xp, mask, like), like)
@@ -41,7 +46,7 @@ def read_outside(xp: Backend, mask: Array, like: Array) -> Array:
 def read_constant(xp: Backend, name: str, values: Array, like: Array, shape: tuple[int, ...] | None = None) -> Array:
     """Return a target, teacher or pool without gradient, typed as ``like`` and by default shaped as it."""
     values = xp.asarray(values, like)
-    check_shape(name, tuple(values.shape), tuple(like.shape) if shape is None else shape)
+    check_shape(name, values.shape, like.shape if shape is None else shape)
     return xp.cast(xp.constant(values), like)
 
 

@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from pllkit._backend import Array
+from pllkit._backend import Array, Backend
 from pllkit._checks import check_choice
-from pllkit.functional._inputs import check_setting, read_constant, read_logits, read_outside
-from pllkit.functional._sets import nonempty, restricted_softmax
+from pllkit.functional._inputs import check_setting, read_constant, read_inside, read_logits, read_mask
+from pllkit.functional._sets import TINY, hide, nonempty, restricted_softmax, scale_, scale_rows_
 from pllkit.functional._terms import two_sided
 
 Link = Literal["sigmoid", "cross_entropy"]
@@ -39,14 +39,21 @@ def lws_loss(logits: Array, mask: Array, weights: Array, *, leverage: float = 1.
     check_choice("link", link, LINKS)
     check_setting("leverage", leverage)
     xp, logits = read_logits(logits)
-    outside = read_outside(xp, mask, logits)
-    weights = read_constant(xp, "weights", weights, logits)
-    against = weights * outside
-    towards = weights - against
-    against = against * (leverage * nonempty(xp, outside))
-    if link == "sigmoid":
-        return xp.sum((towards + against) * xp.sigmoid(logits * (2 * outside - 1)))[..., 0]
-    return xp.run(two_sided, logits, towards, against)
+    inside = read_inside(xp, mask, logits)
+    weights, keep = read_constant(xp, "weights", weights, logits), xp.max(inside)
+    sigmoid = link == "sigmoid"
+    signs = xp.multiply_(0.5 - inside, 2) if sigmoid else None
+    towards = xp.multiply_(inside, weights)
+    against = scale_rows_(xp, weights - towards, keep)
+    if sigmoid:
+        return xp.sum(xp.sigmoid(logits * signs) * xp.add_product_(towards, against, leverage))[..., 0]
+    return xp.run(two_sided, logits, towards, scale_(xp, against, leverage))
+
+
+def _both_sides(xp: Backend, logits: Array, mask: Array) -> Array:
+    outside = xp.cast(~mask, logits)
+    against = xp.softmax(hide(xp, logits, 1 - outside))
+    return xp.add_product_(restricted_softmax(xp, logits, outside), against, nonempty(xp, outside) * xp.max(outside))
 
 
 def lws_weights(logits: Array, mask: Array) -> Array:
@@ -69,6 +76,21 @@ def lws_weights(logits: Array, mask: Array) -> Array:
         array([0.5, 0.5, 1. ])
     """
     xp, logits = read_logits(logits)
-    logits, outside = xp.constant(logits), read_outside(xp, mask, logits)
-    against = restricted_softmax(xp, logits, 1 - outside)
-    return xp.add_product(restricted_softmax(xp, logits, outside), against, nonempty(xp, outside))
+    logits, mask = xp.constant(logits), read_mask(xp, mask, logits)
+    return xp.derive(_both_sides, logits, mask)
+
+
+def lws_weights_within(xp: Backend, stored: Array, mask: Array) -> Array:
+    """Renormalise a temporary of stored weights on each side of the current set. A row of zeros gives ``1 / K``."""
+    stored = xp.clip_(stored, 1e-30)  # so that a side with no weight is spread evenly
+    on = xp.multiply_(xp.cast(mask, stored), stored)
+    off = xp.add_product_(stored, on, -1)
+    on_total, off_total = xp.sum(on), xp.sum(off)
+    if not xp.surely_above(on_total, 0.5):
+        total = on_total + off_total
+        unwritten = total < 0.5  # both sides of such a row share one divisor
+        on_total, off_total = (
+            xp.clip_(xp.where(unwritten, total, on_total), TINY),
+            xp.where(unwritten, total, off_total),
+        )
+    return xp.add_product_(xp.divide_(on, on_total), off, 1 / xp.clip_(off_total, TINY))

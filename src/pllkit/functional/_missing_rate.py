@@ -11,21 +11,21 @@ SUREST_SHARE = 0.3
 MAX_RATE = 0.9
 
 
-def evidence(xp: Backend, probs: Array, outside: Array) -> Array:
+def evidence(xp: Backend, probs: Array, mask: Array) -> Array:
     """Return, for rows ``[B, K]``, ``[B, 3]``: 1, whether the prediction is outside the set, and its confidence.
 
     A row that is not finite gives zeros. So does an empty or a full set, which says nothing about noise.
     """
-    confidence = xp.max(probs)
-    missed = xp.sum(xp.one_hot(xp.argmax(probs), probs) * outside)
-    counts = (xp.max(outside) > xp.min(outside)) & (confidence > 0)
-    return xp.where(counts, xp.concat([xp.cast(counts, probs), missed, confidence], -1), 0)
+    inside, predicted = xp.cast(mask, probs), xp.argmax(probs)
+    size, confidence = xp.sum(inside), xp.pick(probs, predicted)
+    counts = size * (probs.shape[-1] - size) * confidence > 0
+    return xp.where(counts, xp.concat([xp.cast(counts, probs), 1 - xp.pick(inside, predicted), confidence], -1), 0)
 
 
 def tally(xp: Backend, rows: Array) -> Array:
     """Add up rows of :func:`evidence` by confidence, into ``[3, NUM_BINS]``."""
-    bins = xp.clip(-8 * xp.log(1 - xp.clip(rows[:, 2:], None, 1)), None, NUM_BINS - 1) // 1
-    return xp.matmul(rows.T, xp.cast(bins == xp.arange(NUM_BINS, rows), rows))
+    bins = xp.clip(-8 * xp.log1p(-xp.clip(rows[:, 2:], None, 1 - 2e-7)), None, NUM_BINS - 1)
+    return xp.sum_by(rows, bins[:, 0], NUM_BINS)
 
 
 def missing_rate_of(xp: Backend, totals: Array) -> Array:

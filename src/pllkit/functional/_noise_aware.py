@@ -1,8 +1,8 @@
 """The noise-aware loss: the likelihood of a candidate set that may lack the true label."""
 
-from pllkit._backend import HIDDEN, Array, Backend
-from pllkit.functional._inputs import check_setting, read_logits, read_outside
-from pllkit.functional._terms import marginal
+from pllkit._backend import Array, Backend
+from pllkit.functional._inputs import check_setting, read_inside, read_logits
+from pllkit.functional._terms import marginal, weigh
 
 
 def check_rates(missing_rate: float, flip_rate: float | None, max_weight: float) -> None:
@@ -14,21 +14,18 @@ def check_rates(missing_rate: float, flip_rate: float | None, max_weight: float)
 
 def _likelihood(
     logits: Array, mask: Array, missing_rate: float, flip_rate: float | None, max_weight: float
-) -> tuple[Backend, Array, Array, Array, Array]:
-    """Return the backend and the arguments of the ``marginal`` term."""
+) -> tuple[Backend, Array, Array, Array]:
+    """Return the backend, the logits, the set as 0 and 1, and each row's weight for the other classes."""
     check_rates(missing_rate, flip_rate, max_weight)
     xp, logits = read_logits(logits)
-    outside = read_outside(xp, mask, logits)
-    num_classes, num_outside = logits.shape[-1], xp.sum(outside)
-    size = num_classes - num_outside
+    inside = read_inside(xp, mask, logits)
+    size, num_classes = xp.sum(inside), logits.shape[-1]
     odds = missing_rate / (1 - missing_rate)
     if flip_rate is None:
-        weight = size * odds / xp.clip(num_outside, 1)
+        weight = size * odds / xp.clip_(num_classes - size, 1)
     else:
         weight = size * (odds / (max(num_classes - 1, 1) * (1 - flip_rate)))
-    penalty = xp.clip(xp.log(xp.clip(weight, None, max_weight)), HIDDEN)
-    shifted = logits - xp.max(xp.constant(logits))  # or large logits would round the penalty away
-    return xp, shifted, outside, penalty, xp.clip(size, None, 1)
+    return xp, logits, inside, xp.clip(weight, None, max_weight)
 
 
 def noise_aware_loss(
@@ -84,5 +81,5 @@ def noise_aware_posterior(
         >>> noise_aware_posterior(np.zeros(3), np.array([True, False, False]), missing_rate=0.2)
         array([0.8, 0.1, 0.1])
     """
-    xp, shifted, outside, penalty, keep = _likelihood(logits, mask, missing_rate, flip_rate, max_weight)
-    return xp.softmax(xp.add_product(xp.constant(shifted), outside, penalty)) * keep
+    xp, logits, inside, weight = _likelihood(logits, mask, missing_rate, flip_rate, max_weight)
+    return xp.multiply_(xp.softmax(weigh(xp, xp.constant(logits), inside, weight)[1]), xp.max(inside))

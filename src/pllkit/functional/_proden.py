@@ -1,8 +1,8 @@
 """PRODEN and RC."""
 
 from pllkit._backend import Array
-from pllkit.functional._inputs import read_constant, read_logits, read_outside
-from pllkit.functional._sets import restricted_softmax
+from pllkit.functional._inputs import read_constant, read_logits, read_mask
+from pllkit.functional._sets import posterior_on
 from pllkit.functional._terms import cross_entropy
 
 
@@ -51,4 +51,4 @@ def candidate_posterior(logits: Array, mask: Array) -> Array:
         array([0.5, 0.5, 0. ])
     """
     xp, logits = read_logits(logits)
-    return restricted_softmax(xp, xp.constant(logits), read_outside(xp, mask, logits))
+    return posterior_on(xp, xp.constant(logits), read_mask(xp, mask, logits))

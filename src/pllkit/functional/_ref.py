@@ -1,9 +1,23 @@
 """REF: representation refinement."""
 
-from pllkit._backend import HIDDEN, Array
-from pllkit.functional._contrast import check_keys_lead, contrast, own_column, read_members, unit
+from pllkit._backend import HIDDEN, Array, Backend
+from pllkit.functional._contrast import check_keys_lead, contrast, read_members
 from pllkit.functional._inputs import check_setting
-from pllkit.functional._sets import nonempty
+from pllkit.functional._sets import TINY, nonempty
+
+
+def _positive_weights(
+    xp: Backend, members: Array, absent: Array, count: int, temperature: float
+) -> tuple[Array, Array]:
+    """Return the weights ``[B, B + M]`` of the first ``count`` members, and 1.0 for those that have any positive."""
+    labels = xp.cast(xp.argmax(members), members)
+    negative = xp.differ(xp.where(absent, -2, labels)[:count], xp.where(absent, -1, labels).T)
+    negative = xp.fill_diagonal_(negative, 1.0)
+    directions = members / xp.clip_(xp.dot(members, members) * temperature, TINY) ** 0.5
+    likeness = xp.add_product_(xp.matmul(directions[:count], directions.T), negative, HIDDEN)
+    has_positive = nonempty(xp, negative)[:, 0]
+    del negative  # frees its memory for the softmax
+    return xp.softmax(likeness), has_positive
 
 
 def ref_loss(
@@ -46,15 +60,9 @@ def ref_loss(
     check_setting("temperature", temperature, ends="()")
     check_setting("similarity_temperature", similarity_temperature, ends="()")
     xp, anchors, pool, members = read_members(features, confidence, pool_features, pool_confidence)
-    count, absent = len(anchors), xp.sum(members) == 0
-    labels = xp.cast(xp.argmax(members), members)
-    negative = xp.where(absent, -2, labels)[:count] != xp.where(absent, -1, labels).T
-    negative = xp.cast(negative | own_column(xp, anchors, len(members)), members)
-    directions = unit(xp, members)
-    likeness = xp.matmul(directions[:count] / similarity_temperature, directions.T)
-    weights = xp.softmax(xp.add_product(likeness, negative, HIDDEN))
-    # An anchor without positives got even weights just now; its loss is dropped below.
-    losses = contrast(xp, anchors, pool, absent[:, 0], weights, temperature) * nonempty(xp, negative)[:, 0]
+    absent = xp.sum(members) == 0
+    weights, has_positive = _positive_weights(xp, members, absent, len(anchors), similarity_temperature)
+    losses = contrast(xp, anchors, pool, absent[:, 0], weights, temperature) * has_positive
     return losses.reshape(features.shape[:-1])
 
 
@@ -79,6 +87,7 @@ def ref_warmup_loss(
     xp, anchors, pool, members = read_members(features, confidence, pool_features, pool_confidence)
     count, absent = len(anchors), xp.sum(members) == 0
     check_keys_lead(pool, count)
-    positive = own_column(xp, anchors, len(members), count) & ~(absent[:count] | absent[count : 2 * count])
+    positive = xp.mark(xp.arange(count, anchors)[:, None] + count, len(members))
+    positive = positive & ~(absent[:count] | absent[count : 2 * count])
     losses = contrast(xp, anchors, pool, absent[:, 0], xp.cast(positive, anchors), temperature)
     return losses.reshape(features.shape[:-1])

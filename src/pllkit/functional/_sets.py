@@ -10,33 +10,54 @@ def nonempty(xp: Backend, outside: Array) -> Array:
     return 1 - xp.min(outside)
 
 
+def scale_(xp: Backend, values: Array, factor: Array) -> Array:
+    """Multiply a temporary by a setting, which is often the plain number 1."""
+    return values if isinstance(factor, (int, float)) and factor == 1 else xp.multiply_(values, factor)
+
+
+def scale_rows_(xp: Backend, values: Array, keep: Array) -> Array:
+    """Multiply a temporary by ``keep``, which is 0 or 1 for each row."""
+    return values if xp.surely_above(keep, 0) else xp.multiply_(values, keep)
+
+
 def hide(xp: Backend, scores: Array, outside: Array) -> Array:
     """Put the scores off the set below every score on it, even one of ``-inf``."""
-    return xp.add_product(xp.clip(scores, LOWEST), outside, HIDDEN)
+    return xp.add_product_(xp.clip(scores, LOWEST), outside, HIDDEN)
 
 
 def restricted_softmax(xp: Backend, logits: Array, outside: Array) -> Array:
-    """Softmax over the set and 0 elsewhere. An empty set gives all zeros."""
-    probs = xp.softmax(hide(xp, logits, outside))
-    return xp.add_product(probs, probs * outside, -1)
+    """Softmax of constant logits over the set, and 0 elsewhere. An empty set gives all zeros."""
+    return scale_rows_(xp, xp.softmax(hide(xp, logits, outside)), nonempty(xp, outside))
 
 
-def normalise(xp: Backend, weights: Array) -> Array:
-    """Scale rows to sum to 1. A row of zeros stays one."""
-    return weights / xp.clip(xp.sum(weights), TINY)
+def _posterior(xp: Backend, logits: Array, mask: Array) -> Array:
+    return restricted_softmax(xp, logits, xp.cast(~mask, logits))
 
 
-def restrict(xp: Backend, weights: Array, inside: Array) -> Array:
-    """Renormalise weights on the set (1.0 on it). Where they give it nothing, spread evenly over it."""
-    kept = weights * inside
-    return normalise(xp, xp.add_product(kept, inside, xp.cast(xp.sum(kept) < TINY, kept)))
+def posterior_on(xp: Backend, logits: Array, mask: Array) -> Array:
+    """:func:`restricted_softmax` for a bool mask."""
+    return xp.derive(_posterior, logits, mask)
+
+
+def normalise_(xp: Backend, weights: Array) -> Array:
+    """Scale the rows of a temporary to sum to 1. A row of zeros stays one."""
+    return xp.divide_(weights, xp.clip_(xp.sum(weights), TINY))
+
+
+def restrict_(xp: Backend, weights: Array, inside: Array) -> Array:
+    """Renormalise a temporary on the set (1.0 on it). Where it gives the set nothing, spread evenly over that."""
+    kept = xp.multiply_(weights, inside)
+    total = xp.sum(kept)
+    if xp.surely_above(total, TINY):
+        return xp.divide_(kept, total)
+    return normalise_(xp, xp.add_product_(kept, inside, xp.cast(total < TINY, kept)))
 
 
 def best_candidate(xp: Backend, scores: Array, outside: Array) -> Array:
     """One-hot on the highest-scoring candidate. An empty set gives all zeros."""
-    return xp.one_hot(xp.argmax(hide(xp, scores, outside)), scores) * nonempty(xp, outside)
+    return xp.one_hot(xp.argmax(hide(xp, scores, outside)), scores, nonempty(xp, outside))
 
 
-def minus_entropy(xp: Backend, probs: Array, weights: Array) -> Array:
-    """``sum_j weights_j log probs_j``, with ``0 log 0 = 0``: what turns a cross-entropy into a KL divergence."""
-    return xp.sum(weights * xp.log(xp.clip(probs, TINY)))[..., 0]
+def minus_entropy(xp: Backend, probs: Array) -> Array:
+    """``sum_j p_j log p_j``, shape ``[...]``: what turns a cross-entropy into a KL divergence."""
+    return xp.dot(xp.log_(xp.clip(probs, TINY)), probs)[..., 0]

@@ -12,12 +12,20 @@ def cross_entropy(xp: Backend, logits: Array, target: Array) -> Array:
     return -xp.sum(target * xp.clip(xp.log_softmax(logits), LOWEST))[..., 0]
 
 
-def marginal(xp: Backend, logits: Array, outside: Array, penalty: Array, keep: Array) -> Array:
-    """``-keep * log sum_j p_j exp(penalty * outside_j)``, with one ``penalty`` and ``keep`` for each row."""
-    weighted = xp.add_product(logits, outside, penalty)
+def weigh(xp: Backend, logits: Array, inside: Array, weight: Array | None) -> tuple[Array, Array]:
+    """Return the logits up to a shift, and those with ``log(weight)`` added off the set. ``None`` is a weight of 0."""
+    if weight is None:
+        return logits, xp.add_product(logits, 1 - inside, HIDDEN)
+    shifted = logits - xp.max(xp.constant(logits))  # or large logits would round the weight away
+    return shifted, xp.add_product(shifted, 1 - inside, xp.clip(xp.log(weight), HIDDEN))
+
+
+def marginal(xp: Backend, logits: Array, inside: Array, weight: Array | None) -> Array:
+    """``-log(P(S) + weight * P(not S))``, with a ``weight`` for each row. An empty set, at weight 0, gives 0."""
+    logits, weighted = weigh(xp, logits, inside, weight)
     top, weighted_top = xp.constant(xp.max(logits)), xp.constant(xp.max(weighted))
     loss = (top - weighted_top) + (xp.logsumexp(logits - top) - xp.logsumexp(weighted - weighted_top))
-    return (keep * loss)[..., 0]
+    return (xp.max(inside) * loss)[..., 0]
 
 
 def two_sided(xp: Backend, logits: Array, target: Array, against: Array) -> Array:
@@ -28,3 +36,9 @@ def two_sided(xp: Backend, logits: Array, target: Array, against: Array) -> Arra
     others = xp.where(is_top, HIDDEN, log_probs)
     log_complement = xp.where(is_top, xp.logsumexp(others), xp.log1p(-xp.exp(others)))
     return -xp.sum(target * log_probs + against * log_complement)[..., 0]
+
+
+def binary_cross_entropy(xp: Backend, logits: Array, target: Array, against: Array) -> Array:
+    """``-sum_j target_j log sigmoid(z_j) - sum_j against_j log sigmoid(-z_j)``."""
+    logits = xp.clip(logits, LOWEST)
+    return -xp.sum(target * xp.log_sigmoid(logits) + against * xp.log_sigmoid(-logits))[..., 0]

@@ -3,18 +3,17 @@
 from pllkit._backend import Array, Backend
 from pllkit.functional._inputs import check_setting, read_constant, read_views
 from pllkit.functional._sets import minus_entropy, nonempty, restricted_softmax
-from pllkit.functional._terms import two_sided
+from pllkit.functional._terms import cross_entropy, two_sided
 
 
-def _consistency_loss(
-    xp: Backend, logits: Array, outside: Array, confidence: Array, consistency_weight: Array, complement_weight: Array
-) -> Array:
-    """Sum over the views of weighted ``KL(confidence || p_v)`` and ``-sum log(1 - p_v)`` off the set."""
+def _read_weights(
+    xp: Backend, outside: Array, confidence: Array, consistency_weight: Array, complement_weight: Array
+) -> tuple[Array, Array, Array]:
+    """Return the weights of ``two_sided``, and the offset that makes it a KL divergence. Uses up ``outside``."""
     keep = nonempty(xp, outside)
-    confidence = read_constant(xp, "confidence", confidence, outside)
-    target = confidence * (keep * consistency_weight)
-    losses = xp.run(two_sided, logits, target, outside * (keep * complement_weight))
-    return xp.add_product(losses.sum(0), minus_entropy(xp, confidence, target), len(logits))
+    confidence, scale = read_constant(xp, "confidence", confidence, outside), keep * consistency_weight
+    offset = minus_entropy(xp, confidence) * scale[..., 0]
+    return confidence * scale, xp.multiply_(outside, keep * complement_weight), offset
 
 
 def plcr_loss(view_logits: Array, mask: Array, confidence: Array, *, consistency_weight: float = 1.0) -> Array:
@@ -41,8 +40,10 @@ def plcr_loss(view_logits: Array, mask: Array, confidence: Array, *, consistency
     """
     check_setting("consistency_weight", consistency_weight)
     xp, logits, outside = read_views(view_logits, mask)
-    first_view = xp.cast(xp.arange(len(logits), logits) == 0, logits).reshape(-1, *[1] * outside.ndim)
-    return _consistency_loss(xp, logits, outside, confidence, consistency_weight, first_view)
+    target, against, offset = _read_weights(xp, outside, confidence, consistency_weight, 1.0)
+    weak, strong = xp.split(logits, 1)
+    losses = xp.run(two_sided, weak, target, against).sum(0) + xp.run(cross_entropy, strong, target).sum(0)
+    return xp.add_product(losses, offset, len(logits))
 
 
 def fredis_loss(
@@ -83,7 +84,8 @@ def fredis_loss(
     xp, logits, outside = read_views(view_logits, mask)
     if not isinstance(temperature, (int, float)) or temperature != 1:
         logits = (logits - xp.constant(xp.max(logits))) / temperature  # shifted, so that large logits keep their digits
-    return _consistency_loss(xp, logits, outside, confidence, consistency_weight, complement_weight)
+    target, against, offset = _read_weights(xp, outside, confidence, consistency_weight, complement_weight)
+    return xp.add_product(xp.run(two_sided, logits, target, against).sum(0), offset, len(logits))
 
 
 def view_consensus(view_logits: Array, mask: Array, *, temperature: float = 1.0) -> Array:
@@ -108,4 +110,4 @@ def view_consensus(view_logits: Array, mask: Array, *, temperature: float = 1.0)
     """
     check_setting("temperature", temperature, ends="()")
     xp, logits, outside = read_views(view_logits, mask)
-    return restricted_softmax(xp, xp.constant(logits).sum(0) / (len(logits) * temperature), outside)
+    return restricted_softmax(xp, xp.divide_(xp.constant(logits).sum(0), len(logits) * temperature), outside)

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from pllkit import functional as F
-from pllkit._backend._torch import TORCH
+from pllkit._backend._torch_eager import torch_backend
 from pllkit._checks import check_number
 from pllkit.functional._contrast import unit
 from pllkit.nn._base import ExampleLoss, Reduction, confidence_table
@@ -44,7 +44,7 @@ class AbleLoss(ExampleLoss):
     def forward(self, logits: Tensor, mask: Tensor, index: Tensor, view_features: Tensor) -> Tensor:
         """Return the loss, and leave the state as it is."""
         logits, mask, rows = self._read_batch(logits, mask, index)
-        weights, vectors = self._weights(mask, rows), unit(TORCH, TORCH.working(view_features))
+        weights, vectors = self._weights(mask, rows), unit(torch_backend(), torch_backend().working(view_features))
         contrast = F.able_contrast_loss(vectors, logits, mask, weights, temperature=self.temperature)
         return self._finish(F.soft_cross_entropy(logits, weights) + self.contrast_weight * contrast, mask, rows)
 

@@ -5,11 +5,11 @@ from typing import Any
 from torch import Tensor
 
 from pllkit import functional as F
-from pllkit._backend._torch import TORCH
+from pllkit._backend._torch_eager import torch_backend
 from pllkit._checks import check_number
 from pllkit.functional._alim import candidate_lead
 from pllkit.functional._inputs import read_constant
-from pllkit.functional._sets import normalise
+from pllkit.functional._sets import scale_rows_
 from pllkit.nn._base import ExampleLoss, Reduction, void_unless_finite
 from pllkit.nn._stores import ExampleTable, Summary
 
@@ -72,17 +72,25 @@ class AlimLoss(ExampleLoss):
             raise ValueError("adapt() needs the predictions of an epoch; call update() first.")
         return float(self._weight.values.copy_(leads[int(len(leads) * missing_rate)] * (missing_rate > 0)))
 
+    def _tables(self) -> tuple[ExampleTable, ...]:
+        return self._table, self._leads
+
     def _weights(self, mask: Tensor, rows: Tensor) -> Any:
-        even = normalise(TORCH, TORCH.cast(mask, self._table.values))
-        return self._table.read_or(rows, even) * even.sum(-1, True).round()
+        xp, stored = torch_backend(), self._table.read(rows).view(mask.shape)
+        inside, total = xp.cast(mask, stored), xp.sum(stored)
+        if not xp.surely_above(total, 0):
+            stored = xp.add_product_(stored, inside, (total == 0) / xp.clip_(xp.sum(inside), 1))
+        return scale_rows_(xp, stored, xp.max(inside))
 
     def _scores(self, logits: Tensor, teacher_logits: Tensor | None) -> Any:
-        return read_constant(TORCH, "teacher_logits", logits if teacher_logits is None else teacher_logits, logits)
+        return read_constant(
+            torch_backend(), "teacher_logits", logits if teacher_logits is None else teacher_logits, logits
+        )
 
     def _next_weights(self, scores: Tensor, mask: Tensor, rows: Tensor) -> Any:
         weight: Any = self._weight.read()
         target = F.alim_target(scores, mask, noncandidate_weight=weight, hard=self.hard)
-        return target.float().lerp(self._weights(mask, rows), self.momentum)
+        return self._weights(mask, rows).lerp_(target.float(), 1 - self.momentum)
 
     def forward(self, logits: Tensor, mask: Tensor, index: Tensor, teacher_logits: Tensor | None = None) -> Tensor:
         """Return the loss, and leave the state as it is."""
@@ -95,6 +103,6 @@ class AlimLoss(ExampleLoss):
         if self.training:
             logits, mask, rows = self._read_batch(logits, mask, index)
             scores = self._scores(logits, teacher_logits)
-            weights = void_unless_finite(self._next_weights(scores, mask, rows), scores)
-            leads = candidate_lead(TORCH, scores, TORCH.cast(~mask, scores))
-            self._write(rows, weights, leads * weights.sum(-1, True).round())
+            weights = self._next_weights(scores, mask, rows)
+            leads = candidate_lead(torch_backend(), scores, torch_backend().cast(~mask, scores))
+            self._write(rows, void_unless_finite(weights, scores), leads * weights.sum(-1, True).round_())

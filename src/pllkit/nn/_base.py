@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pllkit import functional as F
-from pllkit._backend._torch import TORCH
+from pllkit._backend._torch_eager import torch_backend
 from pllkit._checks import check_choice
 from pllkit._distributed import Synced
 from pllkit.functional._inputs import read_logits, read_mask
@@ -31,8 +31,9 @@ class Loss(Stateful, Synced):
             return losses
         if self.reduction == "sum":
             return losses.sum()
-        counted: Tensor = TORCH.cast(TORCH.asarray(mask, losses), losses).amax(-1).sum().clamp_min(1)
-        return losses.sum() / counted
+        xp = torch_backend()
+        count = xp.count_any(xp.asarray(mask, losses))
+        return losses.mean() if isinstance(count, int) and count == losses.numel() else losses.sum() / count
 
     def _expect_update_within(self, num_rows: int) -> None:
         self._rows_until_warning = [num_rows]
@@ -90,7 +91,7 @@ class ExampleLoss(Loss):
     def _read_batch(self, logits: Tensor, mask: Tensor, index: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         """Check a batch, and return its logits, mask and table rows."""
         _, logits = read_logits(logits)
-        return logits, read_mask(TORCH, mask, logits), self._table.rows_for(index, logits)
+        return logits, read_mask(torch_backend(), mask, logits), self._table.rows_for(index, logits)
 
     def _finish(self, losses: Tensor, mask: Tensor, rows: Tensor) -> Tensor:
         self._note_read(rows.shape[0])
@@ -98,12 +99,12 @@ class ExampleLoss(Loss):
 
     def confidence(self, mask: Tensor, index: Tensor) -> Tensor:
         """Return the stored weights of the examples ``index``, as the loss would read them through ``mask``."""
-        mask = TORCH.asarray(mask, self._table.values)
-        weights: Tensor = self._weights(read_mask(TORCH, mask, mask), self._table.rows_for(index, mask))
+        mask = torch_backend().asarray(mask, self._table.values)
+        weights: Tensor = self._weights(read_mask(torch_backend(), mask, mask), self._table.rows_for(index, mask))
         return weights
 
-    def _tables(self) -> list[ExampleTable]:
-        return [store for store in self._stores().values() if isinstance(store, ExampleTable)]
+    def _tables(self) -> tuple[ExampleTable, ...]:
+        return (self._table,)
 
     def _write(self, rows: Tensor, *weights: Tensor) -> None:
         """Store one batch of weights in each table, on every rank."""
@@ -144,7 +145,8 @@ class TableLoss(ExampleLoss):
 def void_unless_finite(weights: Tensor, *sources: Tensor) -> Tensor:
     """Make NaN each row of ``weights`` that came from a row with NaN or overflow, so that it is not stored."""
     for source in sources:
-        weights = weights + 0 * source.detach().amax(-1, True)
+        zeros = 0 * source.detach().amax(-1, True)
+        weights = weights if torch_backend().surely_above(zeros, -1) else weights + zeros
     return weights
 
 

@@ -2,16 +2,14 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from pllkit import functional as F
-from pllkit._backend._torch import TORCH
+from pllkit._backend._torch_eager import torch_backend
 from pllkit._checks import check_choice, check_number
 from pllkit.functional._cavl import cavl_target
 from pllkit.functional._inputs import read_outside
-from pllkit.functional._lws import LINKS, Link
-from pllkit.functional._sets import restrict
+from pllkit.functional._lws import LINKS, Link, lws_weights_within
 from pllkit.nn._base import Reduction, TableLoss, confidence_table, void_unless_finite
 from pllkit.nn._stores import ExampleTable
 
@@ -109,7 +107,9 @@ class CavlLoss(TableLoss):
         super().__init__(ExampleTable(num_examples, num_classes, 1), reduction, sync)
 
     def _next_weights(self, logits: Tensor, mask: Tensor, rows: Tensor) -> Any:
-        return void_unless_finite(cavl_target(TORCH, logits, read_outside(TORCH, mask, logits)), logits)
+        return void_unless_finite(
+            cavl_target(torch_backend(), logits, read_outside(torch_backend(), mask, logits)), logits
+        )
 
 
 class LwsLoss(TableLoss):
@@ -145,11 +145,7 @@ class LwsLoss(TableLoss):
         self.link = link
 
     def _weights(self, mask: Tensor, rows: Tensor) -> Any:
-        stored = self._table.read(rows).view(mask.shape)
-        inside = TORCH.cast(mask, stored)
-        sides = restrict(TORCH, stored, torch.stack([inside, 1 - inside])).sum(0)
-        unseen = (stored.sum(-1, True) == 0).float()
-        return sides.lerp_(sides.new_full((), 1 / self._table.num_classes), unseen)
+        return lws_weights_within(torch_backend(), self._table.read(rows).view(mask.shape), mask)
 
     def _losses(self, logits: Tensor, mask: Tensor, weights: Tensor) -> Any:
         return F.lws_loss(logits, mask, weights, leverage=self.leverage, link=self.link)

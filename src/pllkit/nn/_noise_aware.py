@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from pllkit import functional as F
-from pllkit._backend._torch import TORCH
-from pllkit.functional._inputs import read_logits, read_outside
+from pllkit._backend import Array, backend_of
+from pllkit._backend._torch_eager import torch_backend
+from pllkit.functional._inputs import read_logits, read_mask
 from pllkit.functional._missing_rate import NUM_BINS, evidence, missing_rate_of, tally
 from pllkit.functional._noise_aware import check_rates
 from pllkit.nn._base import Loss, Reduction
@@ -90,14 +91,18 @@ class NoiseAwareLoss(Loss):
         if self.training and self._given_rate is None:
             xp, logits = read_logits(logits.detach())
             self._rate.check_device(logits)
-            outside = read_outside(xp, mask, logits).reshape(-1, logits.shape[-1])
-            self._write(evidence(xp, logits.softmax(-1).reshape(outside.shape), outside).float())
+            mask = read_mask(xp, mask, logits).reshape(-1, logits.shape[-1])
+            self._write(evidence(xp, logits.softmax(-1).reshape(mask.shape), mask).float())
 
-    def _write(self, rows: Tensor) -> None:
+    def _write(self, rows: Array) -> None:
         (rows,) = self._gather(rows)
-        totals = self._evidence.values
-        totals.mul_(torch.exp(rows[:, 0].sum() / -_WINDOW)).add_(tally(TORCH, rows))
-        self._rate.values.copy_(missing_rate_of(TORCH, totals))
+        totals: Array = self._evidence.values
+        if torch_backend().on_host(rows):  # some thirty tiny operations, which cost NumPy a third as much
+            rows, totals = rows.numpy(), totals.numpy()
+        xp = backend_of(totals)
+        totals *= xp.exp(rows[:, 0].sum() / -_WINDOW)
+        totals += tally(xp, rows)
+        self._rate.values.copy_(torch.as_tensor(missing_rate_of(xp, totals)))
         self._note_write()
 
     def _write_nothing(self) -> None:

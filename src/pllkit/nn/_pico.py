@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from pllkit import functional as F
-from pllkit._backend._torch import TORCH
+from pllkit._backend._torch_eager import torch_backend
 from pllkit._checks import check_number
 from pllkit.functional._inputs import read_logits, read_outside
 from pllkit.functional._pico import moved_prototypes
@@ -80,7 +80,7 @@ class PicoLoss(ExampleLoss):
     def prototype_logits(self, features: Tensor) -> Tensor:
         """Return the cosine of each vector ``[..., D]`` with each class's prototype, ``[..., K]``, without gradient."""
         vectors = self._queue.read_vectors("features", features.detach(), features.shape[:-1]).float()
-        cosines: Tensor = TORCH.matmul(vectors, self._prototypes.read().T)
+        cosines: Tensor = torch_backend().matmul(vectors, self._prototypes.read().T)
         return cosines
 
     def _read_vectors(self, logits: Tensor, mask: Tensor, features: Tensor, teacher_features: Tensor) -> list[Tensor]:
@@ -89,7 +89,7 @@ class PicoLoss(ExampleLoss):
         return [
             self._queue.read_vectors("features", features, logits.shape[:-1]),
             self._queue.read_vectors("teacher_features", teacher_features.detach(), logits.shape[:-1]).float(),
-            best_candidate(TORCH, logits, read_outside(TORCH, mask, logits)).float(),
+            best_candidate(torch_backend(), logits, read_outside(torch_backend(), mask, logits)).float(),
         ]
 
     def _contrast(self, queries: Tensor, keys: Tensor, labels: Tensor, warmup: bool) -> Any:
@@ -101,7 +101,7 @@ class PicoLoss(ExampleLoss):
         weights = self._weights(mask, rows)
         if warmup:
             return weights
-        nearest = best_candidate(TORCH, self.prototype_logits(queries), TORCH.cast(~mask, weights))
+        nearest = best_candidate(torch_backend(), self.prototype_logits(queries), torch_backend().cast(~mask, weights))
         return nearest.lerp(weights, self.momentum)
 
     def forward(
@@ -144,9 +144,9 @@ class PicoLoss(ExampleLoss):
         queries, keys, labels = self._gather(queries, keys, labels)
         self._queue.push(keys, labels)
         prototypes = self._prototypes.values
-        moved = moved_prototypes(TORCH, prototypes, queries, labels, self.prototype_momentum)
+        moved = moved_prototypes(torch_backend(), prototypes, queries, labels, self.prototype_momentum)
         prototypes.copy_(torch.where(labels.sum(0)[:, None] > 0, moved, prototypes))
 
     def _write_nothing(self) -> None:
         super()._write_nothing()
-        self._push(self._queue.features[:0], self._queue.features[:0], self._queue.confidence[:0])
+        self._push(self._queue.values[:0], self._queue.values[:0], self._queue.confidence[:0])

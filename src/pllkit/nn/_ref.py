@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from pllkit import functional as F
-from pllkit._backend._torch import TORCH
+from pllkit._backend._torch_eager import torch_backend
 from pllkit._checks import check_number, check_probs
 from pllkit.functional._inputs import read_constant
 from pllkit.nn._base import Loss, Reduction
@@ -60,9 +60,9 @@ class RefLoss(Loss):
         """Check the teacher's side of a batch, and return it flat, in float32."""
         keys = self._queue.read_vectors("teacher_features", teacher_features.detach(), leading).float()
         num_classes = self._queue.confidence.shape[1]
-        confidence = read_constant(TORCH, "confidence", confidence, keys, (*leading, num_classes))
+        confidence = read_constant(torch_backend(), "confidence", confidence, keys, (*leading, num_classes))
         confidence = confidence.reshape(-1, num_classes)
-        if TORCH.on_host(confidence):
+        if torch_backend().on_host(confidence):
             values = confidence.numpy()
             given = np.flatnonzero(values.any(-1))
             check_probs("confidence", values[given], given, finite=False)
@@ -101,4 +101,4 @@ class RefLoss(Loss):
         self._note_write()
 
     def _write_nothing(self) -> None:
-        self._write(self._queue.features[:0], self._queue.confidence[:0])
+        self._write(self._queue.values[:0], self._queue.confidence[:0])

@@ -9,10 +9,10 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from pllkit._backend._torch import TORCH
+from pllkit._backend._torch_eager import torch_backend
 from pllkit._checks import check_count, check_index, check_shape
 from pllkit.functional._contrast import unit
-from pllkit.functional._sets import restrict
+from pllkit.functional._sets import restrict_
 
 
 @torch.library.custom_op("pllkit::opaque_copy", mutates_args=())
@@ -34,6 +34,8 @@ def _pinned(values: Tensor) -> Tensor:
 class Store:
     """A bundle of tensors that a :class:`Stateful` module moves, saves and loads."""
 
+    values: Tensor
+
     def saved(self) -> dict[str, Tensor]:
         """Views of everything that a checkpoint holds."""
         raise NotImplementedError
@@ -44,7 +46,7 @@ class Store:
 
     @property
     def device(self) -> torch.device:
-        return next(value.device for value in vars(self).values() if isinstance(value, Tensor))
+        return self.values.device
 
     def move(self, device: torch.device) -> None:
         for name, value in vars(self).items():
@@ -114,18 +116,18 @@ class ExampleTable(Store):
             )
         if index is None:
             raise TypeError("index is needed: the data-set row of each example. IndexedDataset supplies it.")
-        index = torch.as_tensor(index)
+        xp, index = torch_backend(), index if isinstance(index, Tensor) else torch.as_tensor(index)
         if index.shape != batch.shape[:-1]:
             raise ValueError(
                 f"index has shape {list(index.shape)}, expected {list(batch.shape[:-1])}: one row number for each"
                 " candidate set. For pixels or tokens, CcLoss and NoiseAwareLoss need no index."
             )
-        if TORCH.on_host(index):
-            check_index(index.numpy(), self.num_examples)
-        elif TORCH.kind(index) != "integer":
+        if xp.kind(index) != "integer":
             raise TypeError(f"index must hold integer row numbers, got {index.dtype}.")
-        rows: Tensor = TORCH.asarray(index, self.values)
-        return rows.reshape(-1).long()
+        if xp.on_host(index):
+            check_index(index.numpy(), self.num_examples)
+        rows: Tensor = xp.asarray(index, self.values)
+        return rows if rows.ndim == 1 and rows.dtype == torch.int64 else rows.reshape(-1).long()
 
     def read(self, rows: Tensor) -> Tensor:
         """Return the dense rows ``[B, K]``."""
@@ -138,30 +140,35 @@ class ExampleTable(Store):
     def read_within(self, rows: Tensor, mask: Tensor) -> Tensor:
         """Return the rows renormalised on their sets, shaped as ``mask``. An unwritten row is even on its set."""
         stored = self.read(rows).view(mask.shape)
-        weights: Tensor = restrict(TORCH, stored, TORCH.cast(mask, stored))
+        weights: Tensor = restrict_(torch_backend(), stored, torch_backend().cast(mask, stored))
         return weights
 
     def read_or(self, rows: Tensor, initial: Tensor) -> Tensor:
         """Return the rows as stored, shaped as ``initial``, which stands in for the unwritten ones."""
         stored = self.read(rows).view(initial.shape)
-        return stored.addcmul(initial, (stored.sum(-1, True) == 0).float())
+        return stored.addcmul_(initial, (stored.sum(-1, True) == 0).float())
 
     def pack(self, rows: Tensor, weights: Tensor) -> tuple[Tensor, ...]:
         """Return the arguments of :meth:`write` for dense ``weights``. Rows of zeros or with NaN will be skipped."""
-        weights = weights.reshape(-1, self.num_classes).float()
-        rows = torch.where(weights.sum(-1) > 0, rows, self.num_examples)
+        if weights.ndim != 2 or weights.dtype != torch.float32:
+            weights = weights.reshape(-1, self.num_classes).float()
+        if not torch_backend().surely_above(totals := weights.sum(-1), 0):
+            rows = torch.where(totals > 0, rows, self.num_examples)
         if self.ids is None:
             return rows, weights
-        values, ids = weights.topk(self.ids.shape[1])
+        ids = torch_backend().argmax(weights) if self.ids.shape[1] == 1 else weights.topk(self.ids.shape[1]).indices
+        values = weights.gather(1, ids)
         return rows, values, ids.to(self.ids.dtype)
 
     def write(self, rows: Tensor, *columns: Tensor) -> None:
         """Store packed rows. Of several for one example, the last wins."""
-        order = torch.arange(len(rows), dtype=torch.int32, device=rows.device)
-        winners = self._last_writer.scatter_reduce_(0, rows, order, "amax", include_self=False).index_select(0, rows)
-        for table, column in zip((self.values, self.ids), columns, strict=False):
-            if table is not None:
-                table.index_copy_(0, rows, column.index_select(0, winners))
+        if not (torch_backend().on_host(rows) and len(set(rows.tolist())) == len(rows)):
+            order = torch.arange(rows.shape[0], dtype=torch.int32, device=rows.device)
+            winners = self._last_writer.scatter_reduce_(0, rows, order, "amax", include_self=False)[rows]
+            columns = tuple(column.index_select(0, winners) for column in columns)
+        self.values.index_copy_(0, rows, columns[0])
+        if self.ids is not None:
+            self.ids.index_copy_(0, rows, columns[1])
 
 
 class Queue(Store):
@@ -169,27 +176,25 @@ class Queue(Store):
 
     def __init__(self, size: int, feature_dim: int, num_classes: int) -> None:
         self.size = check_count("queue_size", size)
-        self.features = torch.zeros(size + 1, check_count("feature_dim", feature_dim), dtype=torch.float32)
+        self.values = torch.zeros(size + 1, check_count("feature_dim", feature_dim), dtype=torch.float32)
         self.confidence = torch.zeros(size + 1, check_count("num_classes", num_classes), dtype=torch.float32)
         self.cursor = torch.zeros((), dtype=torch.int64)
 
     def saved(self) -> dict[str, Tensor]:
-        return {"features": self.features[:-1], "confidence": self.confidence[:-1], "cursor": self.cursor}
+        return {"features": self.values[:-1], "confidence": self.confidence[:-1], "cursor": self.cursor}
 
     def bounds(self, name: str) -> tuple[float, float]:
         return (0, self.size - 1) if name == "cursor" else (-1.1, 1.1)
 
     def pool(self, features: Tensor, confidence: Tensor) -> tuple[Tensor, Tensor]:
         """Return a batch's rows followed by the queue's."""
-        return _pinned(torch.cat([features, self.features[:-1]])), _pinned(
-            torch.cat([confidence, self.confidence[:-1]])
-        )
+        return _pinned(torch.cat([features, self.values[:-1]])), _pinned(torch.cat([confidence, self.confidence[:-1]]))
 
     def read_vectors(self, name: str, vectors: Tensor, leading: torch.Size) -> Tensor:
         """Check vectors ``[..., D]``, and return them at unit length."""
         self.check_device(vectors)
-        check_shape(name, tuple(vectors.shape), (*leading, self.features.shape[1]))
-        scaled: Tensor = unit(TORCH, TORCH.working(vectors))
+        check_shape(name, tuple(vectors.shape), (*leading, self.values.shape[1]))
+        scaled: Tensor = unit(torch_backend(), torch_backend().working(vectors))
         return scaled
 
     def push(self, features: Tensor, confidence: Tensor) -> None:
@@ -197,7 +202,7 @@ class Queue(Store):
         good = (confidence.sum(-1) + 0 * features.sum(-1)) > 0
         place, count = good.cumsum(0) - 1, good.sum()
         slots = torch.where(good & (place >= count - self.size), (self.cursor + place) % self.size, self.size)
-        self.features.index_copy_(0, slots, features)
+        self.values.index_copy_(0, slots, features)
         self.confidence.index_copy_(0, slots, confidence)
         self.cursor.copy_((self.cursor + count) % self.size)
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from typing_extensions import Self
 
-from pllkit._backend._torch import TORCH
+from pllkit._backend._torch_eager import torch_backend
 from pllkit._checks import check_choice, check_number
 from pllkit.nn._stateful import check_checkpoint, stamp_version, target_device
 
@@ -22,7 +22,7 @@ def _unwrap(model: torch.nn.Module) -> torch.nn.Module:
 
 
 def _widen(value: Any) -> Any:
-    return TORCH.working(value) if isinstance(value, Tensor) and value.is_floating_point() else value
+    return torch_backend().working(value) if isinstance(value, Tensor) and value.is_floating_point() else value
 
 
 class EmaTeacher(torch.nn.Module):

@@ -4,10 +4,11 @@ import torch
 from torch import Tensor
 
 from pllkit import functional as F
-from pllkit._backend._torch import TORCH
+from pllkit._backend._torch_eager import torch_backend
 from pllkit.functional._inputs import read_constant, read_logits, read_outside
-from pllkit.functional._sets import TINY, hide, normalise
+from pllkit.functional._sets import TINY, hide, normalise_
 from pllkit.nn._base import ExampleLoss, Reduction, confidence_table, void_unless_finite
+from pllkit.nn._stores import ExampleTable
 
 
 class _TwoTableLoss(ExampleLoss):
@@ -22,6 +23,9 @@ class _TwoTableLoss(ExampleLoss):
     ) -> None:
         super().__init__(confidence_table(num_examples, num_classes, max_candidates), reduction, sync)
         self._second_table = confidence_table(num_examples, num_classes, max_candidates)
+
+    def _tables(self) -> tuple[ExampleTable, ...]:
+        return self._table, self._second_table
 
 
 class IdgpLoss(_TwoTableLoss):
@@ -55,7 +59,7 @@ class IdgpLoss(_TwoTableLoss):
     ) -> Tensor:
         """Return the sum of both networks' losses, and leave the state as it is."""
         logits, mask, rows = self._read_batch(logits, mask, index)
-        inside = TORCH.cast(mask, self._table.values)
+        inside = torch_backend().cast(mask, self._table.values)
         tables = self._weights(mask, rows), self._second_table.read_or(rows, inside) * inside
         losses = F.idgp_loss(
             logits, auxiliary_logits, mask, *tables, consistency_weight=consistency_weight, warmup=warmup
@@ -66,7 +70,7 @@ class IdgpLoss(_TwoTableLoss):
         """Write both tables. Does nothing in ``eval()`` mode, and skips rows that are not finite."""
         if self.training:
             logits, mask, rows = self._read_batch(logits, mask, index)
-            auxiliary = read_constant(TORCH, "auxiliary_logits", auxiliary_logits, logits)
+            auxiliary = read_constant(torch_backend(), "auxiliary_logits", auxiliary_logits, logits)
             chances = auxiliary.sigmoid().clamp_min(TINY) * mask  # a row of zeros would read as unwritten
             self._write(rows, F.candidate_posterior(logits, mask), void_unless_finite(chances, auxiliary))
 
@@ -95,7 +99,7 @@ class ValenLoss(_TwoTableLoss):
     def sample(self, encoder_logits: Tensor, mask: Tensor) -> Tensor:
         r"""Draw :math:`t \sim \mathrm{Dir}(\mathrm{softmax}_S(a) + 0.01)` with gradient, from torch's generator."""
         _, encoded = read_logits(encoder_logits, "encoder_logits")
-        scores = hide(TORCH, encoded, read_outside(TORCH, mask, encoded))
+        scores = hide(torch_backend(), encoded, read_outside(torch_backend(), mask, encoded))
         shifted = scores - scores.detach().amax(-1, True)
         weights = shifted.clamp_min(-80).exp()
         alpha = weights / weights.detach().sum(-1, True) + 0.01  # as in the authors' code, the divisor is a constant
@@ -119,5 +123,5 @@ class ValenLoss(_TwoTableLoss):
             logits, mask, rows = self._read_batch(logits, mask, index)
             enhanced = confidence = F.candidate_posterior(logits, mask)
             if sample is not None:  # a draw that underflows on the whole set leaves the row as it was
-                enhanced = normalise(TORCH, read_constant(TORCH, "sample", sample, logits) * mask)
+                enhanced = normalise_(torch_backend(), read_constant(torch_backend(), "sample", sample, logits) * mask)
             self._write(rows, confidence, enhanced)

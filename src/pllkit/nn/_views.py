@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from pllkit import functional as F
-from pllkit._backend._torch import TORCH
+from pllkit._backend._torch_eager import torch_backend
 from pllkit._checks import check_number
 from pllkit.functional._inputs import read_logits, read_mask
 from pllkit.nn._base import Reduction, TableLoss, confidence_table
@@ -17,11 +17,11 @@ class _ViewLoss(TableLoss):
 
     def _read_batch(self, logits: Tensor, mask: Tensor, index: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         _, views = read_logits(torch.stack(logits) if isinstance(logits, (list, tuple)) else logits)
-        mask = TORCH.asarray(mask, views)
+        mask = torch_backend().asarray(mask, views)
         if views.ndim <= max(mask.ndim, 2) and views.shape[1:] != mask.shape:
             views = views[None]
         first = views.detach()[0]
-        return views, read_mask(TORCH, mask, first), self._table.rows_for(index, first)
+        return views, read_mask(torch_backend(), mask, first), self._table.rows_for(index, first)
 
     def _next_weights(self, logits: Tensor, mask: Tensor, rows: Tensor) -> Any:
         return F.view_consensus(logits, mask, temperature=self.temperature)

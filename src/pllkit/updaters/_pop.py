@@ -9,7 +9,7 @@ from pllkit._backend import Array, backend_of
 from pllkit._checks import check_count, check_index, check_number
 from pllkit.candidates import CandidateSet
 from pllkit.candidates._rows import Ints, Rows
-from pllkit.functional._sets import normalise, restrict
+from pllkit.functional._sets import normalise_, restrict_
 from pllkit.updaters._base import Updater
 
 
@@ -75,7 +75,7 @@ class PopUpdater(Updater):
         mask, (_, places) = current.dense(rows.reshape(-1)), current.locate(rows.reshape(-1))
         mean = np.zeros(mask.shape, np.float32)
         mean[mask] = self._arrays["confidence"][:, places].sum(0)
-        weights: NDArray[np.float32] = restrict(backend_of(mean), mean, mask.astype(np.float32))
+        weights: NDArray[np.float32] = restrict_(backend_of(mean), mean, mask.astype(np.float32))
         return weights.reshape(*rows.shape, current.width)
 
     def _this_epoch(self) -> NDArray[np.float32]:
@@ -84,7 +84,7 @@ class PopUpdater(Updater):
 
     def _digest(self, probs: NDArray[Any], rows: Ints) -> tuple[NDArray[Any], ...]:
         kept = probs * self._candidates._rows.dense(rows)
-        return (normalise(backend_of(kept), kept).astype(np.float32),)
+        return (normalise_(backend_of(kept), kept).astype(np.float32),)
 
     def _record(self, rows: Ints, *digest: NDArray[Any]) -> None:
         places, values = self._candidates._rows.pick(rows, digest[0])

@@ -1,0 +1,110 @@
+"""Shortcuts for plain torch tensors: fused kernels, operations in place, and NumPy where it is faster.
+
+They serve eager mode and a first derivative. Compilation, ``torch.func``, forward-mode differentiation and
+gradients of gradients all go through the portable formulas.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from pllkit._backend._base import Array, Backend
+from pllkit._backend._torch import TorchBackend
+from pllkit._backend._torch_kernels import KERNELS, SHORTCUTS, argmax, row_dot
+
+
+class _Fused(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, formula: Callable[..., Array], constants: tuple[Array, ...]) -> Tensor:
+        loss, pull_back, saved = KERNELS[formula.__name__](logits, *constants)
+        ctx.plan = formula, pull_back, 1 + len(constants)
+        ctx.save_for_backward(logits, *constants, *saved)
+        return loss
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
+        (formula, pull_back, num_inputs), tensors = ctx.plan, ctx.saved_tensors
+        if torch.is_grad_enabled():  # create_graph=True: the gradient must itself be differentiable
+            loss = formula(_PORTABLE, *tensors[:num_inputs])
+            return torch.autograd.grad(loss, tensors[0], upstream, create_graph=True)[0], None, None
+        return pull_back(upstream.unsqueeze(-1), *tensors[num_inputs:]), None, None
+
+
+# Function.apply only adds the dispatch for torch.func, which never gets here, at a tenth of a small loss's time.
+_apply_fused = super(torch.autograd.Function, _Fused).apply  # type: ignore[attr-defined]
+
+
+class EagerTorchBackend(TorchBackend):
+    def on_host(self, x: Array) -> bool:
+        return bool(x.is_cpu)
+
+    def run(self, formula: Callable[..., Array], logits: Array, *constants: Array) -> Array:
+        return _apply_fused(logits, formula, constants)
+
+    def derive(self, formula: Callable[..., Array], logits: Array, *constants: Array) -> Array:
+        quick = SHORTCUTS[formula.__name__](logits, *constants) if logits.is_cpu and logits.numel() else None
+        return formula(self, logits, *constants) if quick is None else quick
+
+    def surely_above(self, x: Array, low: float) -> bool:
+        return bool(x.is_cpu and x.numel() and x.numpy().min() > low)
+
+    def dot(self, x: Array, y: Array) -> Array:
+        return row_dot(x, y)
+
+    def cast(self, x: Array, like: Array) -> Array:
+        if x.dtype == like.dtype:
+            return x
+        return (x.view(torch.uint8) if x.dtype == torch.bool else x).to(like.dtype)  # bytes convert four times faster
+
+    def differ(self, x: Array, y: Array) -> Array:
+        return torch.ne(x, y, out=x.new_empty(0))
+
+    def argmax(self, x: Array) -> Array:
+        return argmax(x)
+
+    def count_any(self, mask: Array) -> Array:
+        return max(int(np.count_nonzero(mask.numpy().any(-1))), 1) if mask.is_cpu else super().count_any(mask)
+
+    def one_hot(self, ids: Array, like: Array, value: Array = 1.0) -> Array:
+        return torch.zeros_like(like).scatter_(-1, ids, value)
+
+    def multiply_(self, x: Array, y: Array) -> Array:
+        return x.mul_(y)
+
+    def divide_(self, x: Array, y: Array) -> Array:
+        return x.div_(y)
+
+    def add_product_(self, x: Array, y: Array, factor: Array) -> Array:
+        return x.addcmul_(y, factor) if isinstance(factor, Tensor) else x.add_(y, alpha=factor)
+
+    def clip_(self, x: Array, low: float) -> Array:
+        return x.clamp_min_(low)
+
+    def abs_(self, x: Array) -> Array:
+        return x.abs_()
+
+    def log_(self, x: Array) -> Array:
+        return x.log_()
+
+    def fill_diagonal_(self, x: Array, value: float) -> Array:
+        x.diagonal().fill_(value)
+        return x
+
+
+_PORTABLE, _EAGER = TorchBackend(torch), EagerTorchBackend(torch)
+
+
+def torch_backend() -> Backend:
+    """The shortcuts, unless something is tracing or transforming the call."""
+    if (
+        torch.compiler.is_compiling()
+        or torch._C._are_functorch_transforms_active()
+        or forward_ad._current_level >= 0
+        or torch._C._is_tracing()  # type: ignore[attr-defined]
+    ):
+        return _PORTABLE
+    return _EAGER
