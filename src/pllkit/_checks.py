@@ -66,12 +66,12 @@ def check_shape(name: str, shape: tuple[int, ...], expected: tuple[int, ...]) ->
 
 def check_index(index: Any, num_rows: int) -> NDArray[np.intp]:
     """Return row numbers as a NumPy array, refusing any outside ``0..num_rows - 1``."""
-    rows = to_numpy(index)
+    rows = index if type(index) is np.ndarray else to_numpy(index)
     if rows.size == 0:
         return rows.astype(np.intp)
     if rows.dtype.kind not in "iu":
         raise TypeError(f"index must hold integer row numbers, got {rows.dtype}.")
-    if rows.min() < 0 or rows.max() >= num_rows:
+    if rows.item(rows.argmin()) < 0 or rows.item(rows.argmax()) >= num_rows:
         bad = rows[(rows < 0) | (rows >= num_rows)]
         raise IndexRangeError(
             f"index is out of range: got {first_few(bad)}, expected row numbers from 0 to {num_rows - 1}"

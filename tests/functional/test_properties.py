@@ -150,3 +150,16 @@ def test_valen_matches_torch_distributions_and_losses(batch):
     linked = nn.mse_loss((sample @ sample.T).sigmoid().softmax(1), graph)
     expected = 0.01 * nn.binary_cross_entropy_with_logits(sample, mask.double()) + linked
     torch.testing.assert_close(F.valen_sample_loss(sample, mask, graph).mean(), expected)
+
+
+@pytest.mark.parametrize("temperature", [0.4, 0.02, 1e-3])
+def test_ref_matches_a_naive_loop_at_any_similarity_temperature(temperature):
+    rng = np.random.default_rng(0)
+    vectors, confidence = rng.normal(size=(20, 4)) / 4, softmax(rng.normal(size=(20, 3)), 1)
+    directions, labels, naive = confidence / np.linalg.norm(confidence, axis=1)[:, None], confidence.argmax(1), []
+    for i in range(5):
+        others = np.arange(20) != i
+        weights = _restricted(directions[others] @ directions[i] / temperature, labels[others] == labels[i])
+        naive.append(-weights @ log_softmax(vectors[others] @ vectors[i] / 0.07))
+    parts = (torch.tensor(part).float() for part in (vectors[:5], confidence[:5], vectors[5:], confidence[5:]))
+    assert_allclose(F.ref_loss(*parts, similarity_temperature=temperature), naive, rtol=1e-3)

@@ -27,7 +27,7 @@ class Backend:
 
     def to_numpy(self, x: Array) -> NDArray[Any]:
         array = np.asarray(x)
-        return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+        return array.astype(np.float32) if array.dtype.kind == "V" and array.dtype.name == "bfloat16" else array
 
     def on_host(self, x: Array) -> bool:
         """Whether values can be read without waiting for a device or breaking a trace."""
@@ -119,8 +119,15 @@ class Backend:
     def add_product_(self, x: Array, y: Array, factor: Array) -> Array:
         return self.add_product(x, y, factor)
 
+    def drop_(self, x: Array, flags: Array) -> Array:
+        """Zero the entries whose flag is 1.0."""
+        return x - x * flags
+
     def clip_(self, x: Array, low: float) -> Array:
         return self.clip(x, low)
+
+    def exp_(self, x: Array) -> Array:
+        return self.exp(x)
 
     def abs_(self, x: Array) -> Array:
         return abs(x)

@@ -14,7 +14,8 @@ from torch.autograd import forward_ad
 
 from pllkit._backend._base import Array, Backend
 from pllkit._backend._torch import TorchBackend
-from pllkit._backend._torch_kernels import KERNELS, SHORTCUTS, argmax, row_dot
+from pllkit._backend._torch_kernels import KERNELS, above, argmax, row_dot
+from pllkit._backend._torch_shortcuts import SHORTCUTS
 
 
 class _Fused(torch.autograd.Function):
@@ -46,11 +47,11 @@ class EagerTorchBackend(TorchBackend):
         return _apply_fused(logits, formula, constants)
 
     def derive(self, formula: Callable[..., Array], logits: Array, *constants: Array) -> Array:
-        quick = SHORTCUTS[formula.__name__](logits, *constants) if logits.is_cpu and logits.numel() else None
+        quick = SHORTCUTS[formula.__name__](logits, *constants) if logits.is_cpu else None
         return formula(self, logits, *constants) if quick is None else quick
 
     def surely_above(self, x: Array, low: float) -> bool:
-        return bool(x.is_cpu and x.numel() and x.numpy().min() > low)
+        return x.is_cpu and above(x.numpy(), low)  # type: ignore[no-any-return]
 
     def dot(self, x: Array, y: Array) -> Array:
         return row_dot(x, y)
@@ -81,8 +82,14 @@ class EagerTorchBackend(TorchBackend):
     def add_product_(self, x: Array, y: Array, factor: Array) -> Array:
         return x.addcmul_(y, factor) if isinstance(factor, Tensor) else x.add_(y, alpha=factor)
 
+    def drop_(self, x: Array, flags: Array) -> Array:
+        return x.addcmul_(x, flags, value=-1)
+
     def clip_(self, x: Array, low: float) -> Array:
         return x.clamp_min_(low)
+
+    def exp_(self, x: Array) -> Array:
+        return x.exp_()
 
     def abs_(self, x: Array) -> Array:
         return x.abs_()

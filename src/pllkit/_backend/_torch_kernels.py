@@ -26,6 +26,11 @@ def _tensor(x: Array) -> Tensor:
     return torch.from_numpy(x) if isinstance(x, np.ndarray) else x
 
 
+def above(x: Array, low: float) -> bool:
+    """Whether a NumPy array has entries, all above ``low``. NaN is not. Twice as fast as ``x.min()``."""
+    return bool(x.size and x.item(x.argmin()) > low)
+
+
 def _dot(x: Tensor, y: Tensor) -> Array:
     """The dot product of each row, ``[..., 1]``. Not a matrix product, which autocast would round."""
     return np.einsum("...k,...k->...", x.numpy(), y.numpy())[..., None] if x.is_cpu else (x * y).sum(-1, True)
@@ -37,7 +42,7 @@ def row_dot(x: Tensor, y: Tensor) -> Tensor:
 
 def _weighted_logs(logs: Tensor, weights: Tensor) -> Array:
     """As ``_dot``, with ``0 * -inf = 0``. May floor ``logs`` in place."""
-    if logs.is_cpu and not np.isnan(total := _dot(logs, weights)).any():
+    if logs.is_cpu and above(total := _dot(logs, weights), -np.inf):
         return total
     return _dot(logs.clamp_min_(LOWEST), weights)
 
@@ -65,48 +70,56 @@ def _cross_entropy_back(upstream: Tensor, log_probs: Tensor, target: Tensor) -> 
     return gradient.mul_(upstream.neg())
 
 
-def _marginal(logits: Tensor, inside: Tensor, weight: Tensor | None) -> Result:
-    probs = logits.softmax(-1)
-    if logits.is_cpu and logits.numel():
-        # Summed in the same order as `kept`, so that a full set gives exactly 0.
-        total = np.einsum("...k,k->...", values := probs.numpy(), np.ones(values.shape[-1], values.dtype))[..., None]
-        kept, weights = _dot(probs, inside), 0 if weight is None else weight.numpy()
-        kept = kept if weight is None else kept + weights * (total - kept)
-        if kept.min() > SAFE:
-            ratio = total / kept
-            off = 1 - weights * ratio
-            gradient = torch.lerp(_tensor(off), _tensor(1 - ratio), inside).mul_(probs)
-            return _tensor(np.log(ratio)[..., 0]), _stored_back, (gradient,)
+def _marginal(logits: Tensor, mask: Tensor, weight: Tensor | None) -> Result:
+    if logits.is_cpu:
+        lost = logits.softmax(-1)
+        kept = lost * mask.view(torch.uint8)
+        lost.sub_(kept)
+        if weight is not None:
+            kept.addcmul_(lost, weight)
+            lost.addcmul_(lost, weight, value=-1)
+        total = kept.sum(-1, True)
+        if above(total.numpy(), SAFE):
+            odds = lost.sum(-1, True).div_(total)
+            return odds.log1p().squeeze(-1), _stored_back, (lost.addcmul_(kept, odds, value=-1),)
     # logsumexp(z) = max(z) - log(max(softmax(z))), and the gradient needs both softmaxes anyway.
+    inside = mask.view(torch.uint8).to(logits.dtype)
     top, keep = logits.amax(-1, True), inside.amax(-1, True)
     if weight is None:
         weighted = torch.add(logits, inside - 1, alpha=-HIDDEN)
     else:
         weighted, top = (logits - top).addcmul_(1 - inside, weight.log().clamp_min_(HIDDEN)), top.zero_()
-    posterior = weighted.softmax(-1)
+    probs, posterior = logits.softmax(-1), weighted.softmax(-1)
     loss = posterior.amax(-1, True).div_(probs.amax(-1, True)).log_().add_(top.sub_(weighted.amax(-1, True)))
     return loss.mul_(keep).squeeze(-1), _stored_back, (probs.sub_(posterior).mul_(keep),)
 
 
-def _two_sided(logits: Tensor, target: Tensor, against: Tensor) -> Result:
-    # One softmax, over all classes but the top one, gives every probability and the exact log(1 - p_top).
+def _two_sided(logits: Tensor, target: Tensor, against: Tensor, careful: bool = False) -> Result:
+    # One exponential, of all classes but the top one, gives every probability and the exact log(1 - p_top).
     lib: Any = np if logits.is_cpu else torch
     top_id = argmax(logits)
-    shifted = logits - logits.gather(-1, top_id)
-    linear = _weighted_logs(shifted, target)
-    others = shifted.scatter_(-1, top_id, HIDDEN).softmax(-1)
-    log_odds = _small(shifted.amax(-1, True)) - lib.log(_small(others.amax(-1, True)))  # log((1 - p_top) / p_top)
-    odds = lib.exp(log_odds)
-    minus_rest = _tensor(-odds / (1 + odds))
-    complement = torch.mul(others, minus_rest, out=shifted).add_(1)  # 1 - p, but 1 for the top class
+    others = logits - logits.gather(-1, top_id)
+    linear, against_top = _weighted_logs(others, target), _small(against.expand_as(logits).gather(-1, top_id))
+    others.scatter_(-1, top_id, HIDDEN)
+    second = None
+    if careful or lib is torch:  # measure from the runner-up, which may be far behind
+        others.sub_(second := others.amax(-1, True))
+    mass = _small(others.clamp_min_(-69).exp_().sum(-1, True))  # exp is slow to underflow
+    if second is None and not above(mass + (against_top == 0), SAFE):
+        return _two_sided(logits, target, against, careful=True)
+    unit = 1 if second is None else lib.exp(_small(second))
+    log_odds = lib.log(mass) if second is None else lib.log(mass) + _small(second)  # log((1 - p_top) / p_top)
+    odds = mass * unit
+    minus_top = -1 / (1 + odds)
+    minus_scale = _tensor(minus_top * unit)  # takes `others` to minus their probabilities
+    complement = (others * minus_scale).add_(1)
     pushes = against / complement
-    against_top = _small(against.expand_as(logits).gather(-1, top_id))
     weight = _small(target.sum(-1, True)) + against_top
     loss = weight * lib.log1p(odds) - against_top * log_odds - linear - _dot(complement.log_(), against)
 
-    pull = weight + _small(minus_rest) * _dot(pushes, others)
-    pushes.mul_(minus_rest).add_(_tensor(_small(minus_rest) * pull + against_top))
-    descent = torch.addcmul(target, pushes, others, out=pushes).scatter_add_(-1, top_id, _tensor(-pull / (1 + odds)))
+    pull = weight + minus_top * unit * _dot(pushes, others)
+    pushes.mul_(minus_scale).add_(_tensor(minus_top * unit * pull + against_top / mass))
+    descent = torch.addcmul(target, pushes, others, out=pushes).scatter_add_(-1, top_id, _tensor(pull * minus_top))
     return _tensor(loss[..., 0]), _descent_back, (descent,)
 
 
@@ -128,39 +141,4 @@ KERNELS: dict[str, Callable[..., Result]] = {
     "cross_entropy": _cross_entropy,
     "marginal": _marginal,
     "two_sided": _two_sided,
-}
-
-
-def _ranked(logits: Tensor, inside: Tensor) -> Tensor | None:
-    probs = logits.softmax(-1)
-    scratch = torch.addcmul(probs, probs, inside, value=-1)
-    on, off, best_off = _dot(probs, inside), scratch.sum(-1, True).numpy(), scratch.amax(-1, True).numpy()
-    inverse_worst = torch.div(inside, probs, out=scratch).amax(-1, True).numpy()  # NaN if any probability is 0
-    if not (on.min() > SAFE and inverse_worst.max() < 1 / SAFE and (best_off + (off == 0)).min() > SAFE):
-        return None
-    lowered = 1 / (inverse_worst * (best_off + (off == 0)))
-    total = 1 + lowered * off
-    return torch.lerp(_tensor(lowered / total), _tensor(1 / (on * total)), inside, out=scratch).mul_(probs)
-
-
-def _posterior(logits: Tensor, mask: Tensor) -> Tensor | None:
-    kept = logits.softmax(-1).mul_(mask.view(torch.uint8))
-    total = kept.sum(-1, True)
-    return kept.div_(total) if total.numpy().min() > SAFE else None
-
-
-def _both_sides(logits: Tensor, mask: Tensor) -> Tensor | None:
-    off = logits.softmax(-1)
-    on = off * mask.view(torch.uint8)
-    on_total, off_total = on.sum(-1, True), off.sub_(on).sum(-1, True)
-    if not np.minimum(on_total.numpy(), off_total.numpy()).min() > SAFE:
-        return None
-    return on.div_(on_total).addcdiv_(off, off_total)
-
-
-# Quicker routes, on the host, to constants that `functional` defines. None means that the route was not safe.
-SHORTCUTS: dict[str, Callable[..., Tensor | None]] = {
-    "_both_sides": _both_sides,
-    "_posterior": _posterior,
-    "_ranked": _ranked,
 }

@@ -1,7 +1,7 @@
 """CC."""
 
 from pllkit._backend import Array
-from pllkit.functional._inputs import read_inside, read_logits
+from pllkit.functional._inputs import read_logits, read_mask
 from pllkit.functional._terms import marginal
 
 
@@ -26,4 +26,4 @@ def cc_loss(logits: Array, mask: Array) -> Array:
         array([0.6931])
     """
     xp, logits = read_logits(logits)
-    return xp.run(marginal, logits, read_inside(xp, mask, logits), None)
+    return xp.run(marginal, logits, read_mask(xp, mask, logits), None)

@@ -1,18 +1,17 @@
 """EXP and LOG: learning from the labels that an example is known not to have."""
 
 from pllkit._backend import Array, Backend
-from pllkit.functional._inputs import read_inside, read_logits
+from pllkit.functional._inputs import read_logits, read_mask
 from pllkit.functional._terms import marginal
 
 
 def _set_loss_and_factor(logits: Array, mask: Array) -> tuple[Backend, Array, Array]:
     """Return ``-log P(S)``, and ``(K - 1) / (K - |S|)`` or else 0 for an empty or a full set."""
     xp, logits = read_logits(logits)
-    inside = read_inside(xp, mask, logits)
-    size, num_classes = xp.sum(inside)[..., 0], logits.shape[-1]
-    num_outside = num_classes - size
-    factor = xp.clip(size * num_outside, None, 1) * (num_classes - 1) / xp.clip(num_outside, 1)
-    return xp, xp.run(marginal, logits, inside, None), factor
+    mask = read_mask(xp, mask, logits)
+    num_classes, num_outside = logits.shape[-1], xp.cast(~mask, logits).sum(-1)
+    factor = xp.clip(num_outside % num_classes, None, 1) * (num_classes - 1) / xp.clip(num_outside, 1)
+    return xp, xp.run(marginal, logits, mask, None), factor
 
 
 def exp_loss(logits: Array, mask: Array) -> Array:

@@ -1,17 +1,17 @@
 """DIRK: distillation from a rectified teacher."""
 
 from pllkit._backend import HIDDEN, LOWEST, Array, Backend
-from pllkit.functional._inputs import check_setting, read_constant, read_inside, read_logits
+from pllkit.functional._inputs import check_setting, read_constant, read_logits, read_mask
 from pllkit.functional._sets import hide, restricted_softmax
 from pllkit.functional._terms import cross_entropy
 
 
-def _ranked(xp: Backend, logits: Array, inside: Array) -> Array:
+def _ranked(xp: Backend, logits: Array, mask: Array) -> Array:
     """The rectified target, as one softmax.
 
     The logits off the set all move by one amount: their best lands ``-log P(S)`` below the worst on the set.
     """
-    outside = 1 - inside
+    inside, outside = xp.cast(mask, logits), xp.cast(~mask, logits)
     on_set = xp.clip(xp.dot(xp.softmax(logits), inside), None, 1)
     logits = xp.clip(logits, LOWEST)
     best_off = xp.clip_(xp.max(xp.add_product(logits, inside, HIDDEN)), LOWEST / 2)  # classes at -inf stay out
@@ -25,6 +25,14 @@ def _with_mass(xp: Backend, logits: Array, inside: Array, candidate_mass: float)
     off = hide(xp, logits, inside)
     rest = xp.cast(xp.max(off) > LOWEST, logits) * xp.max(inside) * (1 - candidate_mass)
     return restricted_softmax(xp, logits, 1 - inside) * (1 - rest) + xp.softmax(off) * rest
+
+
+def _rectified(xp: Backend, logits: Array, mask: Array, candidate_mass: float | None) -> Array:
+    mask = read_mask(xp, mask, logits)
+    if candidate_mass is None:
+        return xp.derive(_ranked, logits, mask)
+    check_setting("candidate_mass", candidate_mass, 0, 1, "(]")
+    return _with_mass(xp, logits, xp.cast(mask, logits), candidate_mass)
 
 
 def rectify(teacher_logits: Array, mask: Array, *, candidate_mass: float | None = None) -> Array:
@@ -50,11 +58,7 @@ def rectify(teacher_logits: Array, mask: Array, *, candidate_mass: float | None 
         array([0.227, 0.682, 0.091])
     """
     xp, logits = read_logits(teacher_logits, "teacher_logits")
-    logits, inside = xp.constant(logits), read_inside(xp, mask, logits)
-    if candidate_mass is None:
-        return xp.derive(_ranked, logits, inside)
-    check_setting("candidate_mass", candidate_mass, 0, 1, "(]")
-    return _with_mass(xp, logits, inside, candidate_mass)
+    return _rectified(xp, xp.constant(logits), mask, candidate_mass)
 
 
 def dirk_loss(logits: Array, teacher_logits: Array, mask: Array, *, candidate_mass: float | None = None) -> Array:
@@ -80,4 +84,4 @@ def dirk_loss(logits: Array, teacher_logits: Array, mask: Array, *, candidate_ma
     """
     xp, logits = read_logits(logits)
     teacher_logits = read_constant(xp, "teacher_logits", teacher_logits, logits)
-    return xp.run(cross_entropy, logits, rectify(teacher_logits, mask, candidate_mass=candidate_mass))
+    return xp.run(cross_entropy, logits, _rectified(xp, teacher_logits, mask, candidate_mass))

@@ -1,7 +1,7 @@
 """The noise-aware loss: the likelihood of a candidate set that may lack the true label."""
 
 from pllkit._backend import Array, Backend
-from pllkit.functional._inputs import check_setting, read_inside, read_logits
+from pllkit.functional._inputs import check_setting, read_logits, read_mask
 from pllkit.functional._terms import marginal, weigh
 
 
@@ -15,17 +15,17 @@ def check_rates(missing_rate: float, flip_rate: float | None, max_weight: float)
 def _likelihood(
     logits: Array, mask: Array, missing_rate: float, flip_rate: float | None, max_weight: float
 ) -> tuple[Backend, Array, Array, Array]:
-    """Return the backend, the logits, the set as 0 and 1, and each row's weight for the other classes."""
+    """Return the backend, the logits, the mask, and each row's weight for the other classes."""
     check_rates(missing_rate, flip_rate, max_weight)
     xp, logits = read_logits(logits)
-    inside = read_inside(xp, mask, logits)
-    size, num_classes = xp.sum(inside), logits.shape[-1]
+    mask = read_mask(xp, mask, logits)
+    size, num_classes = xp.sum(xp.cast(mask, logits)), logits.shape[-1]
     odds = missing_rate / (1 - missing_rate)
     if flip_rate is None:
         weight = size * odds / xp.clip_(num_classes - size, 1)
     else:
         weight = size * (odds / (max(num_classes - 1, 1) * (1 - flip_rate)))
-    return xp, logits, inside, xp.clip(weight, None, max_weight)
+    return xp, logits, mask, xp.clip(weight, None, max_weight)
 
 
 def noise_aware_loss(
@@ -81,5 +81,5 @@ def noise_aware_posterior(
         >>> noise_aware_posterior(np.zeros(3), np.array([True, False, False]), missing_rate=0.2)
         array([0.8, 0.1, 0.1])
     """
-    xp, logits, inside, weight = _likelihood(logits, mask, missing_rate, flip_rate, max_weight)
-    return xp.multiply_(xp.softmax(weigh(xp, xp.constant(logits), inside, weight)[1]), xp.max(inside))
+    xp, logits, mask, weight = _likelihood(logits, mask, missing_rate, flip_rate, max_weight)
+    return xp.multiply_(xp.softmax(weigh(xp, xp.constant(logits), mask, weight)[1]), xp.max(xp.cast(mask, logits)))

@@ -3,21 +3,21 @@
 from pllkit._backend import HIDDEN, Array, Backend
 from pllkit.functional._contrast import check_keys_lead, contrast, read_members
 from pllkit.functional._inputs import check_setting
-from pllkit.functional._sets import TINY, nonempty
+from pllkit.functional._sets import TINY
 
 
-def _positive_weights(
-    xp: Backend, members: Array, absent: Array, count: int, temperature: float
-) -> tuple[Array, Array]:
-    """Return the weights ``[B, B + M]`` of the first ``count`` members, and 1.0 for those that have any positive."""
+def _positive_weights(xp: Backend, members: Array, absent: Array, count: int, temperature: float) -> Array:
+    """Return the weights ``[B, B + M]`` of the first ``count`` members, not yet normalised."""
     labels = xp.cast(xp.argmax(members), members)
     negative = xp.differ(xp.where(absent, -2, labels)[:count], xp.where(absent, -1, labels).T)
     negative = xp.fill_diagonal_(negative, 1.0)
     directions = members / xp.clip_(xp.dot(members, members) * temperature, TINY) ** 0.5
-    likeness = xp.add_product_(xp.matmul(directions[:count], directions.T), negative, HIDDEN)
-    has_positive = nonempty(xp, negative)[:, 0]
-    del negative  # frees its memory for the softmax
-    return xp.softmax(likeness), has_positive
+    likeness = xp.matmul(directions[:count], directions.T)  # from 0 to 1 / temperature
+    if not isinstance(temperature, (int, float)) or temperature < 0.02:  # exp would overflow
+        likeness = xp.add_product_(likeness, negative, HIDDEN)
+        likeness = xp.clip_(likeness - xp.max(likeness), -60)
+    weights = xp.exp_(likeness)
+    return xp.drop_(weights, negative)
 
 
 def ref_loss(
@@ -61,8 +61,9 @@ def ref_loss(
     check_setting("similarity_temperature", similarity_temperature, ends="()")
     xp, anchors, pool, members = read_members(features, confidence, pool_features, pool_confidence)
     absent = xp.sum(members) == 0
-    weights, has_positive = _positive_weights(xp, members, absent, len(anchors), similarity_temperature)
-    losses = contrast(xp, anchors, pool, absent[:, 0], weights, temperature) * has_positive
+    weights = _positive_weights(xp, members, absent, len(anchors), similarity_temperature)
+    # With any positive, the weights add up to at least 1.
+    losses = contrast(xp, anchors, pool, absent[:, 0], weights, temperature) / xp.clip(xp.sum(weights)[:, 0], 0.5)
     return losses.reshape(features.shape[:-1])
 
 

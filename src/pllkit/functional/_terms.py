@@ -12,20 +12,20 @@ def cross_entropy(xp: Backend, logits: Array, target: Array) -> Array:
     return -xp.sum(target * xp.clip(xp.log_softmax(logits), LOWEST))[..., 0]
 
 
-def weigh(xp: Backend, logits: Array, inside: Array, weight: Array | None) -> tuple[Array, Array]:
+def weigh(xp: Backend, logits: Array, mask: Array, weight: Array | None) -> tuple[Array, Array]:
     """Return the logits up to a shift, and those with ``log(weight)`` added off the set. ``None`` is a weight of 0."""
     if weight is None:
-        return logits, xp.add_product(logits, 1 - inside, HIDDEN)
+        return logits, xp.add_product(logits, xp.cast(~mask, logits), HIDDEN)
     shifted = logits - xp.max(xp.constant(logits))  # or large logits would round the weight away
-    return shifted, xp.add_product(shifted, 1 - inside, xp.clip(xp.log(weight), HIDDEN))
+    return shifted, xp.add_product(shifted, xp.cast(~mask, logits), xp.clip(xp.log(weight), HIDDEN))
 
 
-def marginal(xp: Backend, logits: Array, inside: Array, weight: Array | None) -> Array:
+def marginal(xp: Backend, logits: Array, mask: Array, weight: Array | None) -> Array:
     """``-log(P(S) + weight * P(not S))``, with a ``weight`` for each row. An empty set, at weight 0, gives 0."""
-    logits, weighted = weigh(xp, logits, inside, weight)
+    logits, weighted = weigh(xp, logits, mask, weight)
     top, weighted_top = xp.constant(xp.max(logits)), xp.constant(xp.max(weighted))
     loss = (top - weighted_top) + (xp.logsumexp(logits - top) - xp.logsumexp(weighted - weighted_top))
-    return (xp.max(inside) * loss)[..., 0]
+    return (xp.max(xp.cast(mask, logits)) * loss)[..., 0]
 
 
 def two_sided(xp: Backend, logits: Array, target: Array, against: Array) -> Array:
