@@ -81,12 +81,17 @@ def table(path):
 
 
 def confusable_sets(data, rate, mean_size, seed):
-    """Instance-dependent sets, from a small network trained on the clean labels."""
+    """Instance-dependent sets, from a small network trained on the clean labels.
+
+    The network is trained until it fits them, with smoothed labels. An underfit one would give look-alike classes
+    the same sets every time, and no method could tell those apart.
+    """
     torch.manual_seed(seed)
     model = models.build("mlp", data)
-    optimizer = torch.optim.AdamW(model.parameters(), 2e-3)
-    for index in torch.randint(len(data.x), (600, 256)):
-        torch.nn.functional.cross_entropy(model(data.x[index]), data.labels[index]).backward()
+    optimizer, steps = torch.optim.AdamW(model.parameters(), weight_decay=0.05), max(100, len(data.x) // 16)
+    for step, index in enumerate(torch.randint(len(data.x), (steps, 256))):
+        optimizer.param_groups[0]["lr"] = 3e-3 * (1 - step / steps)
+        torch.nn.functional.cross_entropy(model(data.x[index]), data.labels[index], label_smoothing=0.1).backward()
         optimizer.step()
         optimizer.zero_grad()
     with torch.no_grad():

@@ -24,9 +24,7 @@ def main(argv=None):
     network = models.build(args.model, data)
     model = run.place(models.Projected(network) if args.ref_weight else network)
     optimizer = run.optimizer(model)
-    # The targets improve only as fast as the teacher turns over, so let it do that at least 200 times.
-    steps = args.epochs * len(data.x) / args.batch_size
-    momentum = min(0.99, max(0.5, 1 - 200 / steps)) if args.momentum is None else args.momentum
+    momentum = run.teacher_momentum(0.99) if args.momentum is None else args.momentum
     teacher = EmaTeacher(model, momentum, buffers="own")
     dirk_loss = DirkLoss()
     ref_loss = RefLoss(128, data.num_classes, args.queue_size).to(run.device)

@@ -9,19 +9,19 @@ from pllkit import FredisLoss, FredisUpdater
 
 def main(argv=None):
     flags = harness.parser(__doc__, lr=0.05)
-    flags.add_argument("--warmup", type=int, help="epochs before the first round; by default half the run")
+    flags.add_argument("--warmup", type=int, help="epochs before the first round; by default three quarters of the run")
     flags.add_argument("--every", type=int, default=1, help="epochs between rounds")
     flags.add_argument(
         "--retrain", action="store_true", help="as in the paper: a fresh model for --every epochs a round"
     )
-    flags.add_argument("--complement-weight", type=float, default=0.1, help="of the loss on non-candidates")
+    flags.add_argument("--complement-weight", type=float, default=1.0, help="of the loss on non-candidates")
     flags.add_argument("--temperature", type=float, default=1.0, help="of the softmax")
     flags.add_argument("--refine-threshold", type=float, default=0.01, help="largest gap at which a label is added")
     flags.add_argument("--remove-threshold", type=float, default=0.5, help="smallest gap at which one is removed")
     args = flags.parse_args(argv)
     if args.retrain and args.epochs % args.every:
         flags.error("with --retrain, --epochs must be a multiple of --every")
-    warmup = args.every if args.retrain else args.epochs // 2 if args.warmup is None else args.warmup
+    warmup = args.every if args.retrain else args.epochs * 3 // 4 if args.warmup is None else args.warmup
     run = harness.Run(args)
     data = run.data
 

@@ -36,7 +36,7 @@ def parser(description, **defaults):
     add("--epochs", type=int, default=40, help="passes over the training rows")
     add("--batch-size", type=int, default=256, help="over all processes")
     add("--lr", type=float, default=0.1, help="peak learning rate")
-    add("--weight-decay", type=float, default=5e-4, help="of SGD")
+    add("--weight-decay", type=float, default=5e-4, help="of the optimiser")
     add("--seed", type=int, default=0, help="of the candidate sets and of training")
     add("--device", default="cuda" if torch.cuda.is_available() else "cpu", help="a torch device")
     add("--resume", metavar="FILE", help="save here after each epoch, and go on from here if the file exists")
@@ -84,9 +84,16 @@ class Run:
             model.parameters(), self.args.lr, 0.9, weight_decay=self.args.weight_decay, nesterov=True
         )
 
+    def teacher_momentum(self, published):
+        """Targets improve only as fast as their teacher turns over, so in a short run let it do that 200 times."""
+        steps = self.args.epochs * len(self.data.x) / self.args.batch_size
+        return min(published, max(0.5, 1 - 200 / steps))
+
     def epochs(self, **parts):
         """Count epochs under a progress bar. With ``--resume``, load ``parts`` first and save them after each."""
-        parts = {name: part.module if hasattr(part, "no_sync") else part for name, part in parts.items()}
+        parts = {
+            name: part.module if hasattr(part, "no_sync") else part for name, part in parts.items() if part is not None
+        }
         first = self._load(parts)
         total = self.args.epochs
         for epoch in tqdm(range(first, total), "epochs", total, initial=first, disable=self.rank > 0):

@@ -3,19 +3,20 @@
 import augment
 import harness
 import models
+import torch
 
 from pllkit import FredisUpdater, NoiseAwareLoss, estimate_noise
 
 
 def main(argv=None):
-    flags = harness.parser(__doc__)
+    flags = harness.parser(__doc__, lr=4e-3, weight_decay=0.2)
     flags.add_argument("--save-sets", metavar="FILE", help="keep the cleaned sets, for CandidateSet.load")
     args = flags.parse_args(argv)
     run = harness.Run(args)
     data = run.data
 
     model = run.place(models.build(args.model, data))
-    optimizer = run.optimizer(model)
+    optimizer = torch.optim.AdamW(model.parameters(), args.lr, weight_decay=args.weight_decay)
     loss_fn = NoiseAwareLoss().to(run.device)
     updater = FredisUpdater(data.candidates, seed=args.seed)
 
@@ -28,7 +29,6 @@ def main(argv=None):
             optimizer.zero_grad()
             loss_fn.update(logits, mask)
             updater.observe(loss_fn.posterior(logits, mask), index)
-        run.print(f"{loss_fn.missing_rate:.3f}")
         if epoch >= args.epochs // 2:
             run.print(f"{updater.step()}; missing rate {loss_fn.missing_rate:.3f}")
 

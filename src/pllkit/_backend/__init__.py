@@ -20,9 +20,9 @@ def backend_of(array: object) -> Backend:
     """Return the operations for this array's library. Lists and scalars count as NumPy."""
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(array, torch.Tensor):
-        from pllkit._backend._torch_eager import torch_backend
+        import pllkit._backend._torch_eager as eager
 
-        return torch_backend()
+        return eager.torch_backend()
     jax = sys.modules.get("jax")
     if jax is not None and isinstance(array, jax.Array):
         from pllkit._backend._jax import JAX

@@ -43,6 +43,14 @@ class EagerTorchBackend(TorchBackend):
     def on_host(self, x: Array) -> bool:
         return bool(x.is_cpu)
 
+    def asarray(self, x: Array, like: Array = None) -> Array:
+        if type(x) is Tensor and x.is_cpu and like is not None and like.is_cpu:
+            return x
+        return super().asarray(x, like)
+
+    def constant(self, x: Array) -> Array:
+        return x.detach() if x.requires_grad else x
+
     def run(self, formula: Callable[..., Array], logits: Array, *constants: Array) -> Array:
         return _apply_fused(logits, formula, constants)
 
@@ -68,7 +76,10 @@ class EagerTorchBackend(TorchBackend):
         return argmax(x)
 
     def count_any(self, mask: Array) -> Array:
-        return max(int(np.count_nonzero(mask.numpy().any(-1))), 1) if mask.is_cpu else super().count_any(mask)
+        if not mask.is_cpu:
+            return super().count_any(mask)
+        rows = mask.numpy()  # argmax stops at a row's first true entry, where any() reads on
+        return max(int(np.count_nonzero(rows.argmax(-1) + rows[..., 0])), 1)
 
     def one_hot(self, ids: Array, like: Array, value: Array = 1.0) -> Array:
         return torch.zeros_like(like).scatter_(-1, ids, value)

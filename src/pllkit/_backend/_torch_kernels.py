@@ -107,18 +107,18 @@ def _two_sided(logits: Tensor, target: Tensor, against: Tensor, careful: bool = 
     mass = _small(others.clamp_min_(-69).exp_().sum(-1, True))  # exp is slow to underflow
     if second is None and not above(mass + (against_top == 0), SAFE):
         return _two_sided(logits, target, against, careful=True)
-    unit = 1 if second is None else lib.exp(_small(second))
     log_odds = lib.log(mass) if second is None else lib.log(mass) + _small(second)  # log((1 - p_top) / p_top)
-    odds = mass * unit
+    odds = mass if second is None else lib.exp(log_odds)
     minus_top = -1 / (1 + odds)
-    minus_scale = _tensor(minus_top * unit)  # takes `others` to minus their probabilities
+    scale = minus_top if second is None else minus_top * odds / mass  # takes `others` to minus their probabilities
+    minus_scale = _tensor(scale)
     complement = (others * minus_scale).add_(1)
     pushes = against / complement
     weight = _small(target.sum(-1, True)) + against_top
     loss = weight * lib.log1p(odds) - against_top * log_odds - linear - _dot(complement.log_(), against)
 
-    pull = weight + minus_top * unit * _dot(pushes, others)
-    pushes.mul_(minus_scale).add_(_tensor(minus_top * unit * pull + against_top / mass))
+    pull = weight + scale * _dot(pushes, others)
+    pushes.mul_(minus_scale).add_(_tensor(scale * pull + against_top / mass))
     descent = torch.addcmul(target, pushes, others, out=pushes).scatter_add_(-1, top_id, _tensor(pull * minus_top))
     return _tensor(loss[..., 0]), _descent_back, (descent,)
 

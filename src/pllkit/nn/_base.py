@@ -90,8 +90,8 @@ class ExampleLoss(Loss):
 
     def _read_batch(self, logits: Tensor, mask: Tensor, index: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         """Check a batch, and return its logits, mask and table rows."""
-        _, logits = read_logits(logits)
-        return logits, read_mask(torch_backend(), mask, logits), self._table.rows_for(index, logits)
+        xp, logits = read_logits(logits)
+        return logits, read_mask(xp, mask, logits), self._table.rows_for(index, logits)
 
     def _finish(self, losses: Tensor, mask: Tensor, rows: Tensor) -> Tensor:
         self._note_read(rows.shape[0])

@@ -107,9 +107,8 @@ class CavlLoss(TableLoss):
         super().__init__(ExampleTable(num_examples, num_classes, 1), reduction, sync)
 
     def _next_weights(self, logits: Tensor, mask: Tensor, rows: Tensor) -> Any:
-        return void_unless_finite(
-            cavl_target(torch_backend(), logits, read_outside(torch_backend(), mask, logits)), logits
-        )
+        xp = torch_backend()
+        return void_unless_finite(cavl_target(xp, logits, read_outside(xp, mask, logits)), logits)
 
 
 class LwsLoss(TableLoss):

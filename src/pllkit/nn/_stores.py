@@ -139,8 +139,9 @@ class ExampleTable(Store):
 
     def read_within(self, rows: Tensor, mask: Tensor) -> Tensor:
         """Return the rows renormalised on their sets, shaped as ``mask``. An unwritten row is even on its set."""
-        stored = self.read(rows).view(mask.shape)
-        weights: Tensor = restrict_(torch_backend(), stored, torch_backend().cast(mask, stored))
+        stored = self.read(rows) if mask.ndim == 2 else self.read(rows).view(mask.shape)
+        xp = torch_backend()
+        weights: Tensor = restrict_(xp, stored, xp.cast(mask, stored))
         return weights
 
     def read_or(self, rows: Tensor, initial: Tensor) -> Tensor:
