@@ -90,6 +90,11 @@ def test_truth_may_be_names_or_partly_unknown():
     assert run({"ones": Rule(1)}, truth=np.where(LABELS == 1, 1, -1)).runs["accuracy"].tolist() == [1, 1]
 
 
+def test_truth_is_in_the_codes_of_the_candidates():
+    result = compare(FEATURES, [[10 * label] for label in LABELS], {"right": Rule()}, truth=10 * LABELS, splits=1)
+    assert result.runs["accuracy"].tolist() == [1]
+
+
 def test_a_named_method_never_sees_the_truth():
     first, second = (run(["cc"], truth=truth, splits=1, epochs=3).runs for truth in (LABELS, LABELS[::-1]))
     pd.testing.assert_frame_equal(first[["chosen", "covering_rate"]], second[["chosen", "covering_rate"]])
@@ -164,7 +169,7 @@ def test_a_file_that_is_no_sound_store_is_refused_and_left_alone(tmp_path, edit,
         ({"selection": "oracle"}, ValueError, "pass truth="),
         ({"selection": "best"}, ValueError, "selection must be one of"),
         ({"truth": LABELS[:5]}, ValueError, "each of the 60 rows"),
-        ({"truth": LABELS + 1}, ValueError, "class ids from 0 to 2"),
+        ({"truth": LABELS + 1}, ValueError, r"unknown classes \[3\]"),
         ({"truth": np.full(60, -1)}, ValueError, "known for 0 of 60"),
         ({"test_size": 0.001}, ValueError, "leaves 0 to test"),
         ({"store": "no/such/folder/runs.json"}, FileNotFoundError, "does not exist"),

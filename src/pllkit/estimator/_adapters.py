@@ -263,8 +263,8 @@ class Valen(Adapter):
             decoded = self.decoder(sample.view(run.folds, -1, run.num_classes))[0]
             loss = loss + 0.01 * (decoded - rows.flatten(0, 1)).square().mean()
             tables = self.linked[index], index % run.rows_per_fold, sample, mask
-            for linked, own, *batch in zip(*(table.chunk(run.folds) for table in tables), strict=True):
+            for linked, own, drawn, sets in zip(*(table.chunk(run.folds) for table in tables), strict=True):
                 graph = (linked[..., None] == own).float().mean(1)
-                loss = loss + F.valen_sample_loss(*batch, graph).mean() / run.folds
+                loss = loss + F.valen_sample_loss(drawn, sets, graph).mean() / run.folds
         self.loss_fn.update(logits, mask, index, sample)
         return loss

@@ -23,6 +23,8 @@ class Entry:
         return method
 
 
+_QUICK_TEACHER = {"momentum": 0.9}  # at the paper's 0.99 the teacher trails by a sixth of a run of 600 steps
+
 METHODS = {
     "noise_aware": Entry(nn.NoiseAwareLoss),
     "cc": Entry(nn.CcLoss),
@@ -32,8 +34,8 @@ METHODS = {
     "cavl": Entry(nn.CavlLoss, adapters.FreshLogits),
     "plcr": Entry(nn.PlcrLoss, adapters.Plcr),
     "fredis": Entry(nn.FredisLoss, adapters.Fredis),
-    "dirk": Entry(nn.DirkLoss, adapters.Dirk),
-    "dirk_ref": Entry(nn.DirkLoss, adapters.DirkRef),
+    "dirk": Entry(nn.DirkLoss, adapters.Dirk, _QUICK_TEACHER),
+    "dirk_ref": Entry(nn.DirkLoss, adapters.DirkRef, _QUICK_TEACHER),
     "mae": Entry(nn.AverageLoss, defaults={"base": "mae"}),
     "mse": Entry(nn.AverageLoss, defaults={"base": "mse"}),
     "gce": Entry(nn.AverageLoss, defaults={"base": "gce"}),

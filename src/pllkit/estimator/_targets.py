@@ -13,6 +13,13 @@ from pllkit._checks import check_shape, first_few
 from pllkit.candidates import CandidateSet
 
 
+def class_places(classes: NDArray[Any], *, or_ids: bool = True) -> dict[Any, int]:
+    """The column of each class. As in :class:`CandidateSet`, an integer is an id where the names are text."""
+    names = classes.tolist()
+    ids = range(len(names) if or_ids and isinstance(names[0], str) else 0)
+    return {label: place for labels in (names, ids) for place, label in enumerate(labels)}
+
+
 class Targets(NamedTuple):
     mask: NDArray[np.bool_]
     classes: NDArray[Any]
@@ -23,9 +30,7 @@ class Targets(NamedTuple):
         """The mask over a fitted model's classes. Classes that it never saw are dropped."""
         if not self.named and len(self.classes) == len(classes):
             return self.mask
-        places = {label: place for place, label in enumerate(classes.tolist())}
-        if self.named and isinstance(classes.tolist()[0], str):
-            places |= {place: place for place in range(len(classes))}
+        places = class_places(classes, or_ids=self.named)
         columns = np.array([places.get(label, -1) for label in self.classes.tolist()])
         if (columns < 0).all():
             raise ValueError(

@@ -15,12 +15,12 @@ from tqdm.auto import tqdm
 
 from pllkit import metrics
 from pllkit._backend import to_numpy
-from pllkit._checks import check_choice, check_count, check_labels, check_number, check_shape, first_few
+from pllkit._checks import check_choice, check_count, check_number, check_shape, first_few
 from pllkit.candidates import CandidateSet
 from pllkit.estimator import PartialLabelClassifier
 from pllkit.estimator._classifier import SETTINGS, TABLE
 from pllkit.estimator._methods import METHODS
-from pllkit.estimator._targets import read_targets, read_votes
+from pllkit.estimator._targets import Targets, class_places, read_targets, read_votes
 from pllkit.evaluation._comparison import Comparison
 from pllkit.evaluation._store import Record, Store, fingerprint
 
@@ -75,13 +75,22 @@ def _read_data(features: Any, candidates: Any, truth: Any, votes: Any) -> Part:
     table = check_array(features, input_name="features", **TABLE)
     targets = read_targets(candidates, table.shape[0])
     sets = CandidateSet(targets.mask, targets.classes.tolist() if targets.classes.dtype.kind in "UO" else None)
-    ids = np.full(len(sets), -1) if truth is None else to_numpy(truth)
-    if ids.shape != (len(sets),):
-        raise ValueError(f"truth has shape {list(ids.shape)}, expected one label for each of the {len(sets)} rows.")
-    if ids.dtype.kind in "UO":
-        ids = CandidateSet.from_labels(ids, classes=sets.classes).to_numpy().argmax(1)
-    check_labels("truth", np.where(ids == -1, 0, ids), sets.num_classes)
+    ids = np.full(len(sets), -1) if truth is None else _read_truth(truth, targets)
     return Part(table, sets, ids, None if votes is None else read_votes(votes, targets.mask))
+
+
+def _read_truth(truth: Any, targets: Targets) -> NDArray[np.intp]:
+    labels, num_rows = to_numpy(truth), len(targets.mask)
+    if labels.shape != (num_rows,):
+        raise ValueError(f"truth has shape {list(labels.shape)}, expected one label for each of the {num_rows} rows.")
+    places = {-1: -1} | class_places(targets.classes)
+    unknown = [label for label in labels.tolist() if label not in places]
+    if unknown:
+        raise ValueError(
+            f"truth has unknown classes {first_few(list(dict.fromkeys(unknown)))}; the classes are"
+            f" {first_few(targets.classes, 10)}, and -1 marks a row whose true label is not known."
+        )
+    return np.array([places[label] for label in labels.tolist()], np.intp)
 
 
 def _read_methods(methods: Any) -> dict[str, Any]:
@@ -152,7 +161,7 @@ def compare(
         methods: Names for ``method=`` of :class:`~pllkit.estimator.PartialLabelClassifier`, or a dict from your own
             names to such a name, an estimator, or a list of estimators to select from. An estimator is fitted on a
             ``CandidateSet``, and its ``random_state`` is replaced. The others are tested against the first.
-        truth: True class ids ``[N]``, with -1 where unknown, or class names. The table then shows accuracy in place
+        truth: The true class of each row, by name or id, with -1 where unknown. The table then shows accuracy in place
             of the covering rate. No method sees them.
         votes: How many votes each class got, ``[N, K]``, for the estimators that take them.
         splits: The number of splits. More splits extend the earlier ones.
