@@ -14,6 +14,7 @@ settings.register_profile(
 settings.load_profile("pllkit")
 torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"  # for the processes that tests start
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # compiles twice as fast
 
 
 @pytest.fixture(autouse=True)

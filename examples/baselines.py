@@ -20,10 +20,7 @@ METHODS = {
     "noise_aware": lambda *sizes: pllkit.NoiseAwareLoss(),
     "exp": lambda *sizes: pllkit.ExpLoss(),
     "log": lambda *sizes: pllkit.LogLoss(),
-    **{
-        f"average_{base}": lambda *sizes, base=base: pllkit.AverageLoss(base=base)
-        for base in ("mae", "mse", "gce", "ce")
-    },
+    **{base: lambda *sizes, base=base: pllkit.AverageLoss(base=base) for base in ("mae", "mse", "gce", "ce")},
     "alim": partial(pllkit.AlimLoss, momentum=0.5),
     "pop": pllkit.ProdenLoss,
     "irnet": pllkit.ProdenLoss,

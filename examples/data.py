@@ -69,7 +69,8 @@ def table(path):
         file = pllkit.io.read(path)
     except ValueError as error:
         raise SystemExit(error) from error
-    if file.features is None or (file.truth is None and file.test_truth is None):
+    scored = file.truth if file.test_truth is None else file.test_truth
+    if file.features is None or scored is None or (scored < 0).any():
         raise SystemExit(f"{path} needs features, and true labels to score against. Try `pllkit resolve` instead.")
     if file.test_truth is not None:
         parts, candidates = (file.features, file.truth, file.test_features, file.test_truth), file.candidates

@@ -1,0 +1,112 @@
+"""Candidate sets in Hugging Face's ``Trainer``. Needs the ``huggingface`` extra."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pllkit._extras import needs_extra
+from pllkit._storage import atomic_write
+from pllkit.candidates import CandidateSet
+from pllkit.nn import CcLoss
+
+with needs_extra("pllkit.huggingface", "huggingface"):
+    from transformers import Trainer
+    from transformers.trainer_utils import get_last_checkpoint
+
+__all__ = ["CandidateTrainer"]
+
+_STATE_FILE = "pllkit_loss.pt"
+_PADDING = -100
+
+
+class CandidateTrainer(Trainer):
+    """A ``Trainer`` for sequence or token classification whose ``labels`` column holds rows of a candidate set.
+
+    ``Trainer`` drops columns that the model does not take, such as an index, but it keeps ``labels`` and its
+    collators pad them. So the index travels there: one row number for each example, or one for each token, with -100
+    for a token to ignore. The loss's state goes into every checkpoint, and comes back on resume.
+
+    Args:
+        candidates: The sets that the training data's ``labels`` point into.
+        loss_fn: A loss that is called and updated as ``(logits, mask, index)``, such as :class:`~pllkit.nn.ProdenLoss`.
+        eval_candidates: The sets that the evaluation data's ``labels`` point into, if not the same. Evaluation
+            reports :class:`~pllkit.nn.CcLoss`, and changes no state.
+        args, kwargs: Those of ``Trainer``.
+
+    Example:
+        >>> import tempfile
+        >>> from transformers import BertConfig, BertForSequenceClassification, TrainingArguments
+        >>> from pllkit import ProdenLoss
+        >>> config = BertConfig(vocab_size=4, hidden_size=12, intermediate_size=4, num_hidden_layers=1, num_labels=3)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     trainer = CandidateTrainer(
+        ...         BertForSequenceClassification(config),
+        ...         TrainingArguments(folder, use_cpu=True),
+        ...         train_dataset=[{"input_ids": [1, 2], "labels": 0}, {"input_ids": [1, 3], "labels": 1}],
+        ...         candidates=CandidateSet.from_lists([["a", "b"], ["c"]]),
+        ...         loss_fn=ProdenLoss(2, 3),
+        ...     )
+        ...     trainer.train().global_step
+        {'train_runtime': ...}
+        3
+    """
+
+    def __init__(
+        self,
+        *args: Any,
+        candidates: CandidateSet,
+        loss_fn: torch.nn.Module,
+        eval_candidates: CandidateSet | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        self.candidates = candidates
+        self.eval_candidates = eval_candidates
+        self.loss_fn: Any = loss_fn.to(self.args.device)
+        self.model_accepts_loss_kwargs = False  # our loss is a mean, so Trainer must scale it when accumulating
+
+    def compute_loss(
+        self,
+        model: torch.nn.Module,
+        inputs: dict[str, Any],
+        return_outputs: bool = False,
+        num_items_in_batch: Any = None,
+    ) -> Any:
+        """:meta private:"""
+        if "labels" not in inputs:
+            raise ValueError("the batch has no labels; give the data a labels column with each example's row number.")
+        rows: Tensor = inputs["labels"]
+        outputs = model(**{name: value for name, value in inputs.items() if name != "labels"})
+        held_out = not model.training and self.eval_candidates is not None
+        sets = self.eval_candidates if held_out else self.candidates
+        given = rows != _PADDING
+        index = rows * given
+        mask = sets[index] & given[..., None]  # type: ignore[index]
+        logits = outputs["logits"] if isinstance(outputs, dict) else outputs[0]
+        if model.training:
+            loss = self.loss_fn(logits, mask, index)
+            self.loss_fn.update(logits, mask, index)
+        else:
+            loss = CcLoss()(logits, mask)
+        return (loss, outputs if isinstance(outputs, dict) else (loss, *outputs)) if return_outputs else loss
+
+    def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
+        """:meta private:"""
+        super().save_model(output_dir, _internal_call)
+        if self.args.should_save:
+            with atomic_write(Path(output_dir or str(self.args.output_dir), _STATE_FILE)) as file:
+                torch.save(self.loss_fn.state_dict(), file)
+
+    def train(self, resume_from_checkpoint: str | bool | None = None, *args: Any, **kwargs: Any) -> Any:
+        """:meta private:"""
+        folder = resume_from_checkpoint
+        if folder is True:
+            folder = get_last_checkpoint(self.args.output_dir)  # type: ignore[no-untyped-call]
+        if folder:
+            path = Path(str(folder), _STATE_FILE)
+            if not path.is_file():
+                raise ValueError(f"{folder} has no {_STATE_FILE}; it is incomplete, or not from a CandidateTrainer.")
+            self.loss_fn.load_state_dict(torch.load(path, map_location="cpu", weights_only=True))
+        return super().train(resume_from_checkpoint, *args, **kwargs)

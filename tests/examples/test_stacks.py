@@ -1,0 +1,129 @@
+"""The recipes, against the real libraries."""
+
+import copy
+import importlib
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+
+import pllkit
+from tests.support import ROOT, python, same
+
+STACKS = ROOT / "examples" / "stacks"
+
+
+@pytest.fixture(autouse=True)
+def _stacks_on_path(monkeypatch):
+    monkeypatch.syspath_prepend(STACKS)
+
+
+def run(script, flags=""):
+    return importlib.import_module(script).main(f"--device cpu {flags}".split())
+
+
+@cache
+def why_out_of_reach(model):
+    from huggingface_hub import snapshot_download
+
+    try:
+        snapshot_download(model, allow_patterns=["*.json", "vocab.txt", "model.safetensors"])
+    except Exception as error:  # the hub's client raises many kinds
+        return f"{model} cannot be downloaded: {type(error).__name__}"
+    return None
+
+
+def need(model):
+    if reason := why_out_of_reach(model):
+        pytest.skip(reason)
+
+
+def lightning_state(module):
+    return {"tensors": copy.deepcopy(module.state_dict()), "updater": module.updater.state_dict()}
+
+
+def test_lightning_resumes_bit_for_bit_and_validation_changes_no_state(tmp_path):
+    run("with_lightning", f"--epochs 3 --warmup 1 --resume {tmp_path}")
+    trainer, resumed = run("with_lightning", f"--epochs 5 --warmup 1 --resume {tmp_path}")
+    _, unbroken = run("with_lightning", "--epochs 5 --warmup 1")
+    before = lightning_state(resumed)
+    assert same(before, lightning_state(unbroken))
+    assert len(resumed.updater.history) == 4
+    assert resumed.state_dict()["loss_fn.table.values"].any(1).all()
+    assert trainer.validate(resumed)[0]["covering_rate"] > 0.6
+    assert same(before, lightning_state(resumed))
+
+
+def test_lightning_on_two_devices_saves_every_ranks_rows(tmp_path):
+    flags = f"--device cpu --devices 2 --epochs 1 --warmup 0 --resume {tmp_path}"
+    assert "1437 rows observed" in python(STACKS / "with_lightning.py", *flags.split())
+    assert torch.load(tmp_path / "last.ckpt", weights_only=True)["state_dict"]["loss_fn.table.values"].any(1).all()
+
+
+def test_jax_trains_in_a_process_without_torch():
+    program = "import sys, with_jax; print(with_jax.main([]) > 0.85, 'torch' in sys.modules)"
+    assert python("-c", program, cwd=STACKS).split()[-2:] == ["True", "False"]
+
+
+def test_segmentation_tells_apart_classes_that_most_labels_lump_together():
+    assert run("segmentation") > 0.85
+
+
+@pytest.mark.xdist_group("transformers")
+@pytest.mark.parametrize("task", ["sentences", "tokens"])
+def test_trainer_fine_tunes_a_pretrained_model(task):
+    need("sentence-transformers/all-MiniLM-L6-v2")
+    assert run("with_trainer", f"--task {task} --epochs 3") > 0.9
+
+
+@pytest.mark.xdist_group("transformers")
+def test_trainer_checkpoints_carry_the_loss_and_evaluation_changes_no_state(tmp_path):
+    import transformers
+
+    from pllkit.huggingface import CandidateTrainer
+
+    sets = pllkit.corruption.flip(np.arange(16) % 3, 3, flip_rate=0.6, seed=0)
+    items = [{"input_ids": [1, row % 3, 2], "labels": [-100, 2 * row, 2 * row + 1]} for row in range(8)]
+
+    def trainer():
+        transformers.set_seed(0)
+        config = transformers.BertConfig(
+            vocab_size=4, hidden_size=12, intermediate_size=4, num_hidden_layers=1, num_labels=3
+        )
+        settings = transformers.TrainingArguments(tmp_path, per_device_train_batch_size=2, save_steps=6, use_cpu=True)
+        model, loss_fn = transformers.BertForTokenClassification(config), pllkit.ProdenLoss(16, 3, momentum=0.5)
+        return CandidateTrainer(model, settings, train_dataset=items, candidates=sets, loss_fn=loss_fn)
+
+    unbroken, resumed = trainer(), trainer()
+    unbroken.train()
+    resumed.train(str(tmp_path / "checkpoint-6"))
+    assert np.isfinite(resumed.evaluate(items)["eval_loss"])
+    assert same(resumed.loss_fn.state_dict(), unbroken.loss_fn.state_dict())
+    assert same(resumed.model.state_dict(), unbroken.model.state_dict())
+    (tmp_path / "checkpoint-12" / "pllkit_loss.pt").unlink()
+    with pytest.raises(ValueError, match=r"has no pllkit_loss\.pt"):
+        trainer().train(True)
+
+
+@pytest.mark.xdist_group("transformers")
+def test_pretrained_embeddings_into_the_classifier():
+    need("sentence-transformers/all-MiniLM-L6-v2")
+    assert run("embeddings") > 0.9
+
+
+@pytest.mark.xdist_group("transformers")
+def test_dirk_on_a_folder_of_images(tmp_path):
+    from PIL import Image, ImageDraw
+
+    need("facebook/dinov2-small")
+    rng, shapes, lines = np.random.default_rng(0), ["ellipse", "rectangle", "line"], ["file,candidates,truth"]
+    for row in range(60):
+        image, name = Image.new("RGB", (60, 56), "white"), f"{row:03}.{('png', 'jpg')[row % 2]}"
+        getattr(ImageDraw.Draw(image), shapes[row % 3])(
+            [*rng.integers(4, 14, 2), *rng.integers(40, 52, 2)], fill="navy"
+        )
+        image.convert("L" if row % 7 == 0 else "RGB").save(tmp_path / name)
+        lines.append(f"{name},{shapes[row % 3]};{rng.choice(shapes)},{shapes[row % 3]}")
+    (tmp_path / "labels.csv").write_text("\n".join(lines))
+    assert run("image_folder", f"{tmp_path / 'labels.csv'} --size 42 --epochs 2 --batch-size 12")["accuracy"] > 0.8

@@ -1,0 +1,189 @@
+"""The papers' training scripts: a quick run of each, resuming, and torchrun."""
+
+import gzip
+import importlib
+import pickle
+import tarfile
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import scipy.io
+import torch
+
+from tests.support import ROOT, same, torchrun
+
+BASELINES = "proden rc cc lws cavl plcr noise_aware exp log mae mse gce ce alim pop irnet"
+SCRIPTS = [
+    "fredis",
+    "fredis --retrain --every 2",
+    "dirk",
+    "dirk --ref-weight 0.1 --queue-size 256",
+    "recipe",
+    "contrastive --method pico --queue-size 256",
+    "contrastive --method able",
+    "idgp",
+    "valen",
+]
+EASY = "--noise unreliable --missing-rate 0 --flip-rate 0.2 --epochs 4 --limit 600 --batch-size 50"
+
+
+@pytest.fixture(autouse=True)
+def _examples_on_path(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    yield
+    torch.set_flush_denormal(False)  # the scripts turn it on
+
+
+def run(command):
+    script, *flags = command.split()
+    return importlib.import_module(script).main([*flags, "--device", "cpu"])
+
+
+@pytest.mark.parametrize("command", [*SCRIPTS, *(f"baselines --method {name}" for name in BASELINES.split())])
+def test_each_method_learns_the_digits(command):
+    assert run(f"{command} {EASY}") > 0.7
+
+
+def test_in_the_demo_the_updater_helps(capsys):
+    without, with_updater = run("demo")
+    assert with_updater > without + 0.05
+    assert capsys.readouterr().out.count("true labels missing") == 3
+
+
+def test_instance_dependent_sets_reach_the_size_asked_for(capsys):
+    assert run("dirk --mean-size 4 --epochs 4 --batch-size 50") > 0.7
+    assert "4.00 candidates a row): 0 true labels missing" in capsys.readouterr().out
+
+
+def test_dirk_runs_on_a_feature_table(data_folder):
+    assert run(f"dirk --data {data_folder / 'real' / 'lost.mat'} --model linear --epochs 30") > 0.6
+
+
+def test_the_recipe_keeps_its_cleaned_sets(tmp_path):
+    from pllkit import CandidateSet
+
+    run(f"recipe {EASY} --save-sets {tmp_path / 'sets.npz'}")
+    assert CandidateSet.load(tmp_path / "sets.npz").sizes.mean() < 2.5  # they began near 2.8
+
+
+@pytest.mark.parametrize("command", [*SCRIPTS, "baselines --method pop", "baselines --method alim"])
+def test_a_run_killed_while_saving_resumes_bit_for_bit(command, tmp_path, monkeypatch):
+    command, save = f"{command} {EASY} --limit 100 --resume {tmp_path}", torch.save
+
+    def dies_after_three_epochs(state, file):
+        if state["epochs_done"] == 4:
+            file.write(b"PK\3\4")
+            raise KeyboardInterrupt
+        save(state, file)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(torch, "save", dies_after_three_epochs)
+        with pytest.raises(KeyboardInterrupt):
+            run(f"{command}/broken.pt")
+    assert torch.load(tmp_path / "broken.pt")["epochs_done"] == 3
+    assert run(f"{command}/broken.pt") == run(f"{command}/whole.pt")
+    assert same(*(torch.load(tmp_path / name)["parts"] for name in ("broken.pt", "whole.pt")))
+
+
+def test_checkpoints_of_version_1_open_and_bad_ones_are_refused(tmp_path, capsys):
+    path, command = tmp_path / "run.pt", f"baselines --model linear --limit 20 --epochs 2 --resume {tmp_path}/run.pt"
+    stored = (ROOT / "tests" / "formats" / "example-v1.pt").read_bytes()
+    path.write_bytes(stored)
+    run(command)
+    assert "resumed after epoch 2" in capsys.readouterr().out
+    with pytest.raises(SystemExit, match="other settings"):
+        run(f"{command} --seed 1")
+    path.write_bytes(stored[:-50])
+    with pytest.raises(SystemExit, match="damaged"):
+        run(command)
+    assert path.read_bytes() == stored[:-50]
+
+
+def test_fredis_runs_under_torchrun_and_its_checkpoint_loads_in_one_process(tmp_path):
+    flags = f"{EASY} --resume {tmp_path / 'run.pt'}"
+    output = torchrun(ROOT / "examples" / "fredis.py", *flags.split(), "--device", "cpu")
+    accuracy = run(f"fredis {flags}")
+    assert accuracy > 0.7
+    assert "600 rows observed" in output
+    assert output.count(f"test accuracy {accuracy:.2%}") == 1
+
+
+def write_idx(folder, compress):
+    images = np.random.default_rng(0).integers(256, size=(20, 28, 28), dtype=np.uint8)
+    for part in ("train", "t10k"):
+        for kind, array in (("images", images), ("labels", np.arange(20, dtype=np.uint8) % 10)):
+            content = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes() + array.tobytes()
+            name = f"{part}-{kind}-idx{array.ndim}-ubyte"
+            (folder / (name + ".gz" * compress)).write_bytes(gzip.compress(content) if compress else content)
+    return images[:, None]
+
+
+def write_cifar(folder, name, layout):
+    pixels, labels = np.random.default_rng(0).integers(256, size=(10, 3072), dtype=np.uint8), np.arange(10)
+    fine = name == "cifar100"
+    folder.mkdir(exist_ok=True)
+    for stem in ["train", "test"] if fine else [*(f"data_batch_{number}" for number in range(1, 6)), "test_batch"]:
+        key = "fine_labels" if fine else "labels"
+        if layout == "binary":
+            records = np.column_stack([*[labels // 5] * fine, labels, pixels]).astype(np.uint8)
+            (folder / f"{stem}.bin").write_bytes(records.tobytes())
+        elif layout == "matlab":
+            scipy.io.savemat(folder / f"{stem}.mat", {"data": pixels, key: labels[:, None]})
+        else:
+            (folder / stem).write_bytes(pickle.dumps({b"data": pixels, key.encode(): labels.tolist()}, 2))
+    return pixels.reshape(10, 3, 32, 32)
+
+
+@pytest.mark.parametrize("compress", [False, True])
+def test_idx_files_are_read_and_train_a_lenet(tmp_path, compress):
+    images = write_idx(tmp_path, compress)
+    read = importlib.import_module("image_files").read
+    np.testing.assert_equal(read("kuzushiji-mnist", tmp_path, "test"), (images, np.arange(20) % 10))
+    flags = f"--data kuzushiji-mnist --folder {tmp_path} --missing-rate 0 --flip-rate 0 --epochs 20 --lr 0.01"
+    assert run(f"fredis {flags}") > 0.5  # the test images are the training images, which it memorises
+    labels = next(tmp_path.glob("train-labels*"))
+    labels.write_bytes(labels.read_bytes()[:-9])
+    with pytest.raises(SystemExit, match=r"Cannot read .*train-labels"):
+        read("kuzushiji-mnist", tmp_path, "train")
+
+
+@pytest.mark.parametrize("layout", ["python", "binary", "matlab", "archive"])
+@pytest.mark.parametrize("name", ["cifar10", "cifar100"])
+def test_each_cifar_layout_is_read(tmp_path, name, layout):
+    images = write_cifar(tmp_path / "files", name, layout)
+    if layout == "archive":
+        with tarfile.open(tmp_path / f"{name.replace('cifar', 'cifar-')}-python.tar.gz", "w:gz") as archive:
+            archive.add(tmp_path / "files", "batches")
+    folder, copies = tmp_path if layout == "archive" else tmp_path / "files", 5 if name == "cifar10" else 1
+    expected = np.tile(images, (copies, 1, 1, 1)), np.tile(np.arange(10), copies)
+    np.testing.assert_equal(importlib.import_module("image_files").read(name, folder, "train"), expected)
+
+
+def test_a_cifar_pickle_cannot_run_code_and_missing_data_says_where_to_get_it(tmp_path):
+    read = importlib.import_module("image_files").read
+    with pytest.raises(SystemExit, match="apt-get install dataset-fashion-mnist"):
+        read("fashion-mnist", tmp_path, "train")
+    (tmp_path / "test_batch").write_bytes(pickle.dumps(print))
+    with pytest.raises(SystemExit, match=r"asks for builtins\.print"):
+        read("cifar10", tmp_path, "test")
+
+
+@pytest.mark.parametrize(("name", "thousands"), [("resnet18", 11_174), ("resnet32", 467), ("resnet34", 21_282)])
+def test_the_resnets_have_their_known_sizes_and_give_unit_vectors(name, thousands):
+    models, images = importlib.import_module("models"), torch.randn(2, 3, 32, 32)
+    network = models.build(name, SimpleNamespace(x=images, num_classes=10))
+    assert round(sum(parameter.numel() for parameter in network.parameters()) / 1000) == thousands
+    logits, vectors = models.Projected(network)(images)
+    assert (logits.shape, vectors.shape) == ((2, 10), (2, 128))
+    torch.testing.assert_close(vectors.norm(dim=1), torch.ones(2))
+
+
+def test_views_shift_and_cut_each_image_on_its_own():
+    augment, images = importlib.import_module("augment"), torch.zeros(200, 1, 9, 9)
+    torch.manual_seed(0)
+    images[..., 4, 4] = 1
+    assert {*map(tuple, augment.shift(images, 1).nonzero()[:, 2:].tolist())} == {
+        (a, b) for a in (3, 4, 5) for b in (3, 4, 5)
+    }
+    assert {*(augment.cutout(images + 1, 3) == 0).sum((1, 2, 3)).tolist()} == {4, 6, 9}
