@@ -62,12 +62,13 @@ def test_set_evidence_is_a_distribution_over_the_sets_seen(blobs):
     torch.testing.assert_close(evidence(parameters).exp().mean(0), torch.ones(4))
 
 
-def test_vote_evidence_is_dirichlet_multinomial():
+def test_vote_evidence_is_a_mixture_of_two_dirichlet_multinomials():
     counts = np.array([[3, 1, 0], [0, 0, 2]])
-    found = VoteEvidence(torch.tensor(counts, dtype=torch.float32))(torch.zeros(11))
-    alphas = 8 * scipy.special.softmax(2.5 * np.eye(3), axis=1)
-    expected = [[scipy.stats.dirichlet_multinomial.logpmf(row, alpha, row.sum()) for alpha in alphas] for row in counts]
-    np.testing.assert_allclose(found.log_softmax(1), scipy.special.log_softmax(expected, axis=1), atol=1e-4)
+    found = VoteEvidence(torch.tensor(counts, dtype=torch.float32))(torch.zeros(13))
+    kinds = [8 * (skill * np.eye(3) + (1 - skill) / 3) for skill in scipy.special.expit([1, -1])]
+    pmf = scipy.stats.dirichlet_multinomial.pmf
+    expected = np.array([[sum(pmf(row, kind[y], row.sum()) for kind in kinds) for y in range(3)] for row in counts])
+    np.testing.assert_allclose(found.softmax(1), expected / expected.sum(1, keepdims=True), atol=1e-4)
 
 
 @pytest.fixture

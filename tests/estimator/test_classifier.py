@@ -105,7 +105,7 @@ def test_score_is_the_covering_rate_and_goes_by_name(blobs):
 def test_grid_search_over_a_pipeline_needs_no_true_labels(blobs):
     features, mask, labels = blobs
     grid = {"partiallabelclassifier__input_noise": [1e3, 0.1]}
-    search = GridSearchCV(make_pipeline(StandardScaler(), quick(epochs=80)), grid, cv=2, error_score="raise")
+    search = GridSearchCV(make_pipeline(StandardScaler(), quick(epochs=None)), grid, cv=2, error_score="raise")
     search.fit(features, CandidateSet(mask, NAMES))
     assert search.best_params_ == {"partiallabelclassifier__input_noise": 0.1}
     assert (search.predict(features) == np.array(NAMES)[labels]).mean() > 0.9

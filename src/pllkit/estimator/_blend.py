@@ -41,6 +41,11 @@ class Blend:
         self.weights: dict[str, float] = {}
         self.log_shares = (evidence.shares.mean(0) + 1e-6).log()
 
+    @property
+    def posterior(self) -> Tensor:
+        """The belief about each row's label, from its held-out prediction and its candidates."""
+        return posterior(self.log_probs, self.log_likelihood)
+
     def fit(self, held_out: dict[str, Tensor], *, quick: bool = False) -> None:
         """Raise the likelihood of the candidates, going on from the last call."""
         scores = torch.stack(list(held_out.values()))

@@ -55,8 +55,8 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
 
     Attributes:
         classes_: The class of each column of the probabilities.
-        label_probs_: The belief about each training row's true label, ``[N, K]``, from its candidates and its
-            held-out prediction.
+        label_probs_: The belief about each training row's true label, ``[N, K]``, from its candidates, its
+            held-out prediction and, with ``method="auto"``, its neighbours.
         held_out_probs_: Each training row's probabilities from its features alone, by models that did not train on
             it, ``[N, K]``.
         missing_rate_: The estimated share of training rows whose true label is not a candidate.

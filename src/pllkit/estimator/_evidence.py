@@ -8,7 +8,7 @@ from typing import Protocol
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, softplus
+from torch.nn.functional import logsigmoid, normalize, softplus
 
 from pllkit.metrics import estimate_noise
 
@@ -78,33 +78,39 @@ class SetEvidence:
 
 
 class VoteEvidence:
-    """Votes are Dirichlet-multinomial around the true label's row of a confusion matrix.
+    """Votes are Dirichlet-multinomial around the true label, on a row that is either easy or hard.
 
-    The matrix is drawn towards one accuracy for all classes. The concentration is learnt too: where voters err
-    together on hard rows, ten equal votes count for less than ten independent ones.
+    Each of the two kinds has one accuracy for all classes, and each class has its own spread of wrong votes. Were a
+    class free to have its own accuracy, it would become the class of all hard rows. The concentration is learnt too:
+    where voters err together, ten equal votes count for less than ten independent ones.
     """
 
     def __init__(self, counts: Tensor) -> None:
         self.counts = counts
         self.shares = normalize(counts + 1e-3, p=1)
-        self.num_parameters = 2 + counts.shape[1] ** 2
+        self.num_parameters = 4 + counts.shape[1] ** 2
         self.rows, self.voted = counts.nonzero(as_tuple=True)
 
     def reconsider(self, log_probs: Tensor, log_likelihood: Tensor) -> Tensor:
-        return torch.tensor([-1.5] + [0.0] * (self.num_parameters - 1), dtype=torch.float32)
+        return torch.tensor([-1.0, -1.0] + [0.0] * (self.num_parameters - 2), dtype=torch.float32)
 
     def penalty(self, parameters: Tensor) -> Tensor:
-        return 0.25 * parameters[:2].square().sum() + parameters[2:].square().sum()
+        return 0.5 * parameters[:4].square().sum() + parameters[4:].square().sum()
 
     def take(self, rows: Tensor) -> "VoteEvidence":
         return VoteEvidence(self.counts[rows])
 
     def __call__(self, parameters: Tensor) -> Tensor:
         width = self.counts.shape[1]
-        lead = 2.5 * (parameters[0] / 2).exp() * torch.eye(width, dtype=torch.float32)
-        concentration = 8 * parameters[1].exp()
-        alpha = concentration * (lead + parameters[2:].view(width, width)).softmax(1) + 1e-6
-        of_voted = alpha.T[self.voted]
-        terms = (of_voted + self.counts[self.rows, self.voted, None]).lgamma() - of_voted.lgamma()
+        skills, hard, spread, confusions = parameters.split_with_sizes([2, 1, 1, width**2])
+        right = torch.eye(width, dtype=torch.float32)
+        wrong = (confusions.view(width, width) - 1e4 * right).softmax(1)
+        skills = torch.sigmoid(skills + skills.new_tensor([1.0, -1.0]))[:, None, None]
+        accuracy = 1 / width + (1 - 1 / width) * skills  # no worse than chance
+        concentration = 8 * spread.exp()
+        alpha = concentration * wrong.lerp(right, accuracy) + 1e-6  # [kind, true label, vote]
+        of_voted = alpha.permute(2, 0, 1)[self.voted]
+        terms = (of_voted + self.counts[self.rows, self.voted, None, None]).lgamma() - of_voted.lgamma()
+        by_kind = terms.new_zeros(len(self.counts), 2, width).index_add(0, self.rows, terms)
         norm = (concentration + self.counts.sum(1, keepdim=True)).lgamma() - concentration.lgamma()
-        return torch.zeros_like(self.counts).index_add(0, self.rows, terms) - norm
+        return (by_kind + logsigmoid(torch.stack([-hard, hard]))).logsumexp(1) - norm

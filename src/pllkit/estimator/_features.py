@@ -1,4 +1,4 @@
-"""Turns a feature table into the two scaled forms that the models read."""
+"""Turns a feature table into the scaled forms that the models read."""
 
 from typing import Any, Literal
 
@@ -10,7 +10,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import MaxAbsScaler, QuantileTransformer, StandardScaler
 from torch import Tensor
 
-Scale = Literal["standard", "rank"]
+Scale = Literal["standard", "rank", "range"]
 Features = dict[Scale, Tensor]
 
 _WIDEST, _REDUCED_WIDTH = 4096, 512
@@ -18,9 +18,9 @@ _CLIP = 8.0  # standard deviations; one wild value must not decide every distanc
 
 
 class FeatureScaler:
-    """Imputes, then scales each column twice: to unit variance, and by rank.
+    """Imputes, then scales each column in three ways, none of which depends on its unit.
 
-    The first keeps linear structure and the second tames skewed columns. Neither depends on a column's unit.
+    Unit variance keeps linear structure, ranks tame skewed columns, and a unit range keeps pixels comparable.
     """
 
     def __init__(self, table: Any, seed: int) -> None:
@@ -37,7 +37,8 @@ class FeatureScaler:
             step.set_output(transform="default")  # whatever the user's sklearn.set_config says
         table = self.imputer.fit_transform(table)
         self.standard.fit(table)
-        self.varies = np.ptp(table, axis=0) > 0
+        self.range = np.ptp(table, axis=0)
+        self.varies = self.range > 0
         ranks = self.rank.fit_transform(table)
         self.rank_mean = ranks.mean(0)
         self.rank_scale = float(np.sqrt(ranks.var(0).mean())) or 1.0  # one for all: rare flags stay small
@@ -50,12 +51,12 @@ class FeatureScaler:
 
     def __call__(self, table: Any, dtype: torch.dtype) -> Features:
         table = self.imputer.transform(self._dense(table))
-        standard = self.standard.transform(table).clip(-_CLIP, _CLIP)
-        rank = (self.rank.transform(table) - self.rank_mean) / self.rank_scale
-        return {
-            "standard": torch.as_tensor(np.ascontiguousarray(standard * self.varies), dtype=dtype),
-            "rank": torch.as_tensor(np.ascontiguousarray(rank * self.varies), dtype=dtype),
+        forms: dict[Scale, Any] = {
+            "standard": self.standard.transform(table).clip(-_CLIP, _CLIP),
+            "rank": (self.rank.transform(table) - self.rank_mean) / self.rank_scale,
+            "range": (table - self.standard.mean_) / np.where(self.varies, self.range, 1),
         }
+        return {scale: torch.as_tensor(form * self.varies, dtype=dtype).contiguous() for scale, form in forms.items()}
 
 
 def _without_nan(table: Any) -> Any:

@@ -14,7 +14,7 @@ from pllkit.estimator._evidence import Evidence
 from pllkit.estimator._features import Features, Scale
 from pllkit.estimator._folds import Folds
 from pllkit.estimator._forest import fit_forests
-from pllkit.estimator._smoothers import NeighbourSmoother, RidgeSmoother
+from pllkit.estimator._smoothers import NeighbourSmoother, RidgeSmoother, neighbour_share
 from pllkit.estimator._training import Method, Run, Setting, train
 from pllkit.metrics import covering_rate
 
@@ -126,7 +126,13 @@ def fit_blend(problem: Problem, settings: Sequence[Setting], networks_only: bool
 
     weights = {name: weight for name, weight in blend.weights.items() if weight > 0} or {str(settings[0]): 0.0}
     ensemble = Ensemble({name: members[name][0] for name in weights}, weights, blend.bias)
-    return Fit(ensemble, blend.log_probs, posterior(blend.log_probs, blend.log_likelihood))
+    predicted = blend.log_probs
+
+    # A training row has one more source than a new one: the final belief about its neighbours, in any fold.
+    nearest = NeighbourSmoother(problem.features, folds, "range").nearest
+    blend.weights = {"models": 1.0}
+    blend.fit({"models": predicted, "neighbours": neighbour_share(blend.posterior, nearest)})
+    return Fit(ensemble, predicted, blend.posterior)
 
 
 def fit_method(problem: Problem, settings: Sequence[Setting], make_method: Callable[[Run], Method]) -> Fit:
@@ -141,8 +147,4 @@ def fit_method(problem: Problem, settings: Sequence[Setting], make_method: Calla
     model, held_out = trained[name]
     blend = Blend(problem.evidence, problem.rng)  # calibrates the posterior; the predictions stay the method's own
     blend.fit({name: held_out})
-    return Fit(
-        Ensemble({name: model}, {name: 1.0}, torch.zeros_like(blend.bias)),
-        held_out,
-        posterior(blend.log_probs, blend.log_likelihood),
-    )
+    return Fit(Ensemble({name: model}, {name: 1.0}, torch.zeros_like(blend.bias)), held_out, blend.posterior)

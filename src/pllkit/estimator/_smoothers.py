@@ -122,16 +122,18 @@ class RidgeSmoother:
 
 @dataclass
 class NeighbourModel:
+    scale: Scale
     search: NearestNeighbors
     targets: Tensor
 
     def __call__(self, features: Features) -> Tensor:
-        rows = features["rank"]
+        rows = features[self.scale]
         nearest = torch.as_tensor(self.search.kneighbors(rows.numpy(), return_distance=False))
-        return _neighbour_share(self.targets.to(rows), nearest, torch.ones_like(nearest, dtype=torch.bool))
+        return neighbour_share(self.targets.to(rows), nearest)
 
 
-def _neighbour_share(targets: Tensor, nearest: Tensor, usable: Tensor) -> Tensor:
+def neighbour_share(targets: Tensor, nearest: Tensor, usable: Tensor | None = None) -> Tensor:
+    usable = torch.ones_like(nearest) if usable is None else usable
     weights = normalize(usable * _FADE ** usable.cumsum(1).to(targets), p=1)
     return _log_share(embedding_bag(nearest, targets.contiguous(), mode="sum", per_sample_weights=weights))
 
@@ -139,8 +141,8 @@ def _neighbour_share(targets: Tensor, nearest: Tensor, usable: Tensor) -> Tensor
 class NeighbourSmoother:
     """A mean over a row's nearest others, in which each weighs less than the one before."""
 
-    def __init__(self, features: Features, folds: Folds) -> None:
-        rows = features["rank"].numpy()
+    def __init__(self, features: Features, folds: Folds, scale: Scale = "rank") -> None:
+        rows, self.scale = features[scale].numpy(), scale
         self.reference, others = folds.order[:_REFERENCE_ROWS], folds.order[_REFERENCE_ROWS:]
         self.search = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(rows) - 1), algorithm="brute")
         self.search.fit(rows[self.reference.numpy()])
@@ -152,8 +154,8 @@ class NeighbourSmoother:
 
     def __call__(self, targets: Tensor) -> Tensor:
         by_fold = zip(targets.unbind(1), self.trains[self.nearest].unbind(2), strict=True)
-        return torch.stack([_neighbour_share(table, self.nearest, usable) for table, usable in by_fold], 1)
+        return torch.stack([neighbour_share(table, self.nearest, usable) for table, usable in by_fold], 1)
 
     def model(self, targets: Tensor) -> NeighbourModel:
         """Fit all rows to the targets ``[N, K]``."""
-        return NeighbourModel(self.search, targets[self.reference])
+        return NeighbourModel(self.scale, self.search, targets[self.reference])
