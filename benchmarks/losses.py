@@ -1,12 +1,11 @@
 """Times each loss, forward and backward, in turn with its baseline. Prints a Markdown table for each device."""
 
 import argparse
-import os
 from functools import partial
-from itertools import accumulate
 from types import SimpleNamespace
 
 import torch
+from memory import torch_megabytes
 from timing import medians, print_header, print_row
 from torch.nn.functional import cross_entropy, normalize
 
@@ -164,19 +163,6 @@ def steps(loss, b):
     ]
 
 
-def peak_megabytes(step, device):
-    """The most that tensors made during one step hold at a time."""
-    if device == "cuda":
-        torch.cuda.reset_peak_memory_stats()
-        before = torch.cuda.memory_allocated()
-        step()
-        return (torch.cuda.max_memory_allocated() - before) / 1e6
-    with torch.profiler.profile(profile_memory=True) as profile:
-        step()
-    events = sorted(profile.profiler.kineto_results.events(), key=lambda event: event.start_ns())
-    return max(accumulate(event.nbytes() for event in events if event.name() == "[memory]")) / 1e6
-
-
 def report(device, only, seconds):
     wait = torch.cuda.synchronize if device == "cuda" else lambda: None
     print(f"\n{torch.cuda.get_device_name() if device == 'cuda' else f'CPU, threads: {torch.get_num_threads()}'}")
@@ -194,7 +180,7 @@ def report(device, only, seconds):
                 f"{time / baseline:.2f}" + "!" * (time / baseline > limit * scale) for scale, time in enumerate(ours, 1)
             ]
             cells.append(f"{ours[0] * 1e3:.2f}, **{ratios[0]}**" + "".join(f" ({ratio})" for ratio in ratios[1:]))
-        memory = " / ".join(f"{peak_megabytes(function, device):.0f}" for function in functions[1::-1])
+        memory = " / ".join(f"{torch_megabytes(function, device):.0f}" for function in functions[1::-1])
         print_row(loss.name, f"{loss.target}", *cells, *[""] * contrastive, memory)
 
 
@@ -204,7 +190,6 @@ def main(argv=None):
     flags.add_argument("--threads", type=int, default=1, help="CPU threads")
     flags.add_argument("--seconds", type=float, default=1.0, help="for each cell")
     args = flags.parse_args(argv)
-    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # the profiler's own messages
     torch.set_num_threads(args.threads)
     for device in ["cpu", *["cuda"] * torch.cuda.is_available()]:
         report(device, args.only, args.seconds)

@@ -1,15 +1,14 @@
-"""Times the tables at a tenth of their target size and at all of it, each in a fresh process. Needs about 2 GB."""
+"""Times the tables at a tenth of their target size and at all of it. Needs about 2 GB."""
 
-import multiprocessing
-import resource
 import subprocess
 import sys
 import time
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import scipy.special
+import torch
+from memory import numpy_megabytes, torch_megabytes
 from timing import medians, print_header, print_row
 
 import pllkit
@@ -45,11 +44,7 @@ def observe_and_step(rows):
 
 
 def proden_state(rows):
-    import torch
-
-    torch.set_num_threads(1)
-    mask, logits = torch.from_numpy(build_sets(256)()().to_numpy()), torch.randn(256, 10_000)
-    pllkit.ProdenLoss(256, 10_000, max_candidates=5).update(logits, mask, torch.arange(256))
+    mask, logits = torch.from_numpy(build_sets(256)().to_numpy()), torch.randn(256, 10_000)
 
     def work():
         loss_fn, index = pllkit.ProdenLoss(rows, 10_000, max_candidates=5), torch.randint(rows, (256,))
@@ -60,26 +55,13 @@ def proden_state(rows):
 
 
 def measure(prepare, rows):
-    """Seconds, and peak megabytes: NumPy's allocations, or for torch the growth of the process."""
-    work, before = prepare(rows), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    """The median seconds of three runs, and the peak megabytes of a fourth."""
     times = []
     for _ in range(3):
-        start = time.perf_counter()
+        work, start = prepare(rows), time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
-        if prepare is proden_state and len(times) == 1:
-            grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
-            peak = grown / (1e6 if sys.platform == "darwin" else 1e3)
-        work = prepare(rows)
-    return np.median(times), peak if prepare is proden_state else traced_megabytes(work)
-
-
-def traced_megabytes(work):
-    tracemalloc.start()
-    work()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
+    return np.median(times), (torch_megabytes if prepare is proden_state else numpy_megabytes)(prepare(rows))
 
 
 def growth():
@@ -90,8 +72,7 @@ def growth():
         ("`observe` all rows, then `step`, 1,000 classes", observe_and_step, 1_000_000),
         ("`ProdenLoss(max_candidates=5)`, 10,000 classes: build, one batch", proden_state, 10_000_000),
     ]:
-        with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-            small, large = (pool.apply(measure, (prepare, size)) for size in (rows // 10, rows))
+        small, large = (measure(prepare, size) for size in (rows // 10, rows))
         print_row(
             name,
             f"{rows:,}",
@@ -109,7 +90,7 @@ def updater_step(flip_rate):
     updaters = iter([FredisUpdater(sets) for _ in range(12)])
     functions = [lambda: next(updaters).step(probs), lambda: scipy.special.softmax(logits, 1)]
     times = medians(functions, 0)
-    name = f"`FredisUpdater.step`, 50,000 x 100, flip rate {flip_rate} ({traced_megabytes(functions[0]):.0f} MB)"
+    name = f"`FredisUpdater.step`, 50,000 x 100, flip rate {flip_rate} ({numpy_megabytes(functions[0]):.0f} MB)"
     return name, "`scipy.special.softmax`, float32", times
 
 
@@ -128,12 +109,9 @@ def imports():
 
 
 def lenet_step():
-    import torch
-
     sys.path.append(str(Path(__file__).parent.parent / "examples"))
     import models
 
-    torch.set_num_threads(1)
     sets = corruption.unreliable(RNG.integers(10, size=54_000), 10, missing_rate=0.3, flip_rate=0.3, seed=0)
     model = models.Network(*models.lenet((1, 28, 28)), 10).to(memory_format=torch.channels_last)
     optimizer, updater = torch.optim.SGD(model.parameters(), 0.01, 0.9), FredisUpdater(sets)
@@ -156,6 +134,7 @@ def lenet_step():
 
 
 def main():
+    torch.set_num_threads(1)
     print()
     growth()
     print()

@@ -14,14 +14,15 @@ METHODS = {
     "proden": pllkit.ProdenLoss,
     "rc": pllkit.RcLoss,
     "cc": lambda *sizes: pllkit.CcLoss(),
-    "lws": pllkit.LwsLoss,
+    "lws": partial(pllkit.LwsLoss, link="cross_entropy"),
+    "lws_sigmoid": pllkit.LwsLoss,
     "cavl": pllkit.CavlLoss,
     "plcr": pllkit.PlcrLoss,
     "noise_aware": lambda *sizes: pllkit.NoiseAwareLoss(),
     "exp": lambda *sizes: pllkit.ExpLoss(),
     "log": lambda *sizes: pllkit.LogLoss(),
     **{base: lambda *sizes, base=base: pllkit.AverageLoss(base=base) for base in ("mae", "mse", "gce", "ce")},
-    "alim": partial(pllkit.AlimLoss, momentum=0.5),
+    "alim": partial(pllkit.AlimLoss, momentum=0.5, hard=False),
     "pop": pllkit.ProdenLoss,
     "irnet": pllkit.ProdenLoss,
 }
@@ -29,7 +30,7 @@ UPDATERS = {
     "pop": lambda sets: pllkit.PopUpdater(sets, remove_threshold=0.01, window=2, warmup=2),
     "irnet": pllkit.IrnetUpdater,
 }
-FRESH_LOGITS = ("rc", "lws", "cavl")  # these update from a second forward pass, after the optimiser step
+FRESH_LOGITS = ("rc", "lws", "lws_sigmoid", "cavl")  # these update from a second forward pass, after the optimiser step
 
 
 def main(argv=None):

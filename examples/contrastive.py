@@ -13,6 +13,7 @@ def main(argv=None):
     flags.add_argument("--method", choices=["pico", "able"], default="pico", help="the loss")
     flags.add_argument("--contrast-weight", type=float, default=0.5, help="of the contrastive term")
     flags.add_argument("--queue-size", type=int, default=8192, help="PiCO: earlier keys in the pool")
+    flags.add_argument("--momentum", type=float, default=0.8, help="PiCO: of the confidence")
     args = flags.parse_args(argv)
     run = harness.Run(args)
     data = run.data
@@ -22,8 +23,9 @@ def main(argv=None):
     optimizer = run.optimizer(model)
     sizes, teacher = (len(data.x), data.num_classes), None
     if args.method == "pico":
-        momentum = max(0.5, min(0.9, 1 - 6 / args.epochs))  # the confidence must have time to settle
-        loss_fn = PicoLoss(*sizes, queue_size=args.queue_size, contrast_weight=args.contrast_weight, momentum=momentum)
+        loss_fn = PicoLoss(
+            *sizes, queue_size=args.queue_size, contrast_weight=args.contrast_weight, momentum=args.momentum
+        )
         teacher = EmaTeacher(model, run.teacher_momentum(0.999), buffers="own")
     else:
         loss_fn = AbleLoss(*sizes, contrast_weight=args.contrast_weight)

@@ -105,12 +105,12 @@ def check_probs(name: str, probs: NDArray[Any], rows: Any = None, *, finite: boo
         raise TypeError(f"{name} must hold probabilities, got {probs.dtype}.")
     rows = np.arange(len(probs)) if rows is None else rows
     with np.errstate(invalid="ignore", over="ignore"):
-        totals = probs.sum(-1, dtype=np.result_type(probs, np.float32))
+        totals = np.einsum("...k->...", probs, dtype=np.result_type(probs, np.float32))  # faster than sum
     inner = tuple(range(1, totals.ndim))
     usable = np.asarray(np.isfinite(totals).all(inner))
     bad = usable & (np.abs(totals - 1) > 0.02).any(inner)  # bfloat16 rounds a distribution by up to 1%
     if probs.size and not probs.min() >= 0:
-        bad |= (probs < 0).any(-1).any(inner)
+        bad |= (probs < 0).any((*inner, -1))
     if bad.any():
         raise ValueError(
             f"{name} must hold probabilities, but rows {first_few(rows[bad])} are negative or do not sum to 1."

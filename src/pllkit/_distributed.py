@@ -52,7 +52,7 @@ def gather_rows(columns: Sequence[Array]) -> list[Array]:
     if count:
         for part, column in zip(block[:count].split(widths, 1), columns, strict=True):
             part.copy_(column.new_empty(column.numel()).copy_(column.reshape(-1)).view(torch.uint8).view(count, -1))
-    joined = torch.cat([part[:size] for part, size in zip(_all_gather(block), counts, strict=True)])
+    joined: Array = torch.cat([part[:size] for part, size in zip(_all_gather(block), counts, strict=True)])
     return [
         part.flatten().clone().view(column.dtype).view(-1, *column.shape[1:])
         for part, column in zip(joined.split(widths, 1), columns, strict=True)

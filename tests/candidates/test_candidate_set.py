@@ -79,7 +79,8 @@ def test_a_lookup_that_cannot_read_its_index_gives_the_same_masks():
     for _ in range(2):  # the second trace finds the tables of the first
         assert np.array_equal(jax.jit(lambda index: sets[index])(jnp.array(index)), MASK[index])
     assert np.array_equal(sets._lookup_on_device(torch.tensor(index)), MASK[index])
-    compiled = torch.compile(lambda index: sets[index], fullgraph=True, backend="eager")
+    fresh = copy.copy(SETS)
+    compiled = torch.compile(lambda index: fresh[index], fullgraph=True, backend="eager")
     assert np.array_equal(compiled(torch.tensor(index)), MASK[index])
 
 

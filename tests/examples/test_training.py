@@ -13,7 +13,7 @@ import torch
 
 from tests.support import ROOT, same, torchrun
 
-BASELINES = "proden rc cc lws cavl plcr noise_aware exp log mae mse gce ce alim pop irnet"
+BASELINES = "proden rc cc lws lws_sigmoid cavl plcr noise_aware exp log mae mse gce ce alim pop irnet"
 SCRIPTS = [
     "fredis",
     "fredis --retrain --every 2",

@@ -95,12 +95,16 @@ def test_loss_and_gradient_are_finite_and_close_to_float64(name, backend):
 
 @pytest.mark.parametrize("name", LOSSES)
 def test_fused_kernels_agree_with_the_portable_formulas(name, monkeypatch):
-    fused = {case: on_torch(name, *inputs(name, case, torch.float64)) for case in CASES}
+    def results():
+        return {case: on_torch(name, *inputs(name, case, torch.float64)) for case in CASES}
+
+    on_cpu = results()
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False, raising=False)  # the route of a GPU, which reads no value
+    off_cpu = results()
     monkeypatch.setattr(_torch_eager, "_EAGER", _torch_eager._PORTABLE)
-    for case in CASES:
-        torch.testing.assert_close(
-            on_torch(name, *inputs(name, case, torch.float64)), fused[case], atol=1e-10, rtol=1e-10
-        )
+    portable = results()
+    for fused in (on_cpu, off_cpu):
+        torch.testing.assert_close(fused, portable, atol=1e-10, rtol=1e-10)
 
 
 @pytest.mark.parametrize("name", LOSSES)

@@ -116,6 +116,17 @@ def test_state_follows_the_device_and_no_value_is_read(method):
 
 
 @every_stateful
+def test_the_route_that_a_gpu_takes_gives_the_same_state_and_loss(method, monkeypatch):
+    def results():
+        loss_fn = trained(method)
+        return loss_fn(*method.read(batch(9))), loss_fn.state_dict()
+
+    on_cpu = results()
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False, raising=False)
+    torch.testing.assert_close(results(), on_cpu)
+
+
+@every_stateful
 def test_call_and_update_compile_to_one_graph(method):
     def step(loss_fn, read, write):
         loss = loss_fn(*read)

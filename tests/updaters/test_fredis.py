@@ -104,3 +104,9 @@ def test_flat_probabilities_do_not_make_the_state_dense():
     updater = FredisUpdater(CandidateSet.from_labels([0] * 1000, num_classes=1000))
     updater.observe(np.full((1000, 1000), 1e-3), np.arange(1000))
     assert len(updater.state_dict()["archive"]) < 60 * 1000
+
+
+def test_a_candidate_stays_even_if_a_non_candidate_has_all_the_probability():
+    updater = FredisUpdater(CandidateSet([[0, 1, 1]]), max_additions=0, removal_share=1)
+    updater.step([[1.0, 0.0, 0.0]])
+    assert updater.candidates.to_lists() == [[1]]

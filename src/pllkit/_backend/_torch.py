@@ -22,7 +22,7 @@ class TorchBackend(Backend):
 
     def asarray(self, x: Array, like: Array = None) -> Array:
         if not isinstance(x, torch.Tensor):
-            x = torch.from_numpy(np.require(x, requirements="CW"))
+            x = torch.as_tensor(x if torch.compiler.is_compiling() else np.require(x, requirements=["C", "W"]))
         if like is None or x.device == like.device:
             return x
         return x.to(like.device, non_blocking=x.is_cpu)

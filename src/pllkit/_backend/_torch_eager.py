@@ -36,7 +36,7 @@ class _Fused(torch.autograd.Function):
 
 
 # Function.apply only adds the dispatch for torch.func, which never gets here, at a tenth of a small loss's time.
-_apply_fused = super(torch.autograd.Function, _Fused).apply  # type: ignore[attr-defined]
+_apply_fused: Callable[..., Tensor] = super(torch.autograd.Function, _Fused).apply
 
 
 class EagerTorchBackend(TorchBackend):
@@ -59,7 +59,7 @@ class EagerTorchBackend(TorchBackend):
         return formula(self, logits, *constants) if quick is None else quick
 
     def surely_above(self, x: Array, low: float) -> bool:
-        return x.is_cpu and above(x.numpy(), low)  # type: ignore[no-any-return]
+        return x.is_cpu and above(x.numpy(), low)
 
     def dot(self, x: Array, y: Array) -> Array:
         return row_dot(x, y)
@@ -122,7 +122,8 @@ def torch_backend() -> Backend:
         torch.compiler.is_compiling()
         or torch._C._are_functorch_transforms_active()
         or forward_ad._current_level >= 0
-        or torch._C._is_tracing()  # type: ignore[attr-defined]
+        or torch._C._is_tracing()
+        or torch._C._len_torch_dispatch_stack()  # fake tensors, for one
     ):
         return _PORTABLE
     return _EAGER

@@ -75,7 +75,7 @@ def encode(
     ids = np.fromiter((lookup.get(value, -1) for value in values), np.int64, len(values))
     bad = np.flatnonzero(ids < 0)
     if bad.size:
-        unknown = list(dict.fromkeys(values[place] for place in bad))
+        unknown = list(dict.fromkeys(values[place] for place in bad.tolist()))
         raise ValueError(
             f"{name} has unknown classes {first_few(unknown)} in rows {first_few(np.unique(owners[bad]))};"
             f" the classes are {first_few(known, 10)}."

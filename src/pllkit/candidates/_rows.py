@@ -68,7 +68,9 @@ class Rows(NamedTuple):
         return np.repeat(np.arange(self.num_rows), self.sizes)
 
     def cells(self) -> Ints:
-        return self.owners() * self.width + self.ids
+        cells = np.repeat(np.arange(self.num_rows) * self.width, self.sizes)
+        cells += self.ids
+        return cells
 
     def locate(self, index: Ints) -> tuple[Ints, Ints]:
         """Return the sizes of the given rows, and where their ids are stored."""
@@ -105,10 +107,15 @@ class Rows(NamedTuple):
         return Rows(np.searchsorted(places, self.starts).astype(np.int64), self.ids[places], self.width)
 
     def add(self, row: Ints, ids: Ints) -> "Rows":
+        """Add (row, id) pairs, in any order and whether or not they are there already."""
         if len(row) == 0:
             return self
-        pairs = np.concatenate([self.owners(), row]), np.concatenate([self.ids, ids])
-        return Rows.from_pairs(*pairs, self.num_rows, self.width)
+        new, old = Rows.from_pairs(row, ids, self.num_rows, self.width), self.cells()
+        cells = new.cells()
+        places = np.searchsorted(old, cells)
+        fresh = old.take(places, mode="clip") != cells if len(old) else places == 0
+        new = new.keep(fresh)
+        return Rows(self.starts + new.starts, np.insert(self.ids, places[fresh], new.ids), self.width)
 
     def complement(self) -> "Rows":
         blocks = row_blocks(self.num_rows, self.width)

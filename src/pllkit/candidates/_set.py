@@ -52,7 +52,7 @@ class CandidateSet:
 
     def _adopt(self, rows: Rows, classes: Classes, on_empty: OnEmpty, source: str) -> None:
         check_choice("on_empty", on_empty, ("error", "full"))
-        empty = np.flatnonzero(rows.starts[1:] == rows.starts[:-1])
+        empty, longest = np.flatnonzero(rows.sizes == 0), int(rows.sizes.max(initial=1))
         if empty.size and on_empty == "error":
             flipped = source == "mask" and rows.width > rows.num_rows
             raise ValueError(
@@ -62,7 +62,8 @@ class CandidateSet:
             )
         self._rows: Rows = rows.add(np.repeat(empty, rows.width), np.tile(np.arange(rows.width), len(empty)))
         self._classes: Classes = classes
-        self._on_device: dict[str, tuple[Array, Array, int]] = {}
+        self._longest: int = rows.width if empty.size else longest
+        self._on_device: dict[str, tuple[Array, Array]] = {}
 
     @classmethod
     def _from_rows(
@@ -220,13 +221,12 @@ class CandidateSet:
         xp = backend_of(index)
         if xp.kind(index) != "integer":
             raise TypeError(f"index must hold integer row numbers, got {index.dtype}.")
-        key = f"{type(xp).__name__} {getattr(index, 'device', '')}"
+        key = f"{xp.lib.__name__} {getattr(index, 'device', '')}"
         if key not in self._on_device:
-            tables = xp.asarray(self._rows.starts, index), xp.asarray(self._rows.ids, index)
-            self._on_device[key] = (*tables, int(self.sizes.max(initial=1)))
-        starts, ids, longest = self._on_device[key]
+            self._on_device[key] = xp.asarray(self._rows.starts, index), xp.asarray(self._rows.ids, index)
+        starts, ids = self._on_device[key]
         first, end = xp.take(starts, index)[..., None], xp.take(starts[1:], index)[..., None]
-        places = first + xp.arange(longest, index) % (end - first)  # short rows repeat their candidates
+        places = first + xp.arange(self._longest, index) % (end - first)  # short rows repeat their candidates
         return xp.mark(xp.take(ids, places), self.num_classes)
 
     def __iter__(self) -> Iterator[NDArray[np.bool_]]:
@@ -296,7 +296,9 @@ class CandidateSet:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, CandidateSet):
             return NotImplemented
-        return self._classes == other._classes and all(map(np.array_equal, self._rows, other._rows))
+        ours, theirs = self._rows, other._rows
+        same_rows = np.array_equal(ours.starts, theirs.starts) and np.array_equal(ours.ids, theirs.ids)
+        return same_rows and self._classes == other._classes
 
     def __hash__(self) -> int:
         return hash((self._classes, self._rows.starts.tobytes(), self._rows.ids.tobytes()))

@@ -25,7 +25,7 @@ def _likelihood(
         weight = size * odds / xp.clip_(num_classes - size, 1)
     else:
         weight = size * (odds / (max(num_classes - 1, 1) * (1 - flip_rate)))
-    return xp, logits, mask, xp.clip(weight, None, max_weight)
+    return xp, logits, mask, xp.constant(xp.clip(weight, None, max_weight))
 
 
 def noise_aware_loss(

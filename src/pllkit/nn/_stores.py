@@ -28,7 +28,7 @@ def _pinned(values: Tensor) -> Tensor:
 
     A compiler would rather read it again there. By then ``update`` has overwritten it, and the gradient would be wrong.
     """
-    return _opaque_copy(values) if torch.compiler.is_compiling() else values  # type: ignore[no-any-return]
+    return _opaque_copy(values) if torch.compiler.is_compiling() else values
 
 
 class Store:

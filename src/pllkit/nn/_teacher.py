@@ -86,7 +86,8 @@ class EmaTeacher(torch.nn.Module):
         if not self.training:
             return
         student = self._student[0] if model is None else _unwrap(model)
-        averaged, copied = self._pairs(self.model.parameters(), student.parameters()), []
+        averaged = self._pairs(self.model.parameters(), student.parameters())
+        copied: list[tuple[Tensor, Tensor]] = []
         if self._buffer_policy != "own":
             for ours, theirs in self._pairs(self.model.buffers(), student.buffers()):
                 smooth = self._buffer_policy == "average" and ours.is_floating_point()
@@ -106,7 +107,7 @@ class EmaTeacher(torch.nn.Module):
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         def move(tensor: Tensor) -> Tensor:
-            return _widen(fn(tensor)) if tensor.is_meta else tensor.to(target_device(fn, tensor.device))  # type: ignore[no-any-return]
+            return _widen(fn(tensor)) if tensor.is_meta else tensor.to(target_device(fn, tensor.device))
 
         super()._apply(move, recurse)  # type: ignore[no-untyped-call]
         return self

@@ -44,7 +44,7 @@ class FredisUpdater(Updater):
 
     Between steps it keeps a byte per candidate and 3 bytes a row, and 2 more a row for each eligible addition of the
     row that has most. At most 16 of a row's additions are kept, drawn at random. Ids take twice the bytes above
-    32,768 classes. A step needs some 50 bytes per candidate while it runs.
+    32,768 classes. A step needs some 40 bytes per candidate while it runs.
 
     Args:
         candidates: The sets to start from.
@@ -128,23 +128,22 @@ class FredisUpdater(Updater):
             "likeliest": np.zeros(rows.num_rows, id_type(rows.width)),  # set where every candidate is removable
         }
 
-    def _draw(self, row: Ints, ids: Ints) -> NDArray[np.uint64]:
-        """A random number for each pair, which depends on the seed, the round and the pair alone."""
+    def _draw(self, cells: Ints) -> NDArray[np.uint64]:
+        """A random number for each pair ``row * K + id``, which depends on the seed, the round and the pair alone."""
         entropy = [self._settings["seed"], len(self._history)]
-        cells = (row * self._candidates.num_classes + ids).astype(np.uint64)
-        cells *= np.uint64(0x9E3779B97F4A7C15)
-        cells += np.random.SeedSequence(entropy).generate_state(1, np.uint64)
-        return _scramble(cells)
+        draws = cells.astype(np.uint64)
+        draws *= np.uint64(0x9E3779B97F4A7C15)
+        draws += np.random.SeedSequence(entropy).generate_state(1, np.uint64)
+        return _scramble(draws)
 
     def _digest(self, probs: NDArray[Any], rows: Ints) -> tuple[NDArray[Any], ...]:
         mask = self._candidates._rows.dense(rows)
-        gap = probs.max(-1, keepdims=True) - probs
-        removable = mask & (gap >= self.remove_threshold)
-        addable = ~mask & (gap <= self.refine_threshold)
-        doomed = np.flatnonzero(~(mask ^ removable).any(-1))
+        gap = np.take_along_axis(probs, probs.argmax(-1, keepdims=True), -1) - probs  # faster than max
+        removable, addable = gap >= self.remove_threshold, (gap <= self.refine_threshold) > mask
+        doomed = np.flatnonzero(~(mask > removable).any(-1))
         likeliest = np.zeros(len(rows), np.int32)
         likeliest[doomed] = (probs[doomed] - 2 * (~mask[doomed]).view(np.int8)).argmax(-1)
-        return removable.view(np.int8) + 2 * addable.view(np.int8), likeliest
+        return removable.view(np.int8) - addable.view(np.int8), likeliest
 
     def _record(self, rows: Ints, *digest: NDArray[Any]) -> None:
         (moves, likeliest), current = digest, self._candidates._rows
@@ -152,11 +151,11 @@ class FredisUpdater(Updater):
         self._arrays["removable"][places] = of_candidates == 1
         self._arrays["likeliest"][rows] = likeliest
 
-        additions = Rows.from_cells(np.flatnonzero(moves == 2), len(rows), current.width)
+        additions = Rows.from_cells(np.flatnonzero(moves < 0), len(rows), current.width)
         owners, most = additions.owners(), int(additions.sizes.max(initial=0))
         ids = additions.ids
         if most > _ADDITIONS_PER_ROW:
-            ids = ids[np.lexsort((self._draw(rows[owners], ids), owners))]
+            ids = ids[np.lexsort((self._draw(rows[owners] * current.width + ids), owners))]
         slots = np.arange(len(ids)) - additions.starts[owners]
         fits = slots < _ADDITIONS_PER_ROW
         table = self._arrays["addable"]
@@ -167,31 +166,31 @@ class FredisUpdater(Updater):
 
     def _rewrite(self) -> tuple[Rows, int, int]:
         current, ratio = self._candidates._rows, self._settings["removal_ratio"]
-        places = np.flatnonzero(self._arrays["removable"])
-        owners = current.owners()[places]
-        doomed = np.bincount(owners, minlength=current.num_rows) == current.sizes
+        removable = self._arrays["removable"].copy()
+        doomed = np.logical_and.reduceat(removable, current.starts[:-1])
 
         # Take the longest run of additions, in random order, that the removals can pay for. An addition to a doomed
         # row frees that row's last candidate for removal.
         row, slot = np.nonzero(self._arrays["addable"] >= 0)
         ids = self._arrays["addable"][row, slot]
-        order = np.argsort(self._draw(row, ids))[: self._settings["max_additions"]]
+        order = np.argsort(self._draw(row * current.width + ids))[: self._settings["max_additions"]]
         row, ids = row[order], ids[order]
         frees = np.zeros(len(row), bool)
         rescued, first = np.unique(row, return_index=True)
         frees[first] = doomed[rescued]
-        available = len(places) - doomed.sum() + np.cumsum(frees)
+        available = np.count_nonzero(removable) - doomed.sum() + np.cumsum(frees)
         added = int(np.flatnonzero(ratio * np.arange(1, len(row) + 1) <= available).max(initial=-1)) + 1
         row, ids = row[:added], ids[:added]
 
         doomed[row] = False
-        free = ~(doomed[owners] & (current.ids[places] == self._arrays["likeliest"][owners]))
-        places, owners = places[free], owners[free]
+        sizes, places = current.locate(np.flatnonzero(doomed))
+        removable[places] = current.ids[places] != np.repeat(self._arrays["likeliest"][doomed], sizes)
+        places = np.flatnonzero(removable)
         share = self._settings["removal_share"] if ratio else 1
         removed = math.ceil(max(ratio * added, share * len(places)))
         if removed < len(places):
-            draws = self._draw(owners, current.ids[places])
-            places = places[draws < np.partition(draws, removed)[removed]]
+            draws = self._draw(current.cells()[places])
+            places = places.compress(draws < np.partition(draws, removed)[removed])
 
         if not added and not removed:
             self._relax()

@@ -1,0 +1,42 @@
+"""Every Python snippet of the README and the manual runs as pasted: each page's blocks, in order."""
+
+import re
+
+import pytest
+
+import pllkit
+from tests.support import ROOT
+
+PAGES = {
+    path.name: blocks
+    for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+    if (blocks := re.findall(r"^```python\n(.*?)^```", path.read_text(encoding="utf-8"), re.S | re.M))
+}
+
+
+def run(page):
+    names = {"__name__": "__main__"}
+    for block in PAGES[page]:
+        exec(compile(block, page, "exec"), names)
+    return names
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", sorted(PAGES.keys() - {"README.md"}))
+@pytest.mark.filterwarnings("error::UserWarning:pllkit")
+def test_the_page_runs(page):
+    run(page)
+
+
+def test_the_readmes_loop_learns_and_cleans_the_sets():
+    names = run("README.md")
+    before, after = (
+        pllkit.metrics.ambiguity(sets, names["y"]) for sets in (names["candidates"], names["updater"].candidates)
+    )
+    assert names["accuracy"] > 0.9
+    assert after.missing < before.missing / 2
+    assert after.total < before.total / 4
