@@ -123,6 +123,25 @@ def test_second_derivatives_and_torch_func_agree_with_backward(name):
 
 
 @pytest.mark.parametrize("name", LOSSES)
+def test_inputs_may_have_any_strides_and_losses_may_be_changed_in_place(name):
+    for case in ("ordinary", "non-candidate ahead by 120"):
+        first, logits, mask = (part.T.contiguous().T for part in inputs(name, case))
+        losses = LOSSES[name](first.requires_grad_(), logits, mask)
+        losses *= 2
+        halves = losses / 2, torch.autograd.grad(losses.sum(), first)[0] / 2
+        torch.testing.assert_close(halves, on_torch(name, *inputs(name, case)))
+
+
+@pytest.mark.parametrize("name", ON_LOGITS)
+def test_one_example_needs_no_batch_axis_and_has_its_own_gradient_under_vmap(name):
+    parts = inputs(name, "singleton, full and empty rows")
+    losses, gradient = on_torch(name, *parts)
+    torch.testing.assert_close(on_torch(name, *(part[3] for part in parts)), (losses[3], gradient[3]))
+    torch.testing.assert_close(torch.func.vmap(torch.func.grad(LOSSES[name]))(*parts), gradient)
+    np.testing.assert_allclose(LOSSES[name](*(part[3].numpy() for part in parts)), losses[3], rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", LOSSES)
 def test_compiles_to_one_graph(name):
     first, logits, mask = inputs(name, "non-candidate ahead by 120")
     torch.compiler.reset()

@@ -2,8 +2,8 @@
 
 A kernel returns the loss ``[...]``, its backward pass, and the tensors which that takes after the upstream gradient
 ``[..., 1]``. They avoid what is slow on a CPU: ``where``, ``logsumexp``, ``exp`` of masked logits, and fresh memory.
-On a CPU, reading a value is free, so a kernel may try plain probabilities and check that none underflowed; and its
-arithmetic on one number a row runs in NumPy, which costs a third as much per call. On a GPU no value is read.
+On a CPU, reading a value is free, so a kernel may try plain probabilities and check that none underflowed, and some
+arithmetic on one number a row runs in NumPy, which costs less per call. On a GPU no value is read.
 """
 
 from collections.abc import Callable
@@ -24,6 +24,11 @@ def _small(x: Tensor) -> Array:
 
 def _tensor(x: Array) -> Tensor:
     return torch.from_numpy(x) if isinstance(x, np.ndarray) else x
+
+
+def _losses(x: Array) -> Tensor:
+    """Drop the last axis of ``[..., 1]``. Not as a view, which the caller could not change in place."""
+    return torch.from_numpy(x[..., 0]) if isinstance(x, np.ndarray) else x.sum(-1)
 
 
 def above(x: Array, low: float) -> bool:
@@ -59,7 +64,7 @@ def _stored_back(upstream: Tensor, gradient: Tensor) -> Tensor:
 
 def _cross_entropy(logits: Tensor, target: Tensor) -> Result:
     log_probs = logits.log_softmax(-1)
-    return _tensor((-_weighted_logs(log_probs, target))[..., 0]), _cross_entropy_back, (log_probs, target)
+    return _losses(-_weighted_logs(log_probs, target)), _cross_entropy_back, (log_probs, target)
 
 
 def _cross_entropy_back(upstream: Tensor, log_probs: Tensor, target: Tensor) -> Tensor:
@@ -81,7 +86,7 @@ def _marginal(logits: Tensor, mask: Tensor, weight: Tensor | None) -> Result:
         total = kept.sum(-1, True)
         if above(total.numpy(), SAFE):
             odds = lost.sum(-1, True).div_(total)
-            return odds.log1p().squeeze(-1), _stored_back, (lost.addcmul_(kept, odds, value=-1),)
+            return odds.squeeze(-1).log1p(), _stored_back, (lost.addcmul_(kept, odds, value=-1),)
     # logsumexp(z) = max(z) - log(max(softmax(z))), and the gradient needs both softmaxes anyway.
     inside = mask.view(torch.uint8).to(logits.dtype)
     top, keep = logits.amax(-1, True), inside.amax(-1, True)
@@ -91,7 +96,7 @@ def _marginal(logits: Tensor, mask: Tensor, weight: Tensor | None) -> Result:
         weighted, top = (logits - top).addcmul_(1 - inside, weight.log().clamp_min_(HIDDEN)), top.zero_()
     probs, posterior = logits.softmax(-1), weighted.softmax(-1)
     loss = posterior.amax(-1, True).div_(probs.amax(-1, True)).log_().add_(top.sub_(weighted.amax(-1, True)))
-    return loss.mul_(keep).squeeze(-1), _stored_back, (probs.sub_(posterior).mul_(keep),)
+    return _losses(loss.mul_(keep)), _stored_back, (probs.sub_(posterior).mul_(keep),)
 
 
 def _two_sided(logits: Tensor, target: Tensor, against: Tensor, careful: bool = False) -> Result:
@@ -111,16 +116,16 @@ def _two_sided(logits: Tensor, target: Tensor, against: Tensor, careful: bool = 
     odds = mass if second is None else lib.exp(log_odds)
     minus_top = -1 / (1 + odds)
     scale = minus_top if second is None else minus_top * odds / mass  # takes `others` to minus their probabilities
-    minus_scale = _tensor(scale)
-    complement = (others * minus_scale).add_(1)
+    row_scale = _tensor(scale)
+    complement = (others * row_scale).add_(1)  # 1 - p, but 1 for the top class
     pushes = against / complement
     weight = _small(target.sum(-1, True)) + against_top
     loss = weight * lib.log1p(odds) - against_top * log_odds - linear - _dot(complement.log_(), against)
 
     pull = weight + scale * _dot(pushes, others)
-    pushes.mul_(minus_scale).add_(_tensor(scale * pull + against_top / mass))
+    pushes.mul_(row_scale).add_(_tensor(scale * pull + against_top / mass))
     descent = torch.addcmul(target, pushes, others, out=pushes).scatter_add_(-1, top_id, _tensor(pull * minus_top))
-    return _tensor(loss[..., 0]), _descent_back, (descent,)
+    return _losses(loss), _descent_back, (descent,)
 
 
 def _descent_back(upstream: Tensor, descent: Tensor) -> Tensor:
@@ -133,7 +138,7 @@ def _binary_cross_entropy(logits: Tensor, target: Tensor, against: Tensor) -> Re
     loss = -_dot(scratch.sigmoid_().log_(), total) - _dot(torch.clamp(logits, LOWEST, 0, out=scratch), target)
     loss = loss + _dot(torch.clamp_min(logits, 0, out=scratch), against)
     descent = torch.addcmul(target, torch.sigmoid(logits, out=scratch), total, value=-1, out=total)
-    return _tensor(loss[..., 0]), _descent_back, (descent,)
+    return _losses(loss), _descent_back, (descent,)
 
 
 KERNELS: dict[str, Callable[..., Result]] = {

@@ -5,7 +5,7 @@ from typing import Literal
 from pllkit._backend import Array, Backend
 from pllkit._checks import check_choice
 from pllkit.functional._inputs import check_setting, read_constant, read_inside, read_logits, read_mask
-from pllkit.functional._sets import TINY, hide, nonempty, restricted_softmax, scale_, scale_rows_
+from pllkit.functional._sets import TINY, hide, nonempty, restricted_softmax, scale_rows_
 from pllkit.functional._terms import two_sided
 
 Link = Literal["sigmoid", "cross_entropy"]
@@ -41,13 +41,14 @@ def lws_loss(logits: Array, mask: Array, weights: Array, *, leverage: float = 1.
     xp, logits = read_logits(logits)
     inside = read_inside(xp, mask, logits)
     weights, keep = read_constant(xp, "weights", weights, logits), xp.max(inside)
-    sigmoid = link == "sigmoid"
-    signs = xp.multiply_(0.5 - inside, 2) if sigmoid else None
+    signs = xp.multiply_(0.5 - inside, 2) if link == "sigmoid" else None
     towards = xp.multiply_(inside, weights)
     against = scale_rows_(xp, weights - towards, keep)
-    if sigmoid:
+    if signs is not None:
         return xp.sum(xp.sigmoid(logits * signs) * xp.add_product_(towards, against, leverage))[..., 0]
-    return xp.run(two_sided, logits, towards, scale_(xp, against, leverage))
+    if not (isinstance(leverage, (int, float)) and leverage == 1):
+        against = xp.multiply_(against, leverage)
+    return xp.run(two_sided, logits, towards, against)
 
 
 def _both_sides(xp: Backend, logits: Array, mask: Array) -> Array:
@@ -89,8 +90,6 @@ def lws_weights_within(xp: Backend, stored: Array, mask: Array) -> Array:
     if not xp.surely_above(on_total, 0.5):
         total = on_total + off_total
         unwritten = total < 0.5  # both sides of such a row share one divisor
-        on_total, off_total = (
-            xp.clip_(xp.where(unwritten, total, on_total), TINY),
-            xp.where(unwritten, total, off_total),
-        )
+        on_total = xp.clip_(xp.where(unwritten, total, on_total), TINY)
+        off_total = xp.where(unwritten, total, off_total)
     return xp.add_product_(xp.divide_(on, on_total), off, 1 / xp.clip_(off_total, TINY))

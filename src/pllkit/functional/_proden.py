@@ -1,8 +1,8 @@
 """PRODEN and RC."""
 
-from pllkit._backend import Array
+from pllkit._backend import Array, Backend
 from pllkit.functional._inputs import read_constant, read_logits, read_mask
-from pllkit.functional._sets import posterior_on
+from pllkit.functional._sets import restricted_softmax
 from pllkit.functional._terms import cross_entropy
 
 
@@ -29,6 +29,10 @@ def soft_cross_entropy(logits: Array, target: Array) -> Array:
     return xp.run(cross_entropy, logits, read_constant(xp, "target", target, logits))
 
 
+def _posterior(xp: Backend, logits: Array, mask: Array) -> Array:
+    return restricted_softmax(xp, logits, xp.cast(~mask, logits))
+
+
 def candidate_posterior(logits: Array, mask: Array) -> Array:
     r"""The model's belief among the candidates: the new confidence of PRODEN and RC.
 
@@ -51,4 +55,4 @@ def candidate_posterior(logits: Array, mask: Array) -> Array:
         array([0.5, 0.5, 0. ])
     """
     xp, logits = read_logits(logits)
-    return posterior_on(xp, xp.constant(logits), read_mask(xp, mask, logits))
+    return xp.derive(_posterior, xp.constant(logits), read_mask(xp, mask, logits))

@@ -10,11 +10,6 @@ def nonempty(xp: Backend, outside: Array) -> Array:
     return 1 - xp.min(outside)
 
 
-def scale_(xp: Backend, values: Array, factor: Array) -> Array:
-    """Multiply a temporary by a setting, which is often the plain number 1."""
-    return values if isinstance(factor, (int, float)) and factor == 1 else xp.multiply_(values, factor)
-
-
 def scale_rows_(xp: Backend, values: Array, keep: Array) -> Array:
     """Multiply a temporary by ``keep``, which is 0 or 1 for each row."""
     return values if xp.surely_above(keep, 0) else xp.multiply_(values, keep)
@@ -28,15 +23,6 @@ def hide(xp: Backend, scores: Array, outside: Array) -> Array:
 def restricted_softmax(xp: Backend, logits: Array, outside: Array) -> Array:
     """Softmax of constant logits over the set, and 0 elsewhere. An empty set gives all zeros."""
     return scale_rows_(xp, xp.softmax(hide(xp, logits, outside)), nonempty(xp, outside))
-
-
-def _posterior(xp: Backend, logits: Array, mask: Array) -> Array:
-    return restricted_softmax(xp, logits, xp.cast(~mask, logits))
-
-
-def posterior_on(xp: Backend, logits: Array, mask: Array) -> Array:
-    """:func:`restricted_softmax` for a bool mask."""
-    return xp.derive(_posterior, logits, mask)
 
 
 def normalise_(xp: Backend, weights: Array) -> Array:

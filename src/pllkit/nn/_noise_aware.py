@@ -97,7 +97,7 @@ class NoiseAwareLoss(Loss):
     def _write(self, rows: Array) -> None:
         (rows,) = self._gather(rows)
         totals: Array = self._evidence.values
-        if torch_backend().on_host(rows):  # some thirty tiny operations, which cost NumPy a third as much
+        if torch_backend().on_host(rows):  # some thirty tiny operations, which cost NumPy less
             rows, totals = rows.numpy(), totals.numpy()
         xp = backend_of(totals)
         totals *= xp.exp(rows[:, 0].sum() / -_WINDOW)

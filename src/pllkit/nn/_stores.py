@@ -144,11 +144,6 @@ class ExampleTable(Store):
         weights: Tensor = restrict_(xp, stored, xp.cast(mask, stored))
         return weights
 
-    def read_or(self, rows: Tensor, initial: Tensor) -> Tensor:
-        """Return the rows as stored, shaped as ``initial``, which stands in for the unwritten ones."""
-        stored = self.read(rows).view(initial.shape)
-        return stored.addcmul_(initial, (stored.sum(-1, True) == 0).float())
-
     def pack(self, rows: Tensor, weights: Tensor) -> tuple[Tensor, ...]:
         """Return the arguments of :meth:`write` for dense ``weights``. Rows of zeros or with NaN will be skipped."""
         if weights.ndim != 2 or weights.dtype != torch.float32:

@@ -60,7 +60,8 @@ class IdgpLoss(_TwoTableLoss):
         """Return the sum of both networks' losses, and leave the state as it is."""
         logits, mask, rows = self._read_batch(logits, mask, index)
         inside = torch_backend().cast(mask, self._table.values)
-        tables = self._weights(mask, rows), self._second_table.read_or(rows, inside) * inside
+        chances = self._second_table.read(rows).view(mask.shape)
+        tables = self._weights(mask, rows), chances.add_(chances.sum(-1, True) == 0).mul_(inside)  # unwritten: the mask
         losses = F.idgp_loss(
             logits, auxiliary_logits, mask, *tables, consistency_weight=consistency_weight, warmup=warmup
         )
