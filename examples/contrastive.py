@@ -13,7 +13,9 @@ def main(argv=None):
     flags.add_argument("--method", choices=["pico", "able"], default="pico", help="the loss")
     flags.add_argument("--contrast-weight", type=float, default=0.5, help="of the contrastive term")
     flags.add_argument("--queue-size", type=int, default=8192, help="PiCO: earlier keys in the pool")
-    flags.add_argument("--momentum", type=float, default=0.8, help="PiCO: of the confidence")
+    flags.add_argument(
+        "--momentum", type=float, default=0.95, help="PiCO: of the confidence; less locks in early picks"
+    )
     args = flags.parse_args(argv)
     run = harness.Run(args)
     data = run.data

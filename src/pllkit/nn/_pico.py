@@ -34,7 +34,7 @@ class PicoLoss(ExampleLoss):
         queue_size: How many earlier teacher vectors to keep.
         temperature: Of the contrastive term.
         contrast_weight: :math:`\lambda`.
-        momentum: :math:`\phi`. The authors lower it from 0.95 to 0.8 over 800 epochs; a short run needs far less.
+        momentum: :math:`\phi`. The authors lower it from 0.95 to 0.8 over the run. Starting low locks in early picks.
         prototype_momentum: Share of a prototype :math:`\mu` that each of its examples leaves.
         max_candidates: As in :class:`ProdenLoss`.
         reduction: ``"mean"`` over the rows that have a candidate, ``"sum"`` or ``"none"``.
