@@ -56,6 +56,16 @@ def test_votes_and_features_together_beat_either():
     assert right(votes=votes) > 0.04 + max(right(), (votes.argmax(1) == labels).mean())
 
 
+def test_data_beyond_the_limits_on_rows_is_learnt_from_samples(blobs, monkeypatch):
+    for limit in ("_smoothers._REFERENCE_ROWS", "_smoothers._ANCHORS", "_forest._ROWS_PER_TREE", "_blend._FITTED_ROWS"):
+        monkeypatch.setattr(f"pllkit.estimator.{limit}", 50)
+    monkeypatch.setattr("pllkit.estimator._blend._FITTED_CELLS", 0)
+    features, mask, labels = (np.concatenate([part, part]) for part in blobs)
+    model = PartialLabelClassifier(epochs=2, random_state=0).fit(features, mask)
+    assert (model.label_probs_.argmax(1) == labels).mean() > 0.95
+    assert model.score(features, labels) > 0.95
+
+
 def test_set_evidence_is_a_distribution_over_the_sets_seen(blobs):
     evidence = SetEvidence(torch.tensor(blobs[1]))
     parameters = torch.randn(evidence.num_parameters, generator=torch.Generator().manual_seed(0))

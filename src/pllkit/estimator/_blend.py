@@ -12,7 +12,7 @@ from torch import Tensor
 
 from pllkit.estimator._evidence import Evidence
 
-_FITTED_CELLS = 200_000  # rows x classes; the few parameters need no more
+_FITTED_ROWS, _FITTED_CELLS = 2000, 200_000  # whichever is more; the few parameters need no larger sample
 
 
 def pool(scores: Tensor, weights: Tensor, bias: Tensor) -> Tensor:
@@ -36,7 +36,7 @@ class Blend:
     def __init__(self, evidence: Evidence, rng: np.random.Generator) -> None:
         self.evidence = evidence
         num_rows, self.num_classes = evidence.shares.shape
-        self.rows = torch.as_tensor(rng.permutation(num_rows)[: max(2000, _FITTED_CELLS // self.num_classes)])
+        self.rows = torch.as_tensor(rng.permutation(num_rows)[: max(_FITTED_ROWS, _FITTED_CELLS // self.num_classes)])
         self.parameters = torch.zeros(self.num_classes + evidence.num_parameters, dtype=torch.float32)
         self.weights: dict[str, float] = {}
         self.log_shares = (evidence.shares.mean(0) + 1e-6).log()
