@@ -77,16 +77,12 @@ def _cross_entropy_back(upstream: Tensor, log_probs: Tensor, target: Tensor) -> 
 
 def _marginal(logits: Tensor, mask: Tensor, weight: Tensor | None) -> Result:
     if logits.is_cpu:
-        lost = logits.softmax(-1)
-        kept = lost * mask.view(torch.uint8)
-        lost.sub_(kept)
-        if weight is not None:
-            kept.addcmul_(lost, weight)
-            lost.addcmul_(lost, weight, value=-1)
-        total = kept.sum(-1, True)
+        probs = logits.softmax(-1)
+        kept = probs * mask.view(torch.uint8)
+        total = (kept if weight is None else kept.lerp_(probs, weight)).sum(-1, True)
         if above(total.numpy(), SAFE):
-            odds = lost.sum(-1, True).div_(total)
-            return odds.squeeze(-1).log1p(), _stored_back, (lost.addcmul_(kept, odds, value=-1),)
+            ratio = probs.sum(-1, True).div_(total)  # exactly 1 for a full set, where 1 / total would not be
+            return ratio.squeeze(-1).log(), _stored_back, (probs.addcmul_(kept, ratio, value=-1),)
     # logsumexp(z) = max(z) - log(max(softmax(z))), and the gradient needs both softmaxes anyway.
     inside = mask.view(torch.uint8).to(logits.dtype)
     top, keep = logits.amax(-1, True), inside.amax(-1, True)
