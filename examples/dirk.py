@@ -6,7 +6,6 @@ The same loop serves images and feature tables. The paper uses --model resnet18,
 import augment
 import harness
 import models
-import torch
 
 from pllkit import DirkLoss, EmaTeacher, RefLoss
 from pllkit.functional import rectify
@@ -34,10 +33,11 @@ def main(argv=None):
             x, mask = data.x[index], data.candidates[index].to(run.device)
             if args.ref_weight:
                 teacher_logits, teacher_vectors = teacher(augment.weak(x, data))
-                logits, vectors = model(torch.cat([augment.weak(x, data), augment.strong(x, data)]))
+                # Two passes: batch norm over both views at once would not match the teacher's, and skew its targets.
+                (_, vectors), (logits, _) = model(augment.strong(x, data)), model(augment.weak(x, data))
                 confidence = rectify(teacher_logits, mask)
-                contrast = ref_loss(vectors[len(x) :], teacher_vectors, confidence, warmup=epoch == 0)
-                loss = dirk_loss(logits[: len(x)], teacher_logits, mask) + args.ref_weight * contrast
+                contrast = ref_loss(vectors, teacher_vectors, confidence, warmup=epoch == 0)
+                loss = dirk_loss(logits, teacher_logits, mask) + args.ref_weight * contrast
                 ref_loss.update(teacher_vectors, confidence)
             else:
                 loss = dirk_loss(model(augment.weak(x, data)), teacher(augment.weak(x, data)), mask)

@@ -71,7 +71,7 @@ class Run:
 
     def place(self, model):
         model = model.to(self.device)
-        return torch.nn.parallel.DistributedDataParallel(model) if self.world > 1 else model
+        return torch.nn.parallel.DistributedDataParallel(model, broadcast_buffers=False) if self.world > 1 else model
 
     def share(self, model):
         """Give every process rank 0's weights."""
@@ -149,6 +149,7 @@ class Run:
 
     @torch.no_grad()
     def predict(self, model, x):
+        self.share(model)  # its batch-norm statistics differ by process
         model = (model.module if hasattr(model, "no_sync") else model).eval()
         logits = torch.cat([model(batch.to(self.device)).cpu() for batch in x.split(256)])
         model.train()
