@@ -27,7 +27,7 @@ METHODS = {
     "irnet": pllkit.ProdenLoss,
 }
 UPDATERS = {
-    "pop": lambda sets: pllkit.PopUpdater(sets, remove_threshold=0.01, window=2, warmup=2),
+    "pop": lambda sets: pllkit.PopUpdater(sets, remove_threshold=0.01, window=2, warmup_epochs=2),
     "irnet": pllkit.IrnetUpdater,
 }
 FRESH_LOGITS = ("rc", "lws", "lws_sigmoid", "cavl")  # these update from a second forward pass, after the optimiser step

@@ -40,7 +40,10 @@ def check(requirement, folder):
 def main():
     with tempfile.TemporaryDirectory() as dist:
         subprocess.run([sys.executable, "-m", "build", "--outdir", dist, ROOT], check=True, stdout=subprocess.DEVNULL)
-        for requirement in [*(path.as_uri() for path in sorted(Path(dist).iterdir())), f"git+{ROOT.as_uri()}"]:
+        for requirement in [
+            *(path.as_uri() for path in sorted(Path(dist).iterdir())),
+            f"git+{ROOT.as_uri().replace('://', '://localhost', 1)}",
+        ]:
             with tempfile.TemporaryDirectory() as folder:
                 check(requirement, Path(folder).resolve())
 

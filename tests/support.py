@@ -182,7 +182,9 @@ MODULES = STATEFUL | {
 }
 UPDATERS = {
     "fredis_updater": lambda **settings: pllkit.FredisUpdater(sets(), seed=3, **settings),
-    "pop_updater": lambda **settings: pllkit.PopUpdater(sets(), remove_threshold=0.3, window=2, warmup=1, **settings),
+    "pop_updater": lambda **settings: pllkit.PopUpdater(
+        sets(), remove_threshold=0.3, window=2, warmup_epochs=1, **settings
+    ),
     "irnet_updater": lambda **settings: pllkit.IrnetUpdater(sets(), swap=True, **settings),
 }
 

@@ -129,6 +129,7 @@ def test_idgp_matches_a_naive_loop_that_multiplies_probabilities(batch):
         # The chance that the other candidates all joined, for each choice of the true label.
         joined = np.array([np.prod(np.where(m, g, 1 - g)) / g[j] * (1 - g[j]) * m[j] for j in range(len(m))])
         best = d.argmax()
+        # The authors' code turns the sign of the likeliest candidate's logit back.
         joined[best] *= (g[best] / (1 - g[best])) ** 2
         classifier = -(d + joined / joined.sum()) @ log_p + 0.4 * (xlogy(d, d).sum() - d @ log_p)
         binary = -sum(t @ np.log(g) + (1 - t) @ np.log1p(-g) for t in (b, m * 1.0)) - _restricted(z, m) @ np.log1p(-g)

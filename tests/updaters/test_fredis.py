@@ -1,7 +1,6 @@
 """The five guarantees, and the rule around them."""
 
 import numpy as np
-import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st

@@ -53,7 +53,7 @@ def test_pop_matches_its_golden_file():
     for c in golden("pop"):
         settings = {"remove_threshold": c.params["threshold"], "threshold_growth": c.params["growth"]}
         window = len(c.history)
-        updater = PopUpdater(CandidateSet(c.mask), window=window, warmup=1, **settings)
+        updater = PopUpdater(CandidateSet(c.mask), window=window, warmup_epochs=1, **settings)
         # Epoch 0 has left the window by the first purification.
         reports = [updater.step(probs) for probs in (c.history[0, :, ::-1], *c.history)]
         assert not any(report.removed for report in reports[:-1])

@@ -112,15 +112,20 @@ def _two_sided(logits: Tensor, target: Tensor, against: Tensor, careful: bool = 
     odds = mass if second is None else lib.exp(log_odds)
     minus_top = -1 / (1 + odds)
     scale = minus_top if second is None else minus_top * odds / mass  # takes `others` to minus their probabilities
-    row_scale = _tensor(scale)
-    complement = (others * row_scale).add_(1)  # 1 - p, but 1 for the top class
-    pushes = against / complement
     weight = _small(target.sum(-1, True)) + against_top
+    # The top class's term pulls on the others by their share of `mass`. Unless scale may be 0, that joins a later pass.
+    if second is None:
+        extra_pull = against_top / (mass * scale)
+    else:
+        extra_pull, target = 0, torch.addcmul(target, others, _tensor(against_top / mass))
+    minus_probs = others.mul_(_tensor(scale))
+    complement = minus_probs + 1  # 1 for the top class
+    pushes = against / complement
     loss = weight * lib.log1p(odds) - against_top * log_odds - linear - _dot(complement.log_(), against)
 
-    pull = weight + scale * _dot(pushes, others)
-    pushes.mul_(row_scale).add_(_tensor(scale * pull + against_top / mass))
-    descent = torch.addcmul(target, pushes, others, out=pushes).scatter_add_(-1, top_id, _tensor(pull * minus_top))
+    pull = weight + _dot(pushes, minus_probs)
+    descent = torch.addcmul(target, pushes.add_(_tensor(pull + extra_pull)), minus_probs, out=pushes)
+    descent.scatter_add_(-1, top_id, _tensor(pull * minus_top))
     return _losses(loss), _descent_back, (descent,)
 
 

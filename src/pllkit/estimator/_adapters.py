@@ -106,7 +106,7 @@ class Rewriting(SameLogits):
 
     def set_up(self, parts: Parts, loss: Maker) -> None:
         super().set_up(parts, loss)
-        self.updater = parts(self.make_updater, CandidateSet(self.mask), warmup=self.run.epochs // 5)
+        self.updater = parts(self.make_updater, CandidateSet(self.mask), warmup_epochs=self.run.epochs // 5)
 
     def shown(self, index: Tensor, mask: Tensor) -> Any:
         raise NotImplementedError

@@ -27,7 +27,8 @@ class AlimLoss(ExampleLoss):
         num_examples: Rows in the training set.
         num_classes: Number of classes, ``K``.
         noncandidate_weight: :math:`\lambda`, until :meth:`adapt` sets it.
-        momentum: :math:`\phi`. The authors lower it from 0.95 to 0.8 over the run. Starting low locks in early hard targets.
+        momentum: :math:`\phi`. The authors lower it from 0.95 to 0.8 over the run.
+            Starting low locks in early hard targets.
         hard: As in :func:`~pllkit.functional.alim_target`.
         reduction: ``"mean"`` over the rows that have a candidate, ``"sum"`` or ``"none"``.
         sync: Under ``torch.distributed``, send each update to all ranks.

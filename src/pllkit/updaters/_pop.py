@@ -17,7 +17,7 @@ class PopUpdater(Updater):
     r"""Removes the candidates whose confidence stays far below the row's best. It never adds one.
 
     Observe :func:`~pllkit.functional.candidate_posterior` in every batch, and call ``step`` after every epoch. Each
-    ``window`` steps, once ``warmup`` have passed, it takes the mean :math:`h` of the last ``window`` epochs and
+    ``window`` steps, once ``warmup_epochs`` have passed, it takes the mean :math:`h` of the last ``window`` epochs and
 
     .. math:: \text{removes } j \text{ where } h_j / \max_k h_k < \theta
 
@@ -29,7 +29,7 @@ class PopUpdater(Updater):
         threshold_growth: While :math:`\theta < 0.4`, it grows by this share after a purification that removes
             fewer than ``N * K / 10,000`` labels.
         window: Epochs between purifications.
-        warmup: Epochs before the first.
+        warmup_epochs: Epochs before the first.
         sync: Under ``torch.distributed``, send each observation to all ranks.
 
     References:
@@ -38,7 +38,7 @@ class PopUpdater(Updater):
         latest, renormalised on the new set; to reset it, give its ``update`` the logarithm of :meth:`confidence`.
 
     Example:
-        >>> updater = PopUpdater(CandidateSet.from_lists([["a", "b", "c"]]), window=1, warmup=0)
+        >>> updater = PopUpdater(CandidateSet.from_lists([["a", "b", "c"]]), window=1, warmup_epochs=0)
         >>> print(updater.step([[0.7, 0.2999, 0.0001]]))
         round 1: 0 added, 1 removed, 1 rows observed, 2.00 candidates a row
     """
@@ -52,14 +52,14 @@ class PopUpdater(Updater):
         remove_threshold: float = 0.001,
         threshold_growth: float = 0.001,
         window: int = 5,
-        warmup: int = 20,
+        warmup_epochs: int = 20,
         sync: bool = True,
     ) -> None:
         settings = {
             "remove_threshold": check_number("remove_threshold", remove_threshold, 0, 1, "[]"),
             "threshold_growth": check_number("threshold_growth", threshold_growth, 0, 1, "[]"),
             "window": check_count("window", window),
-            "warmup": check_count("warmup", warmup, 0),
+            "warmup_epochs": check_count("warmup_epochs", warmup_epochs, 0),
         }
         super().__init__(candidates, settings, sync)
         self._arrays = {"confidence": np.zeros((window, len(candidates._rows.ids)), np.float32)}  # a ring of epochs
@@ -94,7 +94,7 @@ class PopUpdater(Updater):
 
     def _rewrite(self) -> tuple[Rows, int, int]:
         current, epoch, ring = self._candidates._rows, len(self._history), self._arrays["confidence"]
-        if epoch < self._settings["warmup"] or epoch % len(ring):
+        if epoch < self._settings["warmup_epochs"] or epoch % len(ring):
             return current, 0, 0
         total, owners = ring.sum(0, dtype=np.float64), current.owners()
         best = np.maximum.reduceat(total, current.starts[:-1])
