@@ -5,7 +5,7 @@ from typing import Literal
 from pllkit._backend import Array, Backend
 from pllkit._checks import check_choice
 from pllkit.functional._inputs import check_setting, read_constant, read_inside, read_logits, read_mask
-from pllkit.functional._sets import TINY, hide, nonempty, restricted_softmax, scale_rows_
+from pllkit.functional._sets import TINY, hide, is_one, nonempty, restricted_softmax, scale_rows_
 from pllkit.functional._terms import two_sided
 
 Link = Literal["sigmoid", "cross_entropy"]
@@ -46,7 +46,7 @@ def lws_loss(logits: Array, mask: Array, weights: Array, *, leverage: float = 1.
     against = scale_rows_(xp, weights - towards, keep)
     if signs is not None:
         return xp.sum(xp.sigmoid(logits * signs) * xp.add_product_(towards, against, leverage))[..., 0]
-    if not (isinstance(leverage, (int, float)) and leverage == 1):
+    if not is_one(leverage):
         against = xp.multiply_(against, leverage)
     return xp.run(two_sided, logits, towards, against)
 

@@ -10,6 +10,11 @@ def nonempty(xp: Backend, outside: Array) -> Array:
     return 1 - xp.min(outside)
 
 
+def is_one(setting: Array) -> bool:
+    """Whether a setting is the plain number 1, so that multiplying by it can be skipped."""
+    return isinstance(setting, (int, float)) and setting == 1
+
+
 def scale_rows_(xp: Backend, values: Array, keep: Array) -> Array:
     """Multiply a temporary by ``keep``, which is 0 or 1 for each row."""
     return values if xp.surely_above(keep, 0) else xp.multiply_(values, keep)

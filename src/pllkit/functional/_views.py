@@ -2,7 +2,7 @@
 
 from pllkit._backend import Array, Backend
 from pllkit.functional._inputs import check_setting, read_constant, read_views
-from pllkit.functional._sets import minus_entropy, nonempty, restricted_softmax
+from pllkit.functional._sets import is_one, minus_entropy, nonempty, restricted_softmax
 from pllkit.functional._terms import cross_entropy, two_sided
 
 
@@ -10,10 +10,13 @@ def _read_weights(
     xp: Backend, outside: Array, confidence: Array, consistency_weight: Array, complement_weight: Array
 ) -> tuple[Array, Array, Array]:
     """Return the weights of ``two_sided``, and the offset that makes it a KL divergence. Uses up ``outside``."""
-    keep = nonempty(xp, outside)
-    confidence, scale = read_constant(xp, "confidence", confidence, outside), keep * consistency_weight
-    offset = minus_entropy(xp, confidence) * scale[..., 0]
-    return confidence * scale, xp.multiply_(outside, keep * complement_weight), offset
+    keep, confidence = nonempty(xp, outside), read_constant(xp, "confidence", confidence, outside)
+    if not xp.surely_above(keep, 0):
+        confidence, outside = confidence * keep, xp.multiply_(outside, keep)
+    offset = minus_entropy(xp, confidence)
+    if not is_one(consistency_weight):
+        confidence, offset = xp.constant(confidence * consistency_weight), offset * consistency_weight
+    return confidence, outside if is_one(complement_weight) else xp.constant(outside * complement_weight), offset
 
 
 def plcr_loss(view_logits: Array, mask: Array, confidence: Array, *, consistency_weight: float = 1.0) -> Array:
@@ -82,7 +85,7 @@ def fredis_loss(
     check_setting("complement_weight", complement_weight)
     check_setting("temperature", temperature, ends="()")
     xp, logits, outside = read_views(view_logits, mask)
-    if not isinstance(temperature, (int, float)) or temperature != 1:
+    if not is_one(temperature):
         logits = (logits - xp.constant(xp.max(logits))) / temperature  # shifted, so that large logits keep their digits
     target, against, offset = _read_weights(xp, outside, confidence, consistency_weight, complement_weight)
     return xp.add_product(xp.run(two_sided, logits, target, against).sum(0), offset, len(logits))

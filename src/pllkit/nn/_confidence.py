@@ -58,8 +58,8 @@ class ProdenLoss(TableLoss):
         self.momentum = check_number("momentum", momentum, 0, 1)
 
     def _next_weights(self, logits: Tensor, mask: Tensor, rows: Tensor) -> Any:
-        posterior = F.candidate_posterior(logits, mask).float()
-        return posterior.lerp(self._weights(mask, rows), self.momentum) if self.momentum else posterior
+        posterior = F.candidate_posterior(logits, mask)
+        return posterior.float().lerp(self._weights(mask, rows), self.momentum) if self.momentum else posterior
 
 
 class RcLoss(ProdenLoss):

@@ -44,7 +44,7 @@ class FredisUpdater(Updater):
 
     Between steps it keeps a byte per candidate and 3 bytes a row, and 2 more a row for each eligible addition of the
     row that has most. At most 16 of a row's additions are kept, drawn at random. Ids take twice the bytes above
-    32,768 classes. A step needs some 40 bytes per candidate while it runs.
+    32,768 classes. A step needs some 50 bytes per candidate while it runs.
 
     Args:
         candidates: The sets to start from.
