@@ -132,7 +132,7 @@ class ExampleTable(Store):
     def read(self, rows: Tensor) -> Tensor:
         """Return the dense rows ``[B, K]``."""
         # Off the host nobody has checked the range, so hide the spare row from the device's own check.
-        values = (self.values if rows.is_cpu else self.values[:-1]).index_select(0, rows)
+        values = (self.values if torch_backend().on_host(rows) else self.values[:-1]).index_select(0, rows)
         if self.ids is not None:
             ids = self.ids.index_select(0, rows).long()
             values = values.new_zeros(rows.shape[0], self.num_classes).scatter_add_(1, ids, values)
