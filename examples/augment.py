@@ -38,6 +38,12 @@ def strong(x, data):
     return cutout(weak(x, data), data.cutout)
 
 
+def mostly_strong(x, data):
+    """A strong view of seven rows in ten, and a weak one of the rest."""
+    count = round(0.7 * len(x))
+    return torch.cat([strong(x[:count], data), weak(x[count:], data)])
+
+
 def three_views(x, data):
     """One weak view and two strong ones, as one batch ``[3 * B, ...]``."""
     return torch.cat([weak(x, data), strong(x, data), strong(x, data)])

@@ -7,12 +7,12 @@ from torch import nn
 
 
 class Network(nn.Module):
-    def __init__(self, body, width, num_classes):
+    def __init__(self, body, width, num_classes, dropout=0.0):
         super().__init__()
-        self.body, self.classifier = body, nn.Linear(width, num_classes)
+        self.body, self.dropout, self.classifier = body, nn.Dropout(dropout), nn.Linear(width, num_classes)
 
     def forward(self, x):
-        return self.classifier(self.body(x))
+        return self.classifier(self.dropout(self.body(x)))
 
 
 class Projected(nn.Module):
@@ -79,13 +79,13 @@ BODIES = {
 }
 
 
-def build(name, data):
+def build(name, data, dropout=0.0):
     """Without a name: an MLP for a table, LeNet for grey images and ResNet-32 for colour ones."""
     shape = data.x.shape[1:]
     name = name or ("mlp" if len(shape) == 1 else "lenet" if shape[0] == 1 else "resnet32")
     if len(shape) == 1 and name not in ("linear", "mlp"):
         raise SystemExit(f"--model {name} needs images; for a feature table use linear or mlp.")
-    return Network(*BODIES[name](shape), data.num_classes).to(memory_format=torch.channels_last)
+    return Network(*BODIES[name](shape), data.num_classes, dropout).to(memory_format=torch.channels_last)
 
 
 def reset(model):

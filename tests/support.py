@@ -158,6 +158,7 @@ STATEFUL = {
     "plcr": _method(_sized(pllkit.PlcrLoss), _stacked),
     "fredis": _method(_sized(pllkit.FredisLoss), _stacked),
     "noise_aware": _method(pllkit.NoiseAwareLoss),
+    "noise_aware_ensemble": _method(_sized(pllkit.NoiseAwareEnsembleLoss)),
     "alim": _method(_sized(pllkit.AlimLoss, noncandidate_weight=0.3)),
     "pico": _method(
         _sized(pllkit.PicoLoss, feature_dim=WIDTH, queue_size=7), lambda b: (*_plain(b), b.features, b.keys)

@@ -8,6 +8,7 @@ from pllkit.nn._able import AbleLoss
 from pllkit.nn._alim import AlimLoss
 from pllkit.nn._confidence import CavlLoss, LwsLoss, ProdenLoss, RcLoss
 from pllkit.nn._dataset import IndexedDataset
+from pllkit.nn._ensemble import NoiseAwareEnsembleLoss
 from pllkit.nn._noise_aware import NoiseAwareLoss
 from pllkit.nn._pico import PicoLoss
 from pllkit.nn._ref import RefLoss
@@ -30,6 +31,7 @@ __all__ = [
     "IndexedDataset",
     "LogLoss",
     "LwsLoss",
+    "NoiseAwareEnsembleLoss",
     "NoiseAwareLoss",
     "PicoLoss",
     "PlcrLoss",

@@ -1,4 +1,4 @@
-"""The noise-aware loss, which can learn its missing rate."""
+"""The noise-aware loss, and the learning of its missing rate."""
 
 from typing import Any
 
@@ -17,7 +17,41 @@ from pllkit.nn._stores import Summary
 _WINDOW = 10_000  # rows; older evidence fades by a factor e over this many
 
 
-class NoiseAwareLoss(Loss):
+class RateLearner(Loss):
+    """Holds the settings of the noise-aware likelihood, and learns the missing rate unless it is given."""
+
+    def _set_rates(self, missing_rate: float | None, flip_rate: float | None, max_weight: float) -> None:
+        check_rates(missing_rate or 0.0, flip_rate, max_weight)
+        self.flip_rate = flip_rate
+        self.max_weight = max_weight
+        self._given_rate = missing_rate
+        if missing_rate is None:
+            self._evidence, self._rate = Summary(3, NUM_BINS), Summary()
+
+    @property
+    def missing_rate(self) -> float:
+        """The rate in use, given or learnt. Reading a learnt one waits for the device."""
+        return float(self._rate.values) if self._given_rate is None else self._given_rate
+
+    def _settings(self, logits: Tensor) -> dict[str, Any]:
+        rate: Any = self._given_rate
+        if rate is None:
+            self._rate.check_device(logits)
+            rate = self._rate.read()
+        return {"missing_rate": rate, "flip_rate": self.flip_rate, "max_weight": self.max_weight}
+
+    def _learn_rate(self, rows: Array) -> None:
+        """Take in every rank's rows of ``evidence``."""
+        totals: Array = self._evidence.values
+        if torch_backend().on_host(rows):  # some thirty tiny operations, which cost NumPy less
+            rows, totals = rows.numpy(), totals.numpy()
+        xp = backend_of(totals)
+        totals *= xp.exp(rows[:, 0].sum() / -_WINDOW)
+        totals += tally(xp, rows)
+        self._rate.values.copy_(torch.as_tensor(missing_rate_of(xp, totals)))
+
+
+class NoiseAwareLoss(RateLearner):
     r""":func:`~pllkit.functional.noise_aware_loss`, the default for sets that may lack the true label.
 
     .. math:: \ell = -\log \Big( \sum_{j \in S} p_j + e \sum_{j \notin S} p_j \Big)
@@ -55,25 +89,9 @@ class NoiseAwareLoss(Loss):
         sync: bool = True,
     ) -> None:
         super().__init__(reduction, sync)
-        check_rates(missing_rate or 0.0, flip_rate, max_weight)
-        self.flip_rate = flip_rate
-        self.max_weight = max_weight
-        self._given_rate = missing_rate
+        self._set_rates(missing_rate, flip_rate, max_weight)
         if missing_rate is None:
-            self._evidence, self._rate = Summary(3, NUM_BINS), Summary()
             self._expect_update_within(_WINDOW)
-
-    @property
-    def missing_rate(self) -> float:
-        """The rate in use, given or learnt. Reading a learnt one waits for the device."""
-        return float(self._rate.values) if self._given_rate is None else self._given_rate
-
-    def _settings(self, logits: Tensor) -> dict[str, Any]:
-        rate: Any = self._given_rate
-        if rate is None:
-            self._rate.check_device(logits)
-            rate = self._rate.read()
-        return {"missing_rate": rate, "flip_rate": self.flip_rate, "max_weight": self.max_weight}
 
     def forward(self, logits: Tensor, mask: Tensor, index: Tensor | None = None) -> Tensor:
         """Return the loss, and leave the state as it is. ``index`` is ignored."""
@@ -95,14 +113,7 @@ class NoiseAwareLoss(Loss):
             self._write(evidence(xp, logits.softmax(-1).reshape(mask.shape), mask).float())
 
     def _write(self, rows: Array) -> None:
-        (rows,) = self._gather(rows)
-        totals: Array = self._evidence.values
-        if torch_backend().on_host(rows):  # some thirty tiny operations, which cost NumPy less
-            rows, totals = rows.numpy(), totals.numpy()
-        xp = backend_of(totals)
-        totals *= xp.exp(rows[:, 0].sum() / -_WINDOW)
-        totals += tally(xp, rows)
-        self._rate.values.copy_(torch.as_tensor(missing_rate_of(xp, totals)))
+        self._learn_rate(*self._gather(rows))
         self._note_write()
 
     def _write_nothing(self) -> None:

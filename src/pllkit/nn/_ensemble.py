@@ -1,0 +1,106 @@
+"""The noise-aware loss, steadied by an average of each example's earlier predictions."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pllkit import functional as F
+from pllkit._backend._torch_eager import torch_backend
+from pllkit._checks import check_number
+from pllkit.functional._inputs import check_setting
+from pllkit.functional._missing_rate import evidence
+from pllkit.functional._sets import TINY, normalise_, scale_rows_
+from pllkit.nn._base import Reduction, TableLoss
+from pllkit.nn._noise_aware import RateLearner
+from pllkit.nn._stores import ExampleTable
+
+
+class NoiseAwareEnsembleLoss(TableLoss, RateLearner):
+    r"""The loss of pllkit's recipe: :class:`NoiseAwareLoss`, with part of its target from earlier epochs.
+
+    .. math:: \ell_i = \mathrm{CE}\big((1 - w) \, q(z_i) + w \, q(\log \bar p_i / T), \; z_i\big), \qquad
+        \bar p_i \leftarrow m \, \bar p_i + (1 - m) \, \mathrm{softmax}(z_i)
+
+    :math:`q` is :func:`~pllkit.functional.noise_aware_posterior`, and takes no gradient. :math:`\bar p` has seen other
+    augmentations of the example, so the second part asks for consistency without a second view or a teacher's pass.
+    At :math:`w = 0` the gradient is that of :class:`NoiseAwareLoss`, and the missing rate is learnt as there.
+
+    Use it with strong augmentation or dropout, on the sets as first given. :meth:`confidence` returns
+    :math:`q(\log \bar p / T)`, which is what to show an updater. Logits and mask are ``[..., K]`` and the index
+    ``[...]``. It stores ``K`` floats for each example.
+
+    Args:
+        num_examples: Rows in the training set.
+        num_classes: Number of classes, ``K``.
+        ensemble_weight: :math:`w`, in [0, 1]. It is an attribute: the recipe holds it at 0 for the first fifth of a
+            run, while the predictions are poor.
+        temperature: :math:`T`. Predictions on augmented views are too unsure, and below 1 it makes up for that.
+        momentum: :math:`m`.
+        missing_rate: The share of sets that lack the true label, if known.
+        flip_rate: The chance of each wrong label being a candidate, if known.
+        max_weight: As in :func:`~pllkit.functional.noise_aware_loss`.
+        reduction: ``"mean"`` over the rows that have a candidate, ``"sum"`` or ``"none"``.
+        sync: Under ``torch.distributed``, send each update to all ranks.
+
+    References:
+        pllkit's own. The average is that of Laine and Aila, "Temporal Ensembling for Semi-Supervised Learning",
+        ICLR 2017.
+
+    Example:
+        >>> loss_fn = NoiseAwareEnsembleLoss(1, 2, missing_rate=0.2, temperature=0.5)
+        >>> mask, index = torch.tensor([[True, False]]), torch.tensor([0])
+        >>> loss_fn.update(torch.tensor([[0.2, 0.8]]).log(), mask, index)
+        >>> loss_fn.confidence(mask, index)  # odds of 4, squared, and a quarter of that for being outside the set
+        tensor([[0.2000, 0.8000]])
+    """
+
+    def __init__(
+        self,
+        num_examples: int,
+        num_classes: int,
+        *,
+        ensemble_weight: float = 0.5,
+        temperature: float = 0.7,
+        momentum: float = 0.5,
+        missing_rate: float | None = None,
+        flip_rate: float | None = None,
+        max_weight: float = 0.8,
+        reduction: Reduction = "mean",
+        sync: bool = True,
+    ) -> None:
+        super().__init__(ExampleTable(num_examples, num_classes), reduction, sync)
+        self.ensemble_weight = check_number("ensemble_weight", ensemble_weight, 0, 1, "[]")
+        self.temperature = check_number("temperature", temperature, ends="()")
+        self.momentum = check_number("momentum", momentum, 0, 1)
+        self._set_rates(missing_rate, flip_rate, max_weight)
+
+    def _weights(self, mask: Tensor, rows: Tensor) -> Any:
+        logits = self._table.read(rows).view(mask.shape).clamp_min(TINY).log_().div_(self.temperature)
+        return F.noise_aware_posterior(logits, mask, **self._settings(logits))
+
+    def _losses(self, logits: Tensor, mask: Tensor, weights: Tensor) -> Any:
+        check_setting("ensemble_weight", self.ensemble_weight, 0, 1, "[]")
+        own = F.noise_aware_posterior(logits, mask, **self._settings(logits))
+        return F.soft_cross_entropy(logits, own.lerp(weights.to(own.dtype), self.ensemble_weight))
+
+    def update(self, logits: Tensor, mask: Tensor, index: Tensor) -> None:
+        """Average in the batch's predictions, and learn the rate. Does nothing in ``eval()`` mode."""
+        if self.training:
+            logits, mask, rows = self._read_batch(logits.detach(), mask, index)
+            xp, mask = torch_backend(), mask.reshape(-1, mask.shape[-1])
+            probs = logits.softmax(-1).reshape(mask.shape).float()
+            average = normalise_(xp, self._table.read(rows).lerp(probs, 1 - self.momentum))
+            self._write(rows, scale_rows_(xp, average, xp.max(xp.cast(mask, probs))), evidence(xp, probs, mask))
+
+    def _write(self, rows: Tensor, *weights: Tensor) -> None:
+        average, seen = weights
+        rows, average, seen = self._gather(*self._table.pack(rows, average), seen)
+        self._table.write(rows, average)
+        if self._given_rate is None:
+            self._learn_rate(seen)
+        self._note_write()
+
+    def _write_nothing(self) -> None:
+        empty = self._table.values.new_empty
+        self._write(empty(0, dtype=torch.int64), empty(0, self._table.num_classes), empty(0, 3))
