@@ -73,6 +73,12 @@ ROWS = [
         lambda b: F.noise_aware_loss(b.z, b.mask, missing_rate=0.3),
         lambda *_: pllkit.NoiseAwareLoss(),
     ),
+    row(
+        "noise-aware ensemble",
+        2.5,
+        lambda b: F.soft_cross_entropy(b.z, F.noise_aware_posterior(b.z, b.mask, missing_rate=0.3).lerp_(b.w, 0.5)),
+        pllkit.NoiseAwareEnsembleLoss,
+    ),
     row("CAVL", 2, lambda b: F.cavl_loss(b.z, b.mask), pllkit.CavlLoss),
     *(
         row(

@@ -25,6 +25,7 @@ SETTINGS = {
 }
 METHODS = {
     **{name: f"baselines --method {name}" for name in baselines.METHODS},
+    "noise_aware_ensemble": "recipe",
     "fredis": "fredis",
     "dirk": "dirk",
     "dirk_ref": "dirk --ref-weight 0.1 --queue-size 1024",

@@ -1,6 +1,7 @@
 """What the training scripts share around their loops: flags, devices, batches, checkpoints and scores."""
 
 import argparse
+import importlib
 import math
 import os
 import time
@@ -14,6 +15,8 @@ import torch.distributed as dist
 from tqdm import tqdm
 
 from pllkit import metrics
+
+PLACES = ("device", "folder", "resume", "save_sets", "plot")  # flags that a resumed run may change
 
 
 def parser(description, **defaults):
@@ -50,6 +53,11 @@ class Run:
     def __init__(self, args):
         self.args, self.device, self.started = args, torch.device(args.device), time.process_time()
         self.rank, self.world = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+        for path in filter(None, (getattr(args, name, None) for name in ("save_sets", "plot"))):
+            if not Path(path).parent.is_dir():  # say so now, not after the training
+                raise SystemExit(f"Cannot write {path}: there is no folder {Path(path).parent}.")
+        if getattr(args, "plot", None):
+            importlib.import_module("pllkit.evaluation")  # likewise, if the tools extra is missing
         torch.set_flush_denormal(True)  # tiny gradients would slow a CPU several times over
         if self.world > 1:
             if self.device.type == "cuda":
@@ -101,7 +109,7 @@ class Run:
             yield epoch
             self._save(parts, epoch + 1)
 
-    def batches(self, epoch, optimizer, cycle=None):
+    def batches(self, epoch, *optimizers, cycle=None):
         """Yield this process's share of each batch of row numbers, and set the learning rate for it.
 
         The rate rises over the first 5% of a ``cycle`` of epochs, by default the whole run, and then falls to 0.
@@ -110,12 +118,12 @@ class Run:
         count, cycle = math.ceil(len(order) / self.args.batch_size), cycle or self.args.epochs
         for step, batch in enumerate(order.tensor_split(count)):
             done = (epoch % cycle + (step + 0.5) / count) / cycle
-            for group in optimizer.param_groups:
+            for group in (group for optimizer in optimizers for group in optimizer.param_groups):
                 group["lr"] = self.args.lr * min(done / 0.05, (1 - done) / 0.95)
             yield batch.tensor_split(self.world)[self.rank]
 
     def _settings(self):
-        return {name: value for name, value in vars(self.args).items() if name not in ("device", "folder", "resume")}
+        return {name: value for name, value in vars(self.args).items() if name not in PLACES}
 
     def _load(self, parts):
         path = self.args.resume
@@ -154,6 +162,21 @@ class Run:
         logits = torch.cat([model(batch.to(self.device)).cpu() for batch in x.split(256)])
         model.train()
         return logits
+
+    def plot(self, rounds, model, path):
+        """Draw the sets of each round against the truth, where it is known, and the model's reliability."""
+        from matplotlib.figure import Figure
+
+        from pllkit.evaluation import plot_ambiguity, plot_reliability
+
+        probs, known = self.predict(model, self.data.test_x).softmax(-1), self.data.labels is not None
+        figure = Figure((4.5 + 4.5 * known, 3.4), dpi=110, layout="constrained")
+        axes = figure.subplots(1, 1 + known, squeeze=False)[0]
+        if known:
+            plot_ambiguity(rounds, self.data.labels, ax=axes[0])
+        plot_reliability(probs, self.data.test_labels, ax=axes[-1])
+        if self.rank == 0:
+            figure.savefig(path)
 
     def finish(self, model):
         """Score the last epoch's model, and return its accuracy."""

@@ -60,11 +60,23 @@ def test_dirk_runs_on_a_feature_table(data_folder):
     assert run(f"dirk --data {data_folder / 'real' / 'lost.mat'} --model linear --epochs 30") > 0.6
 
 
-def test_the_recipe_keeps_its_cleaned_sets(tmp_path):
+def test_the_recipe_keeps_its_cleaned_sets_and_draws_them(tmp_path):
     from pllkit import CandidateSet
 
-    run(f"recipe {EASY} --save-sets {tmp_path / 'sets.npz'}")
+    run(f"recipe {EASY} --save-sets {tmp_path / 'sets.npz'} --plot {tmp_path / 'plot.svg'}")
+    assert "missing true labels" in (tmp_path / "plot.svg").read_text()
     assert CandidateSet.load(tmp_path / "sets.npz").sizes.mean() < 2.5  # they began near 2.8
+    with pytest.raises(SystemExit, match="there is no folder"):
+        run(f"recipe --save-sets {tmp_path / 'absent' / 'sets.npz'}")
+
+
+def test_muon_steps_about_equally_far_in_every_direction_of_the_gradient():
+    torch.manual_seed(0)
+    kernel = torch.zeros(4, 3, 5, 5).to(memory_format=torch.channels_last)
+    kernel.grad = torch.randn_like(kernel) * torch.tensor([1, 0.3, 0.1, 0.03])[:, None, None, None]
+    importlib.import_module("muon").Muon([kernel], lr=0.2).step()
+    left, _, right = torch.linalg.svd(kernel.grad.flatten(1), full_matrices=False)
+    torch.testing.assert_close(-left.T @ kernel.flatten(1) @ right.T, 0.9 * torch.eye(4), atol=0.25, rtol=0)
 
 
 @pytest.mark.parametrize("command", [*SCRIPTS, "baselines --method pop", "baselines --method alim"])
@@ -142,6 +154,8 @@ def test_idx_files_are_read_and_train_a_lenet(tmp_path, compress):
     np.testing.assert_equal(read("kuzushiji-mnist", tmp_path, "test"), (images, np.arange(20) % 10))
     flags = f"--data kuzushiji-mnist --folder {tmp_path} --missing-rate 0 --flip-rate 0 --epochs 20 --lr 0.01"
     assert run(f"fredis {flags}") > 0.5  # the test images are the training images, which it memorises
+    resumable = f"recipe {flags} --dropout 0 --cutout 4 --resume {tmp_path / 'run.pt'}"
+    assert run(resumable) == run(resumable) > 0.5
     labels = next(tmp_path.glob("train-labels*"))
     labels.write_bytes(labels.read_bytes()[:-9])
     with pytest.raises(SystemExit, match=r"Cannot read .*train-labels"):

@@ -202,3 +202,30 @@ def test_noise_aware_loss_learns_the_rate_from_a_model_that_is_right_where_it_is
     expected = F.noise_aware_loss(logits[index], sets[index], missing_rate=loss_fn.missing_rate)
     close(loss_fn(logits[index], sets[index]), expected.mean())
     assert pllkit.NoiseAwareLoss(missing_rate=rate).state_dict() == {}
+
+
+def test_the_ensemble_loss_matches_a_naive_loop():
+    rates = {"missing_rate": 0.2, "flip_rate": 0.3}
+    loss_fn = pllkit.NoiseAwareEnsembleLoss(ROWS, CLASSES, ensemble_weight=0.3, temperature=0.6, momentum=0.8, **rates)
+    averages = {}
+    for b in map(batch, range(6)):
+        gradient, written = [], {}
+        for row, probs, mask in zip(b.index.tolist(), b.logits.softmax(-1), b.mask, strict=True):
+            likelihood = torch.where(mask, 1, 0.2 * mask.sum() / ((CLASSES - 1) * 0.8 * 0.7))
+            own, earlier = probs * likelihood, averages.get(row, 1) ** (1 / 0.6) * likelihood
+            gradient.append(probs - 0.7 * own / own.sum() - 0.3 * earlier / earlier.sum())
+            written[row] = 0.8 * averages.get(row, probs) + 0.2 * probs
+        loss_fn(b.logits.requires_grad_(), b.mask, b.index).backward()
+        close(b.logits.grad, torch.stack(gradient) / len(gradient))
+        loss_fn.update(b.logits, b.mask, b.index)
+        averages |= written
+
+
+def test_at_weight_zero_the_ensemble_loss_trains_as_the_noise_aware_loss():
+    plain, ensemble = pllkit.NoiseAwareLoss(), pllkit.NoiseAwareEnsembleLoss(ROWS, CLASSES, ensemble_weight=0)
+    for b in map(batch, range(6)):
+        arguments = b.logits.requires_grad_(), b.mask, b.index
+        close(*(torch.autograd.grad(loss_fn(*arguments), b.logits)[0] for loss_fn in (plain, ensemble)))
+        plain.update(*arguments)
+        ensemble.update(*arguments)
+    assert ensemble.missing_rate == plain.missing_rate > 0

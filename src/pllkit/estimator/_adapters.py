@@ -83,6 +83,16 @@ class FreshLogits(SameLogits):
         self.loss_fn.update(self.logits(index, 0), mask, index)
 
 
+class Ensemble(SameLogits):
+    def set_up(self, parts: Parts, loss: Maker) -> None:
+        super().set_up(parts, loss)
+        self.final_weight = self.loss_fn.ensemble_weight
+
+    def loss(self, index: Tensor, mask: Tensor) -> Any:
+        self.loss_fn.ensemble_weight = self.final_weight if self.run.progress >= 0.2 else 0.0
+        return super().loss(index, mask)
+
+
 class ThreeViews(SameLogits):
     def views(self, index: Tensor) -> Tensor:
         return torch.stack([self.logits(index, noise) for noise in (_WEAK, 1, 1)])

@@ -27,6 +27,7 @@ _QUICK_TEACHER = {"momentum": 0.9}  # at the paper's 0.99 the teacher trails by 
 
 METHODS = {
     "noise_aware": Entry(nn.NoiseAwareLoss),
+    "noise_aware_ensemble": Entry(nn.NoiseAwareEnsembleLoss, adapters.Ensemble),
     "cc": Entry(nn.CcLoss),
     "proden": Entry(nn.ProdenLoss),
     "rc": Entry(nn.RcLoss, adapters.FreshLogits),

@@ -61,7 +61,7 @@ class NoiseAwareEnsembleLoss(TableLoss, RateLearner):
         num_classes: int,
         *,
         ensemble_weight: float = 0.5,
-        temperature: float = 0.7,
+        temperature: float = 0.8,
         momentum: float = 0.5,
         missing_rate: float | None = None,
         flip_rate: float | None = None,
