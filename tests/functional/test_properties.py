@@ -164,3 +164,13 @@ def test_ref_matches_a_naive_loop_at_any_similarity_temperature(temperature):
         naive.append(-weights @ log_softmax(vectors[others] @ vectors[i] / 0.07))
     parts = (torch.tensor(part).float() for part in (vectors[:5], confidence[:5], vectors[5:], confidence[5:]))
     assert_allclose(F.ref_loss(*parts, similarity_temperature=temperature), naive, rtol=1e-3)
+
+
+def test_picos_term_reads_only_the_argmax_of_a_confidence():
+    rng = np.random.default_rng(0)
+    features, soft = rng.normal(size=(9, 4)) / 2, rng.dirichlet(np.ones(3), 9)
+    given, hard = (
+        F.pico_contrast_loss(features[:4], labels[:4], features[4:], labels[4:])
+        for labels in (soft, np.eye(3)[soft.argmax(1)])
+    )
+    np.testing.assert_allclose(given, hard)

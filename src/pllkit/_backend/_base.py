@@ -197,10 +197,6 @@ class Backend:
         """Add up ``rows`` ``[B, C]`` by the whole part of ``bins`` ``[B]``, into ``[C, num_bins]``."""
         return self.lib.array([self.lib.bincount(bins.astype(int), column, num_bins) for column in rows.T], rows.dtype)
 
-    def split(self, x: Array, count: int) -> tuple[Array, Array]:
-        """Return ``x[:count]`` and ``x[count:]``."""
-        return x[:count], x[count:]
-
     def concat(self, arrays: Sequence[Array], axis: int) -> Array:
         return self.lib.concatenate(arrays, axis)
 

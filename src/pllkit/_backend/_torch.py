@@ -97,10 +97,6 @@ class TorchBackend(Backend):
         # Unlike index_add, a product gives the same bits on every run on a GPU.
         return self.matmul(rows.T, self.cast(bins.long()[:, None] == self.arange(num_bins, rows), rows))
 
-    def split(self, x: Array, count: int) -> tuple[Array, Array]:
-        first, rest = x.split([count, x.shape[0] - count])  # one copy in backward, where two slices make four
-        return first, rest
-
     def concat(self, arrays: Sequence[Array], axis: int) -> Array:
         return torch.cat(list(arrays), axis)
 

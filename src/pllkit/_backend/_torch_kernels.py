@@ -133,6 +133,14 @@ def _descent_back(upstream: Tensor, descent: Tensor) -> Tensor:
     return descent * upstream.neg()
 
 
+def _first_two_sided(logits: Tensor, target: Tensor, against: Tensor) -> Result:
+    loss, _, (descent,) = _two_sided(logits[0], target, against)
+    log_probs = logits[1:].log_softmax(-1)
+    loss = _small(loss) - _weighted_logs(log_probs, target).sum(0)[..., 0]
+    rest = torch._log_softmax_backward_data(target.expand_as(log_probs), log_probs, -1, log_probs.dtype)
+    return torch.as_tensor(loss), _descent_back, (torch.cat([descent[None], rest]),)
+
+
 def _binary_cross_entropy(logits: Tensor, target: Tensor, against: Tensor) -> Result:
     # -log sigmoid(z) = max(-z, 0) - log sigmoid(|z|), and the second part is the same for -z.
     total, scratch = target + against, logits.abs()
@@ -145,6 +153,7 @@ def _binary_cross_entropy(logits: Tensor, target: Tensor, against: Tensor) -> Re
 KERNELS: dict[str, Callable[..., Result]] = {
     "binary_cross_entropy": _binary_cross_entropy,
     "cross_entropy": _cross_entropy,
+    "first_two_sided": _first_two_sided,
     "marginal": _marginal,
     "two_sided": _two_sided,
 }

@@ -37,6 +37,12 @@ def unit(xp: Backend, vectors: Array) -> Array:
     return vectors / xp.clip(xp.sum(vectors * vectors), TINY**0.5) ** 0.5
 
 
+def negatives(xp: Backend, members: Array, absent: Array, count: int) -> Array:
+    """Return ``[B, B + M]``: 0.0 for each other member with the anchor's likeliest class, and 1.0 for the rest."""
+    labels = xp.cast(xp.argmax(members), members)
+    return xp.fill_diagonal_(xp.differ(xp.where(absent, -2, labels)[:count], xp.where(absent, -1, labels).T), 1.0)
+
+
 def contrast(xp: Backend, anchors: Array, pool: Array, absent: Array, weights: Array, temperature: float) -> Array:
     """Cross-entropy of each anchor's similarities to the members against ``weights``, ``[B, B + M]``.
 
@@ -50,3 +56,8 @@ def contrast(xp: Backend, anchors: Array, pool: Array, absent: Array, weights: A
     if not xp.surely_above(~absent, 0):
         logits = xp.add_product_(logits, xp.cast(absent, logits), HIDDEN)
     return xp.run(cross_entropy, logits, weights)
+
+
+def mean_contrast(xp: Backend, anchors: Array, pool: Array, absent: Array, weights: Array, temperature: float) -> Array:
+    """As :func:`contrast`, with each anchor's weights normalised. They must add up to 0, or to at least 1."""
+    return contrast(xp, anchors, pool, absent, weights, temperature) / xp.clip(xp.sum(weights)[:, 0], 0.5)

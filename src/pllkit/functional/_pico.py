@@ -1,9 +1,8 @@
 """PiCO: contrastive learning on pseudo-labels, and class prototypes."""
 
 from pllkit._backend import HIDDEN, Array, Backend
-from pllkit.functional._contrast import BASE_TEMPERATURE, check_keys_lead, read_members, unit
+from pllkit.functional._contrast import BASE_TEMPERATURE, check_keys_lead, mean_contrast, negatives, read_members, unit
 from pllkit.functional._inputs import check_setting
-from pllkit.functional._ref import ref_loss
 from pllkit.functional._terms import cross_entropy
 
 
@@ -15,7 +14,7 @@ def pico_contrast_loss(
     .. math:: \ell_i = -\frac{\tau}{0.07} \frac{1}{|P_i|} \sum_{j \in P_i} \log
         \frac{e^{f_i \cdot f_j / \tau}}{\sum_{a \in A_i} e^{f_i \cdot f_a / \tau}}
 
-    The arguments and shapes are those of :func:`ref_loss`, with one-hot pseudo-labels as the confidences.
+    The arguments and shapes are those of :func:`ref_loss`. A row's pseudo-label is the argmax of its confidence.
 
     References:
         Wang et al., "PiCO: Contrastive Label Disambiguation for Partial Label Learning", ICLR 2022. The factor in
@@ -25,8 +24,12 @@ def pico_contrast_loss(
         >>> pico_contrast_loss(np.eye(2)[:1], np.eye(2)[:1], np.eye(2), np.eye(2), temperature=0.7).round(3)
         array([2.148])
     """
-    losses = ref_loss(features, confidence, pool_features, pool_confidence, temperature=temperature)
-    return losses * (temperature / BASE_TEMPERATURE)
+    check_setting("temperature", temperature, ends="()")
+    xp, anchors, pool, members = read_members(features, confidence, pool_features, pool_confidence)
+    absent = xp.sum(members) == 0
+    positives = 1 - negatives(xp, members, absent, len(anchors))
+    losses = mean_contrast(xp, anchors, pool, absent[:, 0], positives, temperature)
+    return losses.reshape(features.shape[:-1]) * (temperature / BASE_TEMPERATURE)
 
 
 def pico_warmup_loss(

@@ -1,16 +1,14 @@
 """REF: representation refinement."""
 
 from pllkit._backend import HIDDEN, Array, Backend
-from pllkit.functional._contrast import check_keys_lead, contrast, read_members
+from pllkit.functional._contrast import check_keys_lead, contrast, mean_contrast, negatives, read_members
 from pllkit.functional._inputs import check_setting
 from pllkit.functional._sets import TINY
 
 
 def _positive_weights(xp: Backend, members: Array, absent: Array, count: int, temperature: float) -> Array:
     """Return the weights ``[B, B + M]`` of the first ``count`` members, not yet normalised."""
-    labels = xp.cast(xp.argmax(members), members)
-    negative = xp.differ(xp.where(absent, -2, labels)[:count], xp.where(absent, -1, labels).T)
-    negative = xp.fill_diagonal_(negative, 1.0)
+    negative = negatives(xp, members, absent, count)
     directions = members / xp.clip_(xp.dot(members, members) * temperature, TINY) ** 0.5
     likeness = xp.matmul(directions[:count], directions.T)  # from 0 to 1 / temperature
     if not isinstance(temperature, (int, float)) or temperature < 0.02:  # exp would overflow
@@ -62,9 +60,7 @@ def ref_loss(
     xp, anchors, pool, members = read_members(features, confidence, pool_features, pool_confidence)
     absent = xp.sum(members) == 0
     weights = _positive_weights(xp, members, absent, len(anchors), similarity_temperature)
-    # With any positive, the weights add up to at least 1.
-    losses = contrast(xp, anchors, pool, absent[:, 0], weights, temperature) / xp.clip(xp.sum(weights)[:, 0], 0.5)
-    return losses.reshape(features.shape[:-1])
+    return mean_contrast(xp, anchors, pool, absent[:, 0], weights, temperature).reshape(features.shape[:-1])
 
 
 def ref_warmup_loss(

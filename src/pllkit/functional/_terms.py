@@ -38,6 +38,11 @@ def two_sided(xp: Backend, logits: Array, target: Array, against: Array) -> Arra
     return -xp.sum(target * log_probs + against * log_complement)[..., 0]
 
 
+def first_two_sided(xp: Backend, logits: Array, target: Array, against: Array) -> Array:
+    """For views ``[V, ..., K]``: :func:`two_sided` of the first, plus :func:`cross_entropy` of each other one."""
+    return two_sided(xp, logits[0], target, against) + cross_entropy(xp, logits[1:], target).sum(0)
+
+
 def binary_cross_entropy(xp: Backend, logits: Array, target: Array, against: Array) -> Array:
     """``-sum_j target_j log sigmoid(z_j) - sum_j against_j log sigmoid(-z_j)``."""
     logits = xp.clip(logits, LOWEST)

@@ -3,7 +3,7 @@
 from pllkit._backend import Array, Backend
 from pllkit.functional._inputs import check_setting, read_constant, read_views
 from pllkit.functional._sets import is_one, minus_entropy, nonempty, restricted_softmax
-from pllkit.functional._terms import cross_entropy, two_sided
+from pllkit.functional._terms import first_two_sided, two_sided
 
 
 def _read_weights(
@@ -44,9 +44,7 @@ def plcr_loss(view_logits: Array, mask: Array, confidence: Array, *, consistency
     check_setting("consistency_weight", consistency_weight)
     xp, logits, outside = read_views(view_logits, mask)
     target, against, offset = _read_weights(xp, outside, confidence, consistency_weight, 1.0)
-    weak, strong = xp.split(logits, 1)
-    losses = xp.run(two_sided, weak, target, against).sum(0) + xp.run(cross_entropy, strong, target).sum(0)
-    return xp.add_product(losses, offset, len(logits))
+    return xp.add_product(xp.run(first_two_sided, logits, target, against), offset, len(logits))
 
 
 def fredis_loss(
