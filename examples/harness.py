@@ -1,7 +1,6 @@
 """What the training scripts share around their loops: flags, devices, batches, checkpoints and scores."""
 
 import argparse
-import importlib
 import math
 import os
 import time
@@ -53,11 +52,6 @@ class Run:
     def __init__(self, args):
         self.args, self.device, self.started = args, torch.device(args.device), time.process_time()
         self.rank, self.world = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
-        for path in filter(None, (getattr(args, name, None) for name in ("save_sets", "plot"))):
-            if not Path(path).parent.is_dir():  # say so now, not after the training
-                raise SystemExit(f"Cannot write {path}: there is no folder {Path(path).parent}.")
-        if getattr(args, "plot", None):
-            importlib.import_module("pllkit.evaluation")  # likewise, if the tools extra is missing
         torch.set_flush_denormal(True)  # tiny gradients would slow a CPU several times over
         if self.world > 1:
             if self.device.type == "cuda":

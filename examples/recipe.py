@@ -3,6 +3,9 @@
 An updater cleans the sets beside it. Training does not read those, so they cost no accuracy.
 """
 
+import importlib
+from pathlib import Path
+
 import augment
 import harness
 import models
@@ -21,6 +24,11 @@ def main(argv=None):
     flags.add_argument("--save-sets", metavar="FILE", help="keep the cleaned sets, for CandidateSet.load")
     flags.add_argument("--plot", metavar="FILE", help="draw the cleaning by round, and the test calibration")
     args = flags.parse_args(argv)
+    for path in filter(None, (args.save_sets, args.plot)):
+        if not Path(path).parent.is_dir():  # say so now, not after the training
+            raise SystemExit(f"Cannot write {path}: there is no folder {Path(path).parent}.")
+    if args.plot:
+        importlib.import_module("pllkit.evaluation")  # likewise, if the tools extra is missing
     run = harness.Run(args)
     data = run.data
     data.mirror, data.cutout = args.mirror, args.cutout

@@ -14,8 +14,11 @@ BASE_TEMPERATURE = 0.07  # PiCO and ABLE scale their loss by temperature / this
 
 def read_members(
     features: Array, confidence: Array, pool_features: Array, pool_confidence: Array
-) -> tuple[Backend, Array, Array, Array]:
-    """Return the backend, the anchors ``[B, D]``, the pool ``[M, D]`` and the confidence of both ``[B + M, K]``."""
+) -> tuple[Backend, Array, Array, Array, Array]:
+    """Return the backend, the anchors ``[B, D]``, the pool ``[M, D]`` and the confidence of both ``[B + M, K]``.
+
+    Last comes ``[B + M, 1]``, true for the absent members: those whose confidence is all zeros.
+    """
     xp, features = read_logits(features, "features")
     confidence, pool = xp.asarray(confidence, features), xp.asarray(pool_features, features)
     width, num_classes = features.shape[-1], confidence.shape[-1]
@@ -24,7 +27,8 @@ def read_members(
     confidence = read_constant(xp, "confidence", confidence, features, (*features.shape[:-1], num_classes))
     pool = read_constant(xp, "pool_features", pool, features, (len(pool), width))
     pool_confidence = read_constant(xp, "pool_confidence", pool_confidence, features, (len(pool), num_classes))
-    return xp, features.reshape(-1, width), pool, xp.concat([confidence.reshape(-1, num_classes), pool_confidence], 0)
+    members = xp.concat([confidence.reshape(-1, num_classes), pool_confidence], 0)
+    return xp, features.reshape(-1, width), pool, members, xp.sum(members) == 0
 
 
 def check_keys_lead(pool: Array, count: int) -> None:

@@ -25,8 +25,7 @@ def pico_contrast_loss(
         array([2.148])
     """
     check_setting("temperature", temperature, ends="()")
-    xp, anchors, pool, members = read_members(features, confidence, pool_features, pool_confidence)
-    absent = xp.sum(members) == 0
+    xp, anchors, pool, members, absent = read_members(features, confidence, pool_features, pool_confidence)
     positives = 1 - negatives(xp, members, absent, len(anchors))
     losses = mean_contrast(xp, anchors, pool, absent[:, 0], positives, temperature)
     return losses.reshape(features.shape[:-1]) * (temperature / BASE_TEMPERATURE)
@@ -50,8 +49,8 @@ def pico_warmup_loss(
         array([0.3133])
     """
     check_setting("temperature", temperature, ends="()")
-    xp, anchors, pool, members = read_members(features, confidence, pool_features, pool_confidence)
-    count, absent = len(anchors), xp.cast(xp.sum(members) == 0, members)
+    xp, anchors, pool, members, absent = read_members(features, confidence, pool_features, pool_confidence)
+    count, absent = len(anchors), xp.cast(absent, members)
     check_keys_lead(pool, count)
     scaled = anchors / temperature
     queued = xp.add_product(xp.matmul(scaled, pool[count:].T), absent[2 * count :].T, HIDDEN)

@@ -57,8 +57,7 @@ def ref_loss(
     """
     check_setting("temperature", temperature, ends="()")
     check_setting("similarity_temperature", similarity_temperature, ends="()")
-    xp, anchors, pool, members = read_members(features, confidence, pool_features, pool_confidence)
-    absent = xp.sum(members) == 0
+    xp, anchors, pool, members, absent = read_members(features, confidence, pool_features, pool_confidence)
     weights = _positive_weights(xp, members, absent, len(anchors), similarity_temperature)
     return mean_contrast(xp, anchors, pool, absent[:, 0], weights, temperature).reshape(features.shape[:-1])
 
@@ -81,8 +80,8 @@ def ref_warmup_loss(
         array([0.3133])
     """
     check_setting("temperature", temperature, ends="()")
-    xp, anchors, pool, members = read_members(features, confidence, pool_features, pool_confidence)
-    count, absent = len(anchors), xp.sum(members) == 0
+    xp, anchors, pool, members, absent = read_members(features, confidence, pool_features, pool_confidence)
+    count = len(anchors)
     check_keys_lead(pool, count)
     positive = xp.mark(xp.arange(count, anchors)[:, None] + count, len(members))
     positive = positive & ~(absent[:count] | absent[count : 2 * count])
