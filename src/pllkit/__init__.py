@@ -7,7 +7,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from pllkit import corruption, functional, metrics, updaters
-from pllkit.candidates import CandidateSet
+from pllkit.candidates import Annotations, CandidateSet
 from pllkit.metrics import estimate_noise
 from pllkit.updaters import FredisUpdater, IrnetUpdater, PopUpdater
 
@@ -17,6 +17,7 @@ __version__ = "0.1.0"
 __all__ = [
     "AbleLoss",
     "AlimLoss",
+    "Annotations",
     "AverageLoss",
     "CandidateSet",
     "CavlLoss",

@@ -1,5 +1,6 @@
-"""Candidate label sets."""
+"""Candidate label sets, and the votes, ranks or scores behind them."""
 
+from pllkit.candidates._annotations import Annotations
 from pllkit.candidates._set import CandidateSet
 
-__all__ = ["CandidateSet"]
+__all__ = ["Annotations", "CandidateSet"]

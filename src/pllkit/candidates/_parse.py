@@ -91,15 +91,21 @@ def _ids_up_to(name: str, largest: int) -> Classes:
     return tuple(range(largest + 1))
 
 
-def parse_lists(name: str, rows: Any, classes: Any, num_classes: int | None) -> tuple[Rows, Classes]:
+def parse_pairs(name: str, rows: Any, classes: Any, num_classes: int | None) -> tuple[Ints, Ints, int, Classes]:
+    """Return the row and the class id of each listed label, in order; then the number of rows, and the classes."""
     lists = [row if type(row) is list else as_list(f"{name}[{i}]", row) for i, row in enumerate(as_list(name, rows))]
     owners = np.repeat(np.arange(len(lists)), np.fromiter(map(len, lists), np.int64, len(lists)))
     ids, known = encode(name, [value for row in lists for value in row], owners, classes, num_classes)
-    return Rows.from_pairs(owners, ids, len(lists), len(known)), known
+    return owners, ids, len(lists), known
+
+
+def parse_lists(name: str, rows: Any, classes: Any, num_classes: int | None) -> tuple[Rows, Classes]:
+    owners, ids, num_rows, known = parse_pairs(name, rows, classes, num_classes)
+    return Rows.from_pairs(owners, ids, num_rows, len(known)), known
 
 
 def parse_padded(name: str, padded: Any, classes: Any, num_classes: int | None) -> tuple[Rows, Classes]:
-    table = _as_table(name, padded, "rows of unequal length go to CandidateSet.from_lists")
+    table = as_table(name, padded, "rows of unequal length go to CandidateSet.from_lists")
     if table.dtype.kind not in "iuf":
         raise TypeError(f"{name} must hold integer class ids and -1, got {table.dtype}; names go to from_lists.")
     known = known_classes(classes, num_classes) or _ids_up_to(name, int(table.max(initial=0, where=table < 2**62)))
@@ -128,7 +134,7 @@ def parse_mask(mask: Any, classes: Any) -> tuple[Rows, Classes]:
         if (sparse.data != 1).any():
             raise _not_a_mask(sparse.data[sparse.data != 1], np.unique(rows.owners()[sparse.data != 1]))
     else:
-        table = _as_table("mask", mask, "class ids go to CandidateSet.from_labels, lists of them to from_lists")
+        table = as_table("mask", mask, "class ids go to CandidateSet.from_labels, lists of them to from_lists")
         if table.dtype.kind not in "biufO":
             raise TypeError(f"mask must be bool or 0/1, got {table.dtype}; names go to CandidateSet.from_lists.")
         rows = Rows.from_masks((_as_bool(table, block) for block in row_blocks(*table.shape)), table.shape[1])
@@ -141,7 +147,7 @@ def parse_mask(mask: Any, classes: Any) -> tuple[Rows, Classes]:
     return rows, known
 
 
-def _as_table(name: str, values: Any, hint: str) -> NDArray[Any]:
+def as_table(name: str, values: Any, hint: str) -> NDArray[Any]:
     try:
         table = to_numpy(values)
     except ValueError as error:

@@ -6,13 +6,24 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pllkit._checks import row_blocks
+from pllkit._backend import to_numpy
+from pllkit._checks import check_index, row_blocks
 
 Ints = NDArray[np.integer[Any]]
 
 
 def id_type(num_classes: int) -> type[np.signedinteger[Any]]:
     return np.int16 if num_classes <= 2**15 else np.int32
+
+
+def row_numbers(index: Any, num_rows: int) -> NDArray[np.intp]:
+    """Read row numbers, a slice, or one bool per row."""
+    if isinstance(index, slice):
+        return np.arange(*index.indices(num_rows))
+    index = to_numpy(index)
+    if index.dtype == bool and index.shape == (num_rows,):
+        return np.flatnonzero(index)
+    return check_index(index, num_rows)
 
 
 class Rows(NamedTuple):

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import Self
 
-from pllkit._backend import Array, backend_of, to_numpy
-from pllkit._checks import check_choice, check_index, first_few
+from pllkit._backend import Array, backend_of
+from pllkit._checks import check_choice, first_few
 from pllkit._storage import atomic_write, check_version, read_archive, write_archive
 from pllkit.candidates import _parse
 from pllkit.candidates._parse import Classes, Name
-from pllkit.candidates._rows import Rows, id_type
+from pllkit.candidates._rows import Rows, id_type, row_numbers
 
 OnEmpty = Literal["error", "full"]
 _FORMAT, _VERSION = "pllkit.CandidateSet", 1
@@ -206,16 +206,8 @@ class CandidateSet:
         xp = backend_of(index)
         if not xp.on_host(index):
             return self._lookup_on_device(index)
-        rows = self._row_numbers(index)
+        rows = row_numbers(index, len(self))
         return xp.asarray(self._rows.dense(rows.reshape(-1)).reshape(*rows.shape, self.num_classes), index)
-
-    def _row_numbers(self, index: Array) -> NDArray[np.intp]:
-        if isinstance(index, slice):
-            return np.arange(*index.indices(len(self)))
-        index = to_numpy(index)
-        if index.dtype == bool and index.shape == (len(self),):
-            return np.flatnonzero(index)
-        return check_index(index, len(self))
 
     def _lookup_on_device(self, index: Array) -> Array:
         xp = backend_of(index)
@@ -238,7 +230,7 @@ class CandidateSet:
         >>> CandidateSet.from_lists([["a"], ["b", "c"]]).take([1]).to_lists()
         [['b', 'c']]
         """
-        return self._from_rows(self._rows.take(self._row_numbers(index).reshape(-1)), self._classes)
+        return self._from_rows(self._rows.take(row_numbers(index, len(self)).reshape(-1)), self._classes)
 
     def contains(self, labels: Array) -> NDArray[np.bool_]:
         """Say for each row whether its label, a name or an id, is a candidate.
