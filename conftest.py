@@ -29,3 +29,12 @@ def data_folder():
     if not folder or not Path(folder).is_dir():
         pytest.skip("set PLLKIT_DATA to the folder of real data sets")
     return Path(folder)
+
+
+@pytest.fixture(params=["cpu", "cuda", "mps"])
+def device(request):
+    """Each kind of device that this machine has. ``make gpu-check`` runs the tests that take it."""
+    present = {"cpu": True, "cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    if not present[request.param]:
+        pytest.skip(f"this machine has no {request.param} device")
+    return request.param
