@@ -14,6 +14,11 @@ from hypothesis import strategies as st
 import pllkit
 from pllkit import functional as F
 from pllkit._backend import backend_of
+from pllkit.functional._selection import Mix
+from pllkit.nn._papi import PapiLoss
+from pllkit.nn._pico_plus import PicoPlusLoss
+from pllkit.nn._records import RecordsLoss
+from pllkit.nn._solar import SolarLoss
 
 ROOT = Path(__file__).parent.parent
 
@@ -102,6 +107,11 @@ ON_LOGITS = {
         f"average_{base}": lambda z, fixed, mask, base=base: F.average_loss(z, mask, base=base)
         for base in ("mae", "mse", "gce", "ce")
     },
+    **{
+        kind: lambda z, fixed, mask, kind=kind: F.ruled_out_loss(z, mask, kind=kind)
+        for kind in ("pc", "forward", "scl_nl", "scl_exp", "l_w", "op_w")
+    },
+    **{f"mcl_{base}": lambda z, fixed, mask, base=base: F.mcl_loss(z, mask, base=base) for base in ("gce", "mse")},
 }
 ON_FEATURES = {
     "ref": _contrastive(F.ref_loss),
@@ -148,6 +158,26 @@ def _stacked(b):
     return torch.stack([b.logits, b.other]), b.mask, b.index
 
 
+def _two_views(b):
+    return torch.stack([b.features, b.keys])
+
+
+def _head(features):
+    return torch.nn.functional.pad(features, (0, CLASSES - WIDTH))
+
+
+def _swap_pairs(b):
+    return Mix(0.7, torch.arange(b.index.numel(), device=b.logits.device) ^ 1)
+
+
+def _late_pico_plus(**settings):
+    """As late in a run: some examples are doubted, and their neighbours count."""
+    loss_fn = PicoPlusLoss(ROWS, CLASSES, feature_dim=WIDTH, queue_size=7, **settings)
+    loss_fn.neighbours = 3
+    loss_fn.select()
+    return loss_fn
+
+
 # How to build each module, and the arguments of its call and of its update.
 STATEFUL = {
     "proden": _method(_sized(pllkit.ProdenLoss, momentum=0.5)),
@@ -163,7 +193,17 @@ STATEFUL = {
     "pico": _method(
         _sized(pllkit.PicoLoss, feature_dim=WIDTH, queue_size=7), lambda b: (*_plain(b), b.features, b.keys)
     ),
-    "able": _method(_sized(pllkit.AbleLoss), lambda b: (*_plain(b), torch.stack([b.features, b.keys]))),
+    "able": _method(_sized(pllkit.AbleLoss), lambda b: (*_plain(b), _two_views(b))),
+    "pico_plus": _method(_late_pico_plus, lambda b: (*_plain(b), b.features, b.keys)),
+    "papi": _method(
+        _sized(PapiLoss, feature_dim=WIDTH),
+        lambda b: (*_plain(b), _two_views(b), _swap_pairs(b)),
+        lambda b: (*_plain(b), b.other, _two_views(b)),
+    ),
+    "records": _method(
+        _sized(RecordsLoss, feature_dim=WIDTH), _stacked, lambda b: (*_stacked(b), _two_views(b), _head)
+    ),
+    "solar": _method(_sized(SolarLoss, queue_size=7, iterations=2), lambda b: (*_plain(b), b.other), _plain),
     "idgp": _method(_sized(pllkit.IdgpLoss), lambda b: (*_plain(b), b.other)),
     "valen": _method(
         _sized(pllkit.ValenLoss), lambda b: (*_plain(b), b.other), lambda b: (*_plain(b), b.other.softmax(-1))

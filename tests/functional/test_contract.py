@@ -197,3 +197,25 @@ def test_wrong_settings_and_missing_views_are_named():
         F.plcr_loss(LOGITS, MASK, MASK)
     with pytest.raises(ValueError, match="class ids"):
         F.soft_cross_entropy(LOGITS, np.zeros(6, int))
+
+
+@pytest.mark.parametrize("ascent", [False, True])
+def test_the_loss_of_a_whole_batch_is_finite_and_close_to_float64_too(ascent):
+    def results(logits, _, mask):
+        shares = torch.arange(1.0, mask.shape[-1] + 1).softmax(0)
+        loss = F.non_negative_loss(logits.requires_grad_(), mask, shares, ascent=ascent)
+        return loss.double(), torch.autograd.grad(loss, logits)[0].double()
+
+    for case, (_, _, dtype) in CASES.items():
+        found, tolerance = results(*inputs("nn", case)), 2e-5 if dtype == "float32" else 2e-2
+        assert all(part.isfinite().all() for part in found), case
+        torch.testing.assert_close(found, results(*inputs("nn", case, torch.float64)), atol=tolerance, rtol=2e-5)
+    assert not any(part.any() for part in results(*inputs("nn", "only empty rows")))
+    assert results(*(part.to("meta") for part in inputs("nn")))[1].is_meta
+
+
+def test_op_w_has_a_finite_gradient_where_half_precision_ties_the_top_logits():
+    logits = torch.tensor([[30.0, 30.0, 0.0]], dtype=torch.float16, requires_grad=True)
+    F.ruled_out_loss(logits, torch.tensor([[True, False, True]]), kind="op_w").sum().backward()
+    assert logits.grad.isfinite().all()
+    assert logits.grad[0, 1] > 0

@@ -29,7 +29,7 @@ class On:
         assert type(result) is type(self.array(arrays[0]))
         return np.asarray(result)
 
-    def check(self, function, arrays, loss, gradient, **settings):
+    def check(self, function, arrays, loss, gradient, atol=1e-6, **settings):
         """Check the mean loss and, where the backend has one, its gradient for the first array."""
 
         def mean(*arguments):
@@ -38,14 +38,14 @@ class On:
         first, *rest = map(self.array, arrays)
         if self.backend == "jax":
             value, slope = jax.jit(jax.value_and_grad(mean))(first, *rest)
-            close(slope, gradient)
+            close(slope, gradient, atol=atol)
         elif self.backend == "torch":
             value = mean(first.requires_grad_(), *rest)
-            close(torch.autograd.grad(value, first)[0], gradient)
+            close(torch.autograd.grad(value, first)[0], gradient, atol=atol)
             value = value.detach()
         else:
             value = mean(first, *rest)
-        close(value, loss)
+        close(value, loss, atol=atol)
 
 
 @pytest.fixture(params=["numpy", "torch", "jax"])
@@ -136,3 +136,25 @@ def test_alim(on):
             c.params["confidence_momentum"],
         )
         close(momentum * c.confidence + (1 - momentum) * target, c.new_confidence)
+
+
+@pytest.mark.parametrize("kind", ["pc", "forward", "scl_nl", "scl_exp", "l_w", "op_w"])
+def test_losses_on_ruled_out_labels(on, kind):
+    def mean_over_pairs(logits, mask):
+        return F.ruled_out_loss(logits, mask, kind=kind).sum() / (~mask).sum()
+
+    for c in golden(kind):
+        on.check(mean_over_pairs, [c.logits, c.mask], c.loss, c.grad_logits, atol=1e-5 if kind == "scl_nl" else 1e-6)
+
+
+@pytest.mark.parametrize("method", ["nn", "ga"])
+def test_nn_and_ga(on, method):
+    for c in golden(method):
+        arrays = [c.logits, c.mask, c.ruled_out_prior]
+        on.check(F.non_negative_loss, arrays, c.loss, c.grad_logits, ascent=method == "ga")
+
+
+def test_mcl(on):
+    for c in golden("mcl"):
+        settings = {"base": c.params["base"], "exponent": c.params.get("q", 0.7)}
+        on.check(F.mcl_loss, [c.logits, c.mask], c.loss, c.grad_logits, **settings)

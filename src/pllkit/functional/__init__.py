@@ -16,10 +16,12 @@ from pllkit.functional._complementary import exp_loss, log_loss
 from pllkit.functional._dirk import dirk_loss, rectify
 from pllkit.functional._idgp import idgp_loss
 from pllkit.functional._lws import lws_loss, lws_weights
+from pllkit.functional._mcl import mcl_loss
 from pllkit.functional._noise_aware import noise_aware_loss, noise_aware_posterior
 from pllkit.functional._pico import pico_contrast_loss, pico_warmup_loss
 from pllkit.functional._proden import candidate_posterior, soft_cross_entropy
 from pllkit.functional._ref import ref_loss, ref_warmup_loss
+from pllkit.functional._ruled_out import non_negative_loss, ruled_out_loss
 from pllkit.functional._valen import valen_loss, valen_sample_loss
 from pllkit.functional._views import fredis_loss, plcr_loss, view_consensus
 
@@ -37,14 +39,17 @@ __all__ = [
     "log_loss",
     "lws_loss",
     "lws_weights",
+    "mcl_loss",
     "noise_aware_loss",
     "noise_aware_posterior",
+    "non_negative_loss",
     "pico_contrast_loss",
     "pico_warmup_loss",
     "plcr_loss",
     "rectify",
     "ref_loss",
     "ref_warmup_loss",
+    "ruled_out_loss",
     "soft_cross_entropy",
     "valen_loss",
     "valen_sample_loss",
