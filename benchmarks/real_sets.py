@@ -1,6 +1,6 @@
 """Measures the estimator on real candidate sets, and prints each table as Markdown.
 
-    python benchmarks/real_sets.py DATA accuracy|methods|resolve|digits [--sets ...] [--splits N] [--store FILE]
+    python benchmarks/real_sets.py DATA accuracy|resolve|digits [--sets ...] [--splits N] [--store FILE]
 
 DATA holds real/{lost,msrcv2,birdsong,fgnet,italian}.mat and crowd/{music,leaves}.npz. True labels are used for
 scoring and nothing else. Times are process CPU time, on one thread.
@@ -20,7 +20,6 @@ from threadpoolctl import threadpool_limits
 
 from pllkit import corruption, io
 from pllkit.estimator import PartialLabelClassifier
-from pllkit.estimator._methods import METHODS
 from pllkit.evaluation import compare, resolve
 
 CLASSIC, CROWD = ["lost", "msrcv2", "birdsong"], ["music", "leaves"]
@@ -89,23 +88,6 @@ def accuracy_table(args):
     print_table(["set", "method", "splits", "accuracy", "p", "calibration error", "CPU s a fit"], rows())
 
 
-def methods_table(args):
-    """Every method on one budget: a linear model and an MLP, of which the held-out covering rate picks one."""
-    sets = {name: read(args.data, name) for name in args.sets or CLASSIC}
-
-    def row(method):
-        models = [
-            PartialLabelClassifier(method, model="linear", input_noise=0.5),
-            PartialLabelClassifier(method, model="mlp", input_noise=0.2),
-        ]
-        methods = {"default": "auto"} if method == "auto" else {method: models}
-        runs = [run(args, data, methods).runs for data in sets.values()]
-        seconds = np.mean([one["cpu_seconds"].mean() for one in runs])
-        return [f"`{method}`", *(spread(one["accuracy"]) for one in runs), f"{seconds:.0f}"]
-
-    print_table(["method", *sets, "CPU s a split"], map(row, args.methods or ["auto", *METHODS]))
-
-
 def recovery(name, features, candidates, truth, votes, seed):
     start = time.process_time()
     result = resolve(features, candidates, votes=votes, seed=seed)
@@ -139,7 +121,7 @@ def digits_table(args):
     print_table(RECOVERY, (row(rate, args.seed + step) for rate in (0.3, 0.2) for step in range(3)))
 
 
-TABLES = {"accuracy": accuracy_table, "methods": methods_table, "resolve": resolve_table, "digits": digits_table}
+TABLES = {"accuracy": accuracy_table, "resolve": resolve_table, "digits": digits_table}
 
 
 def main():
@@ -147,7 +129,6 @@ def main():
     parser.add_argument("data", type=Path, help="the folder of data sets")
     parser.add_argument("table", choices=TABLES)
     parser.add_argument("--sets", nargs="+", choices=[*CLASSIC, "fgnet", "italian", *CROWD])
-    parser.add_argument("--methods", nargs="+", choices=["auto", *METHODS], help="for the methods table")
     parser.add_argument("--splits", type=int, default=10)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--store", type=Path, help="keep finished runs in this file, and resume from it")

@@ -44,6 +44,7 @@ __all__ = [
     "corruption",
     "estimate_noise",
     "functional",
+    "methods",
     "metrics",
     "nn",
     "updaters",
@@ -52,7 +53,7 @@ __all__ = [
 if TYPE_CHECKING:
     from pllkit import evaluation as evaluation
     from pllkit import io as io
-    from pllkit import nn
+    from pllkit import methods, nn
     from pllkit.estimator import PartialLabelClassifier as PartialLabelClassifier
     from pllkit.nn import (
         AbleLoss,
@@ -80,7 +81,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
-        if name in ("estimator", "evaluation", "io", "nn"):
+        if name in ("estimator", "evaluation", "io", "methods", "nn"):
             return importlib.import_module(f"pllkit.{name}")
         if name == "PartialLabelClassifier":
             return getattr(importlib.import_module("pllkit.estimator"), name)

@@ -143,8 +143,8 @@ def test_a_prediction_does_not_depend_on_the_other_rows(blobs, default):
 def test_a_pickle_predicts_alike_and_a_later_format_is_refused(blobs, default):
     restored = pickle.loads(pickle.dumps(default))
     np.testing.assert_array_equal(restored.predict_proba(blobs[0]), default.predict_proba(blobs[0]))
-    with pytest.raises(ValueError, match="format version 2, from a later pllkit"):
-        PartialLabelClassifier().__setstate__(default.__getstate__() | {"_format_version": 2})
+    with pytest.raises(ValueError, match="format version 99, from a later pllkit"):
+        PartialLabelClassifier().__setstate__(default.__getstate__() | {"_format_version": 99})
 
 
 def test_a_failed_fit_leaves_the_model_as_it_was(blobs):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from pllkit import __version__
+from pllkit.cli import _compare
 
 READER_ARGUMENTS = (
     "candidates", "truth", "features", "ignore", "classes", "separator", "on_empty", "delimiter", "decimal", "encoding",
@@ -80,14 +81,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add = _add_command(commands, "resolve", "write each row with its likeliest label").add_argument
     add("-o", "--output", required=True, metavar="OUT", help=".csv, .tsv, .xlsx, .parquet or .jsonl (required)")
 
-    add = _add_command(commands, "compare", "compare methods on the same splits").add_argument
-    add("--methods", nargs="+", action=_Names, metavar="NAME", help="default: auto proden cc")
-    add("--splits", type=int, metavar="N", help="the number of random splits (default: 10)")
-    add("--test-size", type=float, metavar="SHARE", help="the share of rows to test on (default: 0.2)")
-    add("--selection", metavar="RULE", help="covering_rate (default), approximated_accuracy or oracle")
-    add("--epochs", type=int, metavar="N", help="one training budget for every method")
-    add("--store", metavar="RUNS.json", help="keep finished runs, so that a stopped comparison can go on")
-    add("-o", "--output", metavar="OUT", help="also write the table as .md, .tex or .csv")
+    _compare.add_flags(_add_command(commands, "compare", "compare methods on the same splits"), _Names)
 
     options = parser.parse_args(argv)
     if options.file is None:

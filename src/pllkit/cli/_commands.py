@@ -1,13 +1,14 @@
 """Each command reads the file, calls one public function, and returns its result as text and as JSON values."""
 
-import json
 import sys
 import warnings
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pllkit import io
+from pllkit.cli import _compare
 from pllkit.cli._arguments import READER_ARGUMENTS, as_flags
 from pllkit.io._write import check_output_path
 
@@ -68,16 +69,4 @@ def resolve(options: Namespace) -> Result:
 
 
 def compare(options: Namespace) -> Result:
-    output = options.output and check_output_path(options.output, options.file, (".md", ".tex", ".csv"))
-    if options.store:
-        check_output_path(options.store, options.file, (".json",))
-    data = _read(options, needs_features=True)
-    from pllkit import evaluation
-
-    names = ("methods", "splits", "test_size", "selection", "epochs", "store")
-    settings = {name: getattr(options, name) for name in names if getattr(options, name) is not None}
-    result = evaluation.compare(data.features, data.candidates, truth=data.truth, **settings, **_common(options, data))
-    if output:
-        result.save(output)
-    methods = json.loads(result.to_frame().to_json(orient="records"))  # NaN becomes null
-    return str(result), {"metric": result.metric, "methods": methods, "notes": data.notes}
+    return _compare.run(options, partial(_read, needs_features=True))

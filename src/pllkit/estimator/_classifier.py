@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,43 +12,60 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm.auto import tqdm
 from typing_extensions import Self
 
-from pllkit._checks import check_choice, check_count, check_number, row_blocks
+from pllkit._checks import check_count, row_blocks
 from pllkit._storage import check_version
+from pllkit.estimator._blend import Blend
 from pllkit.estimator._evidence import Evidence, SetEvidence, VoteEvidence
 from pllkit.estimator._features import FeatureScaler
-from pllkit.estimator._methods import METHODS, Entry
-from pllkit.estimator._recipe import Fit, Problem, blend_ticks, fit_blend, fit_method
+from pllkit.estimator._folds import random_folds
+from pllkit.estimator._inputs import input_checks
+from pllkit.estimator._named import fit_method
+from pllkit.estimator._networks import ScaledPredictor, Setting
+from pllkit.estimator._options import Options
+from pllkit.estimator._recipe import Problem, blend_ticks, fit_blend
 from pllkit.estimator._targets import read_targets, read_votes
-from pllkit.estimator._training import Setting
 
-_VERSION = 1
-TABLE = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": "allow-nan"}
-
-SETTINGS = [
-    Setting("linear", "standard", 0.5),
-    Setting("linear", "standard", 1.0),
-    Setting("mlp", "rank", 0.2),
-    Setting("mlp", "rank", 0.5),
-]
+_VERSION = 2
+_ARGUMENTS_SINCE_2 = ("network", "views", "learning_rate", "weight_decay", "batch_size", "device")
+_METHOD_FOLDS = 5
 _BLENDED = [Setting("linear", "standard", 0.7), Setting("mlp", "standard", 0.2), Setting("mlp", "rank", 0.3)]
+
+
+class Fit(NamedTuple):
+    predictor: Callable[[Any], torch.Tensor]
+    """From validated raw rows to log-probabilities."""
+    weights: dict[str, float]
+    held_out: torch.Tensor
+    posterior: torch.Tensor
 
 
 class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A scikit-learn classifier for feature tables and embeddings whose rows have candidate labels.
 
-    It imputes and scales the features itself, and makes every choice by held-out candidates. It trains on the CPU,
-    and leaves global random state alone.
+    It imputes and scales the features itself, and makes every choice by held-out candidates. It leaves global
+    random state alone.
 
     Args:
         method: ``"auto"`` blends ridge, kernel, neighbour, network and forest models, and learns how often the true
-            label is missing. Any other name trains networks with that method alone: see :doc:`/tables`. A class or
-            function that makes a loss with the protocol of :mod:`pllkit.nn` works too; it is given ``num_examples``
-            and ``num_classes`` if it takes them.
+            label is missing. Any of :func:`pllkit.methods.names` trains networks with that method alone: see
+            :doc:`/comparing`. So does a subclass of :class:`~pllkit.methods.Method`, or a class or function that
+            makes a loss with the protocol of :mod:`pllkit.nn`, which is given ``num_examples`` and ``num_classes``
+            if it takes them.
         model: ``"linear"`` or ``"mlp"`` predicts with that kind of network alone.
         input_noise: The deviation of the Gaussian noise that regularises a network, in units of the scaled features.
             By default two strengths are tried for each kind.
         epochs: Passes of each network over its rows. By default enough for 600 steps, from 10 to 200.
-        method_params: Arguments for the method's loss, teacher or updater, such as ``{"leverage": 2.0}``.
+        method_params: The method's settings, such as ``{"leverage": 2.0}``.
+        network: For a named method, a function from the number of classes to a new torch module that gives logits.
+            ``X`` may then be an array of images, which reach it as they are, with bytes divided by 255. A table
+            reaches it standardised.
+        views: For a named method, ``views(inputs, strength)`` makes a ``"weak"`` or a ``"strong"`` random view of a
+            batch. By default a view adds Gaussian noise.
+        learning_rate: The peak of Adam's rate, for a named method. By default 0.01, or 0.001 with ``network``.
+        weight_decay: Adam's L2 penalty on the weights, for a named method. By default there is none, but the
+            built-in MLP has AdamW's decay of 0.2.
+        batch_size: Rows in a step of a named method; by default 128.
+        device: Where a named method trains, such as ``"cuda"``; by default the CPU.
         random_state: An integer makes the fit repeatable.
         verbose: Show a progress bar on standard error.
 
@@ -80,6 +96,12 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         input_noise: float | None = None,
         epochs: int | None = None,
         method_params: Mapping[str, Any] | None = None,
+        network: Callable[[int], torch.nn.Module] | None = None,
+        views: Callable[[torch.Tensor, Any], torch.Tensor] | None = None,
+        learning_rate: float | None = None,
+        weight_decay: float | None = None,
+        batch_size: int | None = None,
+        device: str | torch.device | None = None,
         random_state: int | np.random.RandomState | np.random.Generator | None = None,
         verbose: bool = False,
     ) -> None:
@@ -88,29 +110,17 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         self.input_noise = input_noise
         self.epochs = epochs
         self.method_params = method_params
+        self.network = network
+        self.views = views
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.batch_size = batch_size
+        self.device = device
         self.random_state = random_state
         self.verbose = verbose
 
-    def _check_params(self) -> None:
-        if isinstance(self.method, torch.nn.Module):
-            raise TypeError(f"method must make a loss, not be one: pass {type(self.method).__name__}, not an instance.")
-        if not callable(self.method):
-            check_choice("method", self.method, ["auto", *METHODS])
-        check_choice("model", self.model, ["auto", "linear", "mlp"])
-        if self.input_noise is not None:
-            check_number("input_noise", self.input_noise)
-        if self.epochs is not None:
-            check_count("epochs", self.epochs)
-        if not isinstance(self.method_params, Mapping | None):
-            raise TypeError(f"method_params must be a dict, got {type(self.method_params).__name__}.")
-        if self.method_params and self.method == "auto":
-            raise ValueError("method='auto' takes no method_params; name the method that they are for.")
-        if not isinstance(self.random_state, np.random.RandomState | np.random.Generator | None):
-            check_count("random_state", self.random_state, 0)
-
-    def _settings(self) -> list[Setting]:
-        settings = _BLENDED if self.method == "auto" else SETTINGS
-        settings = [setting for setting in settings if self.model in ("auto", setting.kind)]
+    def _blended_settings(self) -> list[Setting]:
+        settings = [setting for setting in _BLENDED if self.model in ("auto", setting.kind)]
         if self.input_noise is None:
             return settings
         return list(dict.fromkeys(replace(setting, input_noise=self.input_noise) for setting in settings))
@@ -119,14 +129,17 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         """Learn from the features ``X`` and their candidates ``y``.
 
         Args:
-            X: An array, DataFrame or sparse matrix, ``[N, D]``. NaN marks a missing value.
+            X: An array, DataFrame or sparse matrix, ``[N, D]``. NaN marks a missing value. With ``network``, it
+                may be an array of images ``[N, ...]``.
             y: A :class:`~pllkit.CandidateSet`, one list of classes a row, a 0/1 mask ``[N, K]``, or one label a row.
             votes: How many votes each class got, ``[N, K]``, in the order of ``classes_``. With a named method they
                 shape ``label_probs_`` only.
         """
-        self._check_params()
+        options = Options.of(self)
+        if not isinstance(self.random_state, np.random.RandomState | np.random.Generator | None):
+            check_count("random_state", self.random_state, 0)
         inputs = PartialLabelClassifier()  # notes the width and names, so that a failed fit leaves self as it was
-        table = validate_data(inputs, X, ensure_min_samples=2, **TABLE)
+        table = validate_data(inputs, X, ensure_min_samples=2, **input_checks(X, self.network))
         targets = read_targets(y, table.shape[0])
         counts = None if votes is None else read_votes(votes, targets.mask)
         seen = targets.mask.sum(0) > 0  # a class that is never a candidate cannot be learnt
@@ -135,39 +148,47 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
 
         state = self.random_state
         rng = np.random.default_rng(state.randint(2**31) if isinstance(state, np.random.RandomState) else state)
-        scaler = FeatureScaler(table, int(rng.integers(2**31)))
         with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
-            fit = self._train(scaler, table, targets.mask[:, seen], None if counts is None else counts[:, seen], rng)
+            fit = self._train(options, table, targets.mask[:, seen], None if counts is None else counts[:, seen], rng)
 
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update({name: value for name, value in vars(inputs).items() if name.endswith("_in_")})
-        self._scaler, self._ensemble, self._seen = scaler, fit.ensemble, seen
+        self._predictor, self._seen = fit.predictor, seen
         self.classes_ = targets.classes
         self.label_probs_ = self._over_all_classes(fit.posterior)
         self.held_out_probs_ = self._over_all_classes(fit.held_out.double().exp())
         self.missing_rate_ = float(self.label_probs_.sum(1, where=~targets.mask).mean())
-        self.model_weights_ = dict(fit.ensemble.weights)
+        self.model_weights_ = dict(fit.weights)
         return self
 
     def _train(
         self,
-        scaler: FeatureScaler,
+        options: Options,
         table: Any,
         mask: NDArray[Any],
         counts: NDArray[Any] | None,
         rng: np.random.Generator,
     ) -> Fit:
-        sets, settings = torch.tensor(np.ascontiguousarray(mask)), self._settings()
+        sets, seed = torch.tensor(np.ascontiguousarray(mask)), int(rng.integers(2**31))
         evidence: Evidence = SetEvidence(sets)
         if counts is not None and not np.isin(counts, (0, 1)).all():  # else they say no more than the sets
             evidence = VoteEvidence(torch.tensor(np.ascontiguousarray(counts)))
-        total = blend_ticks(settings) if self.method == "auto" else len(settings)
-        with tqdm(total=total, desc="fitting", leave=False, disable=not self.verbose) as bar:
-            problem = Problem(scaler(table, torch.float32), sets, evidence, self.epochs, rng, bar.update)
-            if self.method == "auto":
-                return fit_blend(problem, settings, networks_only=self.model != "auto")
-            entry = METHODS[self.method] if isinstance(self.method, str) else Entry(self.method)
-            return fit_method(problem, settings, partial(entry.build, params=self.method_params or {}))
+        if self.method == "auto":
+            scaler, settings = FeatureScaler(table, seed), self._blended_settings()
+            with self._progress_bar(blend_ticks(settings)) as bar:
+                problem = Problem(scaler(table, torch.float32), sets, evidence, self.epochs, rng, bar.update)
+                fit = fit_blend(problem, settings, networks_only=self.model != "auto")
+            return Fit(ScaledPredictor(scaler, fit.ensemble), fit.ensemble.weights, fit.held_out, fit.posterior)
+
+        folds = random_folds(len(mask), _METHOD_FOLDS, seed)
+        with self._progress_bar(len(options.settings()) * len(folds)) as bar:
+            predictor, name, held_out = fit_method(table, mask, options, seed, bar.update, folds)
+        blend = Blend(evidence, rng)  # calibrates the posterior; the predictions stay the method's own
+        blend.fit({name: held_out})
+        return Fit(predictor, {name: 1.0}, held_out, blend.posterior)
+
+    def _progress_bar(self, total: int) -> Any:
+        return tqdm(total=total, desc="fitting", leave=False, disable=not self.verbose)
 
     def _over_all_classes(self, probs: torch.Tensor) -> NDArray[np.float64]:
         table = np.zeros((len(probs), len(self._seen)))
@@ -178,9 +199,9 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Return the probability of each of ``classes_`` for each row of ``X``, ``[N, K]``."""
         check_is_fitted(self)
-        table = validate_data(self, X, reset=False, **TABLE)
+        table = validate_data(self, X, reset=False, **input_checks(X, self.network))
         blocks = row_blocks(table.shape[0], 1, cells=4096)
-        log_probs = [self._ensemble(self._scaler(table[block], torch.float64)) for block in blocks]
+        log_probs = [self._predictor(table[block]) for block in blocks]
         return self._over_all_classes(torch.cat(log_probs).exp())
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -208,5 +229,10 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
-        check_version("the pickled PartialLabelClassifier", state.pop("_format_version", None), _VERSION)
+        version = state.pop("_format_version", None)
+        check_version("the pickled PartialLabelClassifier", version, _VERSION)
+        if version == 1:
+            state |= dict.fromkeys(_ARGUMENTS_SINCE_2)
+            if "_ensemble" in state:
+                state["_predictor"] = ScaledPredictor(state.pop("_scaler"), state.pop("_ensemble"))
         super().__setstate__(state)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 
@@ -36,3 +37,9 @@ class Folds:
     def held_part(self, table: Tensor) -> Tensor:
         """From ``[N, F, K]``, take each row's value in the fold that holds it out."""
         return self.join(table[self.held, torch.arange(self.count)[:, None]])
+
+
+def random_folds(num_rows: int, count: int, seed: int) -> list[tuple[NDArray[np.intp], NDArray[np.intp]]]:
+    """The rows that each fold trains on, and those that it holds out. Each row is held out once."""
+    order = np.random.default_rng(seed).permutation(num_rows)
+    return [(np.setdiff1d(order, held), held) for held in np.array_split(order, min(count, num_rows))]

@@ -1,53 +1,48 @@
-"""The table behind ``method=``. A new method is a new row, with a new adapter only if it is called in a new way."""
+"""Reads ``method=`` and ``method_params=``."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any
 
-from pllkit import nn
-from pllkit.estimator import _adapters as adapters
-from pllkit.estimator._training import Method, Run
+import torch
+
+from pllkit import methods
+from pllkit.candidates import CandidateSet
+from pllkit.methods import Method, OneView
+from pllkit.nn._protocol import check_plain_loss
+
+MakeMethod = Callable[[torch.nn.Module, CandidateSet], Method]
 
 
-@dataclass(frozen=True)
-class Entry:
-    loss: adapters.Maker
-    adapter: type[adapters.Adapter] = adapters.SameLogits
-    defaults: Mapping[str, Any] = field(default_factory=dict)
-
-    def build(self, run: Run, params: Mapping[str, Any]) -> Method:
-        parts = adapters.Parts(run, {**self.defaults, **params})
-        method = self.adapter(run, parts, self.loss)
-        if unknown := sorted(set(params) - parts.known):
-            raise ValueError(f"method_params has {unknown}, but this method takes only {sorted(parts.known)}.")
-        return method
+def read_method(method: str | Callable[..., Any], params: Mapping[str, Any]) -> MakeMethod:
+    """Take a name, whatever makes a ``Method`` from a network and its sets, or whatever makes a loss."""
+    make = methods.get(method) if isinstance(method, str) else method
+    arguments = list(inspect.signature(make).parameters)
+    if (isinstance(make, type) and issubclass(make, Method)) or arguments[:2] == ["network", "candidates"]:
+        _check_params(make, params, given=arguments[:2])
+        return partial(make, **params)
+    check_plain_loss(make)
+    _check_params(make, params, given=("num_examples", "num_classes", "reduction", "sync"))
+    return partial(_with_loss, make, params)
 
 
-_QUICK_TEACHER = {"momentum": 0.9}  # at the paper's 0.99 the teacher trails by a sixth of a run of 600 steps
+def _check_params(make: Callable[..., Any], params: Mapping[str, Any], given: Collection[str]) -> None:
+    arguments = inspect.signature(make).parameters.values()
+    known = {one.name for one in arguments if one.kind != one.VAR_POSITIONAL} - set(given)
+    if not any(one.kind == one.VAR_KEYWORD for one in arguments) and (unknown := sorted(set(params) - known)):
+        raise ValueError(f"method_params has {unknown}, but this method takes only {sorted(known)}.")
 
-METHODS = {
-    "noise_aware": Entry(nn.NoiseAwareLoss),
-    "noise_aware_ensemble": Entry(nn.NoiseAwareEnsembleLoss, adapters.Ensemble),
-    "cc": Entry(nn.CcLoss),
-    "proden": Entry(nn.ProdenLoss),
-    "rc": Entry(nn.RcLoss, adapters.FreshLogits),
-    "lws": Entry(nn.LwsLoss, adapters.FreshLogits, {"link": "cross_entropy"}),
-    "cavl": Entry(nn.CavlLoss, adapters.FreshLogits),
-    "plcr": Entry(nn.PlcrLoss, adapters.Plcr),
-    "fredis": Entry(nn.FredisLoss, adapters.Fredis),
-    "dirk": Entry(nn.DirkLoss, adapters.Dirk, _QUICK_TEACHER),
-    "dirk_ref": Entry(nn.DirkLoss, adapters.DirkRef, _QUICK_TEACHER),
-    "mae": Entry(nn.AverageLoss, defaults={"base": "mae"}),
-    "mse": Entry(nn.AverageLoss, defaults={"base": "mse"}),
-    "gce": Entry(nn.AverageLoss, defaults={"base": "gce"}),
-    "ce": Entry(nn.AverageLoss, defaults={"base": "ce"}),
-    "exp": Entry(nn.ExpLoss),
-    "log": Entry(nn.LogLoss),
-    "pico": Entry(nn.PicoLoss, adapters.Pico),
-    "able": Entry(nn.AbleLoss, adapters.Able),
-    "alim": Entry(nn.AlimLoss, adapters.Alim),
-    "pop": Entry(nn.ProdenLoss, adapters.Pop),
-    "irnet": Entry(nn.ProdenLoss, adapters.Irnet),
-    "idgp": Entry(nn.IdgpLoss, adapters.Idgp),
-    "valen": Entry(nn.ValenLoss, adapters.Valen),
-}
+
+def _with_loss(
+    make_loss: Callable[..., Any], params: Mapping[str, Any], network: torch.nn.Module, candidates: CandidateSet
+) -> Method:
+    offered = {
+        "num_examples": len(candidates),
+        "num_classes": candidates.num_classes,
+        "reduction": "mean",
+        "sync": False,
+        "seed": int(torch.initial_seed()),
+    }
+    taken = {name: value for name, value in offered.items() if name in inspect.signature(make_loss).parameters}
+    return OneView(network, candidates, make_loss(**{**taken, **params}))

@@ -1,4 +1,4 @@
-"""From scaled features and candidates to a model: the default blend, or one method's best network."""
+"""From scaled features and candidates to a model: the default blend."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,13 +10,13 @@ from torch import Tensor
 
 from pllkit import functional as F
 from pllkit.estimator._blend import Blend, pool, posterior
+from pllkit.estimator._distil import Method, Run, train
 from pllkit.estimator._evidence import Evidence
 from pllkit.estimator._features import Features, Scale
 from pllkit.estimator._folds import Folds
 from pllkit.estimator._forest import fit_forests
+from pllkit.estimator._networks import Setting
 from pllkit.estimator._smoothers import NeighbourSmoother, RidgeSmoother, neighbour_share
-from pllkit.estimator._training import Method, Run, Setting, train
-from pllkit.metrics import covering_rate
 
 Model = Callable[[Features], Tensor]
 
@@ -133,18 +133,3 @@ def fit_blend(problem: Problem, settings: Sequence[Setting], networks_only: bool
     blend.weights = {"models": 1.0}
     blend.fit({"models": predicted, "neighbours": neighbour_share(blend.posterior, nearest)})
     return Fit(ensemble, predicted, blend.posterior)
-
-
-def fit_method(problem: Problem, settings: Sequence[Setting], make_method: Callable[[Run], Method]) -> Fit:
-    """Train each setting on the same folds, and keep the one with the best held-out covering rate."""
-    seed, trained = problem.seed(), {}
-    folds = Folds(len(problem.mask), 5, seed)
-    for setting in settings:
-        run = Run(problem.features, problem.mask, folds, setting, problem.epochs, seed)
-        trained[str(setting)] = train(run, make_method)
-        problem.tick()
-    name = max(trained, key=lambda name: covering_rate(trained[name][1], problem.mask))
-    model, held_out = trained[name]
-    blend = Blend(problem.evidence, problem.rng)  # calibrates the posterior; the predictions stay the method's own
-    blend.fit({name: held_out})
-    return Fit(Ensemble({name: model}, {name: 1.0}, torch.zeros_like(blend.bias)), held_out, blend.posterior)

@@ -1,133 +1,86 @@
-"""The training loop, and what a method sees of it."""
+"""The training loop: any method, any network, any device."""
 
 import math
-from collections.abc import Callable
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import torch
-from torch import Tensor
 
-from pllkit.estimator._features import Features, Scale
-from pllkit.estimator._folds import Folds
-from pllkit.estimator._networks import FoldNetworks, NetworkModel
+from pllkit._distributed import Synced
+from pllkit.methods import Method, Run
 
-_STEPS, _ROWS_PER_STEP = 600, 640  # the rows of all folds together
-_LEARNING_RATE = 0.01
-_HIDDEN: dict[str, tuple[int, ...]] = {"linear": (), "mlp": (128, 128)}
-_WEIGHT_DECAY = {"linear": 0.0, "mlp": 0.2}
+_WARM_UP = 0.1  # the share of the steps over which the learning rate rises
+_GENERATORS_IN_USE = threading.RLock()
+
+
+class DivergedError(ValueError):
+    """Training gave NaN or infinity."""
 
 
 @dataclass(frozen=True)
-class Setting:
-    """A network and its regularisation."""
+class Optimiser:
+    """Adam's settings. The decay spares biases and scales; ``decoupled`` makes it AdamW's."""
 
-    kind: str
-    scale: Scale
-    input_noise: float
+    learning_rate: float
+    weight_decay: float = 0.0
+    decoupled: bool = False
 
-    def __str__(self) -> str:
-        return f"{self.kind}{' on ranks' * (self.scale == 'rank')}, noise {self.input_noise:g}"
+    def build(self, method: Method) -> torch.optim.Optimizer:
+        trained = [weight for weight in method.parameters() if weight.requires_grad]
+        groups = [
+            {"params": [weight for weight in trained if weight.ndim > 1], "weight_decay": self.weight_decay},
+            {"params": [weight for weight in trained if weight.ndim <= 1], "weight_decay": 0.0},
+        ]
+        return (torch.optim.AdamW if self.decoupled else torch.optim.Adam)(groups, fused=True)
+
+    def rate(self, step: int, steps: int) -> float:
+        """The learning rate rises linearly, and falls along a cosine."""
+        rise, fall = min(1, (step + 1) / (_WARM_UP * steps)), (1 + math.cos(math.pi * step / steps)) / 2
+        return self.learning_rate * rise * fall
 
 
-class Run:
-    """The training of one setting on every fold.
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch's global generators, from which networks and views draw, and put them back afterwards.
 
-    The folds' training rows are laid end to end as one data set, so a loss with a row of state for each example
-    serves all folds in one call and keeps them apart.
+    Threads share those generators, so they take turns.
     """
-
-    def __init__(
-        self, features: Features, mask: Tensor, folds: Folds, setting: Setting, epochs: int | None, seed: int
-    ) -> None:
-        self.setting, self.seed = setting, seed
-        self.generator = torch.Generator().manual_seed(seed)
-        self.features = features[setting.scale]
-        self.num_classes, self.split = mask.shape[1], folds
-        self.folds, self.rows_per_fold = self.split.train.shape
-        self.rows = self.split.train.flatten()
-        self.mask, self.num_examples = mask[self.rows], len(self.rows)
-        self.batches = math.ceil(self.num_examples / _ROWS_PER_STEP)
-        self.epochs = epochs or min(200, max(10, math.ceil(_STEPS / self.batches)))
-        self.epoch = 0
-
-    @property
-    def progress(self) -> float:
-        """The share of the epochs that are done."""
-        return self.epoch / self.epochs
-
-    def network(self, *heads: int, inputs: int | None = None) -> FoldNetworks:
-        widths = [inputs or self.features.shape[1], *_HIDDEN[self.setting.kind]]
-        return FoldNetworks(self.folds, widths, heads, self.generator)
-
-    def inputs(self, index: Tensor, noise: float = 1.0) -> Tensor:
-        """A view ``[F, B, D]`` of the examples ``index``, with ``noise`` times the setting's input noise."""
-        rows = self.features[self.rows[index].view(self.folds, -1)]
-        if not noise:
-            return rows
-        draws = torch.randn(rows.shape, generator=self.generator, dtype=rows.dtype)
-        return rows.add_(draws, alpha=noise * self.setting.input_noise)
-
-    def shuffled_batches(self) -> list[Tensor]:
-        """Flat indices ``[F * B]``, fold after fold."""
-        size = self.rows_per_fold
-        order = [torch.randperm(size, generator=self.generator) + fold * size for fold in range(self.folds)]
-        return [batch.flatten() for batch in torch.stack(order).tensor_split(self.batches, 1)]
+    others = [] if device.type == "cpu" else [device]
+    with _GENERATORS_IN_USE, torch.random.fork_rng(others, device_type=device.type):
+        torch.default_generator.manual_seed(seed)
+        if others:
+            state = torch.Generator(device).manual_seed(seed).get_state()
+            torch.get_device_module(device).set_rng_state(state, device)
+        yield
 
 
-class Method(torch.nn.Module):
-    """A way to train. The loop calls ``loss``, steps the optimiser on all parameters, then calls ``after_step``."""
-
-    extra_heads: tuple[int, ...] = ()
-
-    def __init__(self, run: Run) -> None:
-        super().__init__()
-        self.run = run
-        self.mask = run.mask
-        self.network = run.network(run.num_classes, *self.extra_heads)
-
-    def logits(self, index: Tensor, noise: float = 1.0) -> Tensor:
-        logits: Tensor = self.network(self.run.inputs(index, noise))[0]
-        return logits
-
-    def loss(self, index: Tensor, mask: Tensor) -> Any:
-        raise NotImplementedError
-
-    def after_step(self, index: Tensor, mask: Tensor) -> None:
-        """Runs without gradient."""
-
-    def after_epoch(self) -> None:
-        """Runs without gradient, and may replace ``self.mask``."""
-
-
-def train(run: Run, make_method: Callable[[Run], Method]) -> tuple[NetworkModel, Tensor]:
-    """Return the fold models, and each row's log-probabilities from the one that did not see it."""
-    method = make_method(run)
-    trained = {name: value for name, value in method.named_parameters() if value.requires_grad}
-    groups = [
-        {"params": [value for name, value in trained.items() if ("biases" in name) == is_bias], "weight_decay": decay}
-        for is_bias, decay in ((False, _WEIGHT_DECAY[run.setting.kind]), (True, 0.0))
-    ]
-    optimizer = torch.optim.AdamW(groups, fused=True)
-    steps, step = run.epochs * run.batches, 0
+def train(method: Method, run: Run, optimiser: Optimiser) -> Iterator[int]:
+    """Train the method, and yield the number of epochs done after each."""
+    method.prepare(run)
+    method.to(run.device, torch.float32).train()
+    for part in (*method.modules(), method.updater):
+        if isinstance(part, Synced):
+            part.sync = False  # in a distributed job, each process fits a model of its own
+    adam = optimiser.build(method)
+    batches = math.ceil(len(run.inputs) / run.batch_size)
     for epoch in range(run.epochs):
-        run.epoch = epoch
-        for index in run.shuffled_batches():
-            step += 1
-            for group in optimizer.param_groups:
-                warm_up, decay = min(1, 10 * step / steps), (1 + math.cos(math.pi * (step - 1) / steps)) / 2
-                group["lr"] = _LEARNING_RATE * warm_up * decay
-            mask = method.mask[index]
-            optimizer.zero_grad()
-            method.loss(index, mask).backward()
-            optimizer.step()
-            with torch.no_grad():
-                method.after_step(index, mask)
+        progress = epoch / run.epochs
         with torch.no_grad():
-            method.after_epoch()
-
-    model = method.network.frozen(run.setting.scale)
-    held_out = run.split.join(model.by_fold(run.features[run.split.held]))
-    if not held_out.isfinite().all():
-        raise ValueError(f"training diverged ({run.setting}); check method_params and input_noise.")
-    return model, held_out
+            method.before_epoch(progress)
+        for step, index in enumerate(torch.randperm(len(run.inputs)).tensor_split(batches), epoch * batches):
+            for group in adam.param_groups:
+                group["lr"] = optimiser.rate(step, run.epochs * batches)
+            batch = run.batch(index, method.candidates)
+            loss = method.loss(batch, progress)
+            loss.backward()  # type: ignore[no-untyped-call]
+            adam.step()
+            adam.zero_grad()
+            with torch.no_grad():
+                method.after_step(batch, progress)
+        if not loss.isfinite():
+            raise DivergedError(f"training diverged in epoch {epoch + 1}; lower learning_rate, or check method_params.")
+        with torch.no_grad():
+            method.after_epoch((epoch + 1) / run.epochs)
+        yield epoch + 1

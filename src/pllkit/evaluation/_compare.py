@@ -18,11 +18,12 @@ from pllkit._backend import to_numpy
 from pllkit._checks import check_choice, check_count, check_number, check_shape, first_few
 from pllkit.candidates import CandidateSet
 from pllkit.estimator import PartialLabelClassifier
-from pllkit.estimator._classifier import SETTINGS, TABLE
-from pllkit.estimator._methods import METHODS
+from pllkit.estimator._inputs import TABLE
+from pllkit.estimator._options import SETTINGS
 from pllkit.estimator._targets import Targets, class_places, read_targets, read_votes
 from pllkit.evaluation._comparison import Comparison
 from pllkit.evaluation._store import Record, Store, fingerprint
+from pllkit.methods import names as method_names
 
 Probs = NDArray[np.float64]
 SELECTIONS = ("covering_rate", "approximated_accuracy", "oracle")
@@ -109,7 +110,7 @@ def _read_methods(methods: Any) -> dict[str, Any]:
 def _alternatives(method: Any, epochs: int | None) -> dict[str, Any]:
     """The estimators among which the selection rule chooses, each under a short description."""
     if isinstance(method, str):
-        check_choice("each method", method, ["auto", *METHODS])
+        check_choice("each method", method, ["auto", *method_names()])
         if method == "auto":
             return {"auto": PartialLabelClassifier(epochs=epochs)}
         return {

@@ -26,6 +26,8 @@ class AbleLoss(ExampleLoss):
         tensor(0.6931)
     """
 
+    part_of_method = "able"
+
     def __init__(
         self,
         num_examples: int,

@@ -18,6 +18,11 @@ Reduction = Literal["mean", "sum", "none"]
 
 
 class Loss(Stateful, Synced):
+    fresh_logits: bool = False
+    """Whether ``update`` takes the logits of a second forward pass after the optimiser's step, and not the loss's."""
+    part_of_method: str | None = None
+    """For a loss that takes more than ``(logits, mask, index)``, the name of the method that supplies the rest."""
+
     def __init__(self, reduction: Reduction, sync: bool = False) -> None:
         super().__init__()
         check_choice("reduction", reduction, ("mean", "sum", "none"))

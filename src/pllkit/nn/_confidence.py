@@ -82,6 +82,8 @@ class RcLoss(ProdenLoss):
         tensor([[ True,  True, False]])
     """
 
+    fresh_logits = True
+
 
 class CavlLoss(TableLoss):
     r"""Cross-entropy on the candidate that had the largest class activation value at the last update.
@@ -100,6 +102,8 @@ class CavlLoss(TableLoss):
         >>> loss_fn.confidence(mask, index)
         tensor([[1., 0., 0.]])
     """
+
+    fresh_logits = True
 
     def __init__(
         self, num_examples: int, num_classes: int, *, reduction: Reduction = "mean", sync: bool = True
@@ -127,6 +131,8 @@ class LwsLoss(TableLoss):
         >>> LwsLoss(10, 2, leverage=2.0)(torch.zeros(1, 2), torch.tensor([[True, False]]), torch.tensor([7]))
         tensor(0.7500)
     """
+
+    fresh_logits = True
 
     def __init__(
         self,

@@ -54,6 +54,8 @@ class PicoLoss(ExampleLoss):
         tensor([0., 1.])
     """
 
+    part_of_method = "pico"
+
     def __init__(
         self,
         num_examples: int,

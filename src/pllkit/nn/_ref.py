@@ -39,6 +39,8 @@ class RefLoss(Loss):
         >>> loss_fn.update(vectors, confidence)
     """
 
+    part_of_method = "dirk_ref"
+
     def __init__(
         self,
         feature_dim: int,

@@ -104,6 +104,8 @@ class DirkLoss(Loss):
         tensor(1.0986)
     """
 
+    part_of_method = "dirk"
+
     def __init__(self, *, candidate_mass: float | None = None, reduction: Reduction = "mean") -> None:
         super().__init__(reduction)
         if candidate_mass is not None:

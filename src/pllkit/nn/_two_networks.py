@@ -47,6 +47,8 @@ class IdgpLoss(_TwoTableLoss):
         tensor(2.0794)
     """
 
+    part_of_method = "idgp"
+
     def forward(
         self,
         logits: Tensor,
@@ -96,6 +98,8 @@ class ValenLoss(_TwoTableLoss):
         tensor(1.3863)
         >>> loss_fn.update(*batch, loss_fn.sample(encoded, batch[1]))
     """
+
+    part_of_method = "valen"
 
     def sample(self, encoder_logits: Tensor, mask: Tensor) -> Tensor:
         r"""Draw :math:`t \sim \mathrm{Dir}(\mathrm{softmax}_S(a) + 0.01)` with gradient, from torch's generator."""

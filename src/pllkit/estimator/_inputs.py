@@ -1,0 +1,77 @@
+"""Checks on the estimator's inputs, and how they reach a network of the user's own."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+import torch
+from sklearn.preprocessing import StandardScaler
+from torch import Tensor
+
+from pllkit.estimator._features import FeatureScaler, Scale
+
+TABLE = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": "allow-nan"}
+_IMAGES = {"allow_nd": True, "dtype": "numeric"}
+
+
+def input_checks(inputs: Any, network: Any) -> dict[str, Any]:
+    """The arguments with which scikit-learn should validate a table, or an array of images."""
+    first = inputs[0] if isinstance(inputs, list | tuple) and inputs else None
+    dimensions = getattr(inputs, "ndim", 2) if first is None else np.ndim(first) + 1
+    if dimensions <= 2:
+        return TABLE
+    if network is None:
+        raise ValueError(
+            f"the inputs have {dimensions} dimensions, but the built-in models take a table [N, D]. Flatten them, or"
+            " name a method and pass a network= that takes images."
+        )
+    return _IMAGES
+
+
+def device_exists(device: Any) -> bool:
+    try:
+        torch.empty(0, device=device)
+    except (AssertionError, ImportError, RuntimeError, TypeError):  # torch's choice depends on how it was built
+        return False
+    return True
+
+
+@dataclass(frozen=True)
+class Images:
+    """Passes images on as they are, in float32. Bytes are divided by 255."""
+
+    shape: tuple[int, ...]
+
+    def __call__(self, images: Any) -> Tensor:
+        if images.shape[1:] != self.shape:
+            raise ValueError(f"X has rows of shape {list(images.shape[1:])}, but the model takes {list(self.shape)}.")
+        inputs = torch.from_numpy(np.array(images, np.float32))
+        return inputs.div_(255) if images.dtype == np.uint8 else inputs
+
+
+class Standardised:
+    """Gives each column mean 0 and deviation 1, and a missing value the mean. The table keeps its width."""
+
+    def __init__(self, table: Any) -> None:
+        self.scaler = StandardScaler().set_output(transform="default")
+        with np.errstate(invalid="ignore", divide="ignore"):  # a column may be empty
+            self.scaler.fit(_dense(table))
+
+    def __call__(self, table: Any) -> Tensor:
+        return torch.from_numpy(np.nan_to_num(self.scaler.transform(_dense(table))).astype(np.float32))
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """One of the forms that the built-in networks read."""
+
+    scaler: FeatureScaler
+    scale: Scale
+
+    def __call__(self, table: Any) -> Tensor:
+        return self.scaler(table, torch.float32)[self.scale]
+
+
+def _dense(table: Any) -> Any:
+    return table.toarray() if scipy.sparse.issparse(table) else table

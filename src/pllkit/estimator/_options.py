@@ -1,0 +1,112 @@
+"""How a named method is to be trained, and what is chosen where the user is silent."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import torch
+
+from pllkit import methods
+from pllkit._checks import check_choice, check_count, check_number
+from pllkit.estimator._inputs import device_exists
+from pllkit.estimator._methods import read_method
+from pllkit.estimator._networks import WEIGHT_DECAY, Setting
+from pllkit.estimator._training import Optimiser
+from pllkit.methods._run import Views
+
+OWN = "own network"
+SETTINGS = [
+    Setting("linear", "standard", 0.5),
+    Setting("linear", "standard", 1.0),
+    Setting("mlp", "rank", 0.2),
+    Setting("mlp", "rank", 0.5),
+]
+_OWN_SETTING = Setting(OWN, "standard", 0.2)
+_BUILT_IN_RATE, _OWN_RATE = 0.01, 0.001  # small networks on scaled features bear ten times Adam's usual rate
+_BATCH_SIZE = 128
+_STEPS = 600  # enough for the built-in networks to settle
+_FEWEST_EPOCHS, _MOST_EPOCHS = 10, 200  # a confidence moves once an epoch, and tiny data is memorised
+_ONLY_WITH_A_METHOD = ("method_params", "network", "views", "learning_rate", "weight_decay", "batch_size")
+
+
+@dataclass(frozen=True)
+class Options:
+    """The estimator's arguments of these names, checked."""
+
+    method: str | Callable[..., Any]
+    method_params: Mapping[str, Any] | None = None
+    model: str = "auto"
+    input_noise: float | None = None
+    epochs: int | None = None
+    network: Callable[[int], torch.nn.Module] | None = None
+    views: Views | None = None
+    learning_rate: float | None = None
+    weight_decay: float | None = None
+    batch_size: int | None = None
+    device: str | torch.device | None = None
+
+    @classmethod
+    def of(cls, estimator: Any) -> "Options":
+        return cls(**{field.name: getattr(estimator, field.name) for field in fields(cls)})
+
+    def __post_init__(self) -> None:
+        if isinstance(self.method, torch.nn.Module):
+            raise TypeError(f"method must make a loss, not be one: pass {type(self.method).__name__}, not an instance.")
+        if not callable(self.method):
+            check_choice("method", self.method, ["auto", *methods.names()])
+        if not isinstance(self.method_params, Mapping | None):
+            raise TypeError(f"method_params must be a dict, got {type(self.method_params).__name__}.")
+        self._check_numbers()
+        self._check_network()
+        if self.method != "auto":
+            read_method(self.method, self.method_params or {})
+        elif given := [name for name in _ONLY_WITH_A_METHOD if getattr(self, name) not in (None, {})]:
+            raise ValueError(f"method='auto' takes no {' or '.join(given)}; name the method to train, such as 'cc'.")
+
+    def _check_numbers(self) -> None:
+        for name in ("input_noise", "weight_decay"):
+            if getattr(self, name) is not None:
+                check_number(name, getattr(self, name))
+        for name in ("epochs", "batch_size"):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name))
+        if self.learning_rate is not None:
+            check_number("learning_rate", self.learning_rate, ends="()")
+
+    def _check_network(self) -> None:
+        check_choice("model", self.model, ["auto", "linear", "mlp"])
+        if isinstance(self.network, torch.nn.Module) or not (self.network is None or callable(self.network)):
+            raise TypeError(
+                f"network must be a function that makes a new module from the number of classes, got"
+                f" {type(self.network).__name__}. Each fold trains a network of its own."
+            )
+        if not (self.views is None or callable(self.views)):
+            raise TypeError(f"views must be a function of (inputs, strength), got {type(self.views).__name__}.")
+        if self.network is not None and self.model != "auto":
+            raise ValueError(f"model={self.model!r} and network= both say which network to train; pass one of them.")
+        if self.views is not None and self.input_noise is not None:
+            raise ValueError("views= takes the place of input_noise=; pass one of them.")
+        if not device_exists(self.device):
+            raise ValueError(f"device must be one that torch can use on this machine, got {self.device!r}.")
+
+    def settings(self) -> list[Setting]:
+        """The networks and noises to try."""
+        built_in = [setting for setting in SETTINGS if self.model in ("auto", setting.kind)]
+        settings = built_in if self.network is None else [_OWN_SETTING]
+        noise = self.input_noise if self.views is None else 0.0
+        if noise is None:
+            return settings
+        return list(dict.fromkeys(replace(setting, input_noise=noise) for setting in settings))
+
+    def optimiser(self, setting: Setting) -> Optimiser:
+        rate = self.learning_rate or (_OWN_RATE if setting.kind == OWN else _BUILT_IN_RATE)
+        if self.weight_decay is None:
+            return Optimiser(rate, WEIGHT_DECAY.get(setting.kind, 0.0), decoupled=True)
+        return Optimiser(rate, self.weight_decay)
+
+    def length(self, num_rows: int) -> tuple[int, int]:
+        """The epochs and the batch size for that many training rows."""
+        batch_size = min(num_rows, self.batch_size or _BATCH_SIZE)
+        enough = math.ceil(_STEPS / math.ceil(num_rows / batch_size))
+        return self.epochs or min(_MOST_EPOCHS, max(_FEWEST_EPOCHS, enough)), batch_size

@@ -1,0 +1,49 @@
+"""DIRK (Wu, Wang and Zhang, AAAI 2024): learn from a moving-average teacher, rectified by the sets."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from pllkit.candidates import CandidateSet
+from pllkit.methods._base import Method
+from pllkit.methods._networks import teacher_momentum
+from pllkit.methods._run import Batch, Run
+from pllkit.nn import DirkLoss, EmaTeacher
+
+Buffers = Literal["average", "copy", "own"]
+
+_PUBLISHED_MOMENTUM = 0.99
+
+
+class Dirk(Method):
+    """The teacher's ``momentum`` is by default the paper's 0.99, or less in a short run."""
+
+    def __init__(
+        self,
+        network: torch.nn.Module,
+        candidates: CandidateSet,
+        *,
+        momentum: float | None = None,
+        buffers: Buffers = "own",
+        candidate_mass: float | None = None,
+    ) -> None:
+        super().__init__(network, candidates)
+        self.momentum, self.buffer_policy = momentum, buffers
+        self.loss_fn = DirkLoss(candidate_mass=candidate_mass)
+
+    def student(self) -> torch.nn.Module:
+        """What the teacher is an average of."""
+        return self.network
+
+    def prepare(self, run: Run) -> None:
+        super().prepare(run)
+        momentum = teacher_momentum(_PUBLISHED_MOMENTUM, run) if self.momentum is None else self.momentum
+        self.teacher = EmaTeacher(self.student(), momentum, buffers=self.buffer_policy)
+
+    def loss(self, batch: Batch, progress: float) -> Tensor:
+        loss: Tensor = self.loss_fn(self.network(batch.view("weak")), self.teacher(batch.view("weak")), batch.mask)
+        return loss
+
+    def after_step(self, batch: Batch, progress: float) -> None:
+        self.teacher.update()

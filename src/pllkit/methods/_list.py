@@ -1,0 +1,78 @@
+"""The one list of methods. A new method is a file beside this one, and a line here."""
+
+from collections.abc import Callable
+from functools import partial
+
+from pllkit._checks import check_choice
+from pllkit.methods._able import Able
+from pllkit.methods._alim import Alim
+from pllkit.methods._average import Average
+from pllkit.methods._base import Method
+from pllkit.methods._cavl import Cavl
+from pllkit.methods._cc import Cc
+from pllkit.methods._dirk import Dirk
+from pllkit.methods._dirk_ref import DirkRef
+from pllkit.methods._exp import Exp
+from pllkit.methods._fredis import Fredis
+from pllkit.methods._idgp import Idgp
+from pllkit.methods._irnet import Irnet
+from pllkit.methods._log import Log
+from pllkit.methods._lws import Lws
+from pllkit.methods._noise_aware import NoiseAware
+from pllkit.methods._noise_aware_ensemble import NoiseAwareEnsemble
+from pllkit.methods._pico import Pico
+from pllkit.methods._plcr import Plcr
+from pllkit.methods._pop import Pop
+from pllkit.methods._proden import Proden
+from pllkit.methods._rc import Rc
+from pllkit.methods._valen import Valen
+
+_METHODS: dict[str, Callable[..., Method]] = {
+    "noise_aware": NoiseAware,
+    "noise_aware_ensemble": NoiseAwareEnsemble,
+    "cc": Cc,
+    "proden": Proden,
+    "rc": Rc,
+    "lws": Lws,
+    "cavl": Cavl,
+    "plcr": Plcr,
+    "fredis": Fredis,
+    "dirk": Dirk,
+    "dirk_ref": DirkRef,
+    "mae": partial(Average, base="mae"),
+    "mse": partial(Average, base="mse"),
+    "gce": partial(Average, base="gce"),
+    "ce": partial(Average, base="ce"),
+    "exp": Exp,
+    "log": Log,
+    "pico": Pico,
+    "able": Able,
+    "alim": Alim,
+    "pop": Pop,
+    "irnet": Irnet,
+    "idgp": Idgp,
+    "valen": Valen,
+}
+
+
+def names() -> list[str]:
+    """Return the name of every method.
+
+    Example:
+        >>> names()[:4]
+        ['noise_aware', 'noise_aware_ensemble', 'cc', 'proden']
+    """
+    return list(_METHODS)
+
+
+def get(name: str) -> Callable[..., Method]:
+    """Return what makes the method of that name, from a network, its candidate sets and any settings.
+
+    Example:
+        >>> from pllkit import CandidateSet
+        >>> method = get("lws")(torch.nn.Linear(4, 2), CandidateSet.from_lists([[0], [0, 1]]), leverage=2.0)
+        >>> method.loss_fn.leverage
+        2.0
+    """
+    check_choice("method", name, _METHODS)
+    return _METHODS[name]
