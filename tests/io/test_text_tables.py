@@ -19,15 +19,6 @@ SETS = [["cat", "dog"], ["fox"], ["cat", "dog", "fox"], ["dog"]]
 FEATURES = [[1.5, 20.0], [2.25, 31.0], [0.5, 12.0], [3.0, 44.0]]
 
 
-@pytest.fixture
-def load(tmp_path):
-    def load(content, name="data.csv", **arguments):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read(tmp_path / name, **arguments)
-
-    return load
-
-
 @pytest.mark.filterwarnings("ignore:.*differ only in case")
 @pytest.mark.parametrize("name", EXPECTED)
 def test_samples_give_their_expected_results(name):

@@ -1,5 +1,6 @@
 """The result of reading a file."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,18 +9,28 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pllkit.candidates import CandidateSet
+from pllkit.candidates import Annotations, CandidateSet
 
 
 @dataclass(frozen=True)
 class Style:
-    """How a table was spelt, so that it can be written back in kind."""
+    """How a table was spelt, so that it can be written back in kind.
+
+    Attributes:
+        label_columns: The columns whose cells stay text even where they look like numbers.
+        all_text: Whether the file had no types, so that its numbers are text too.
+        class_labels: Hugging Face's description of the columns whose class ids were turned into names.
+    """
 
     delimiter: str = ","
     decimal: str = "."
     byte_order_mark: bool = False
     label_columns: frozenset[int] = frozenset()
     all_text: bool = False
+    sheet: str = "Sheet1"
+    image_column: int | None = None
+    image_folder: Path = Path()
+    class_labels: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,9 +45,16 @@ class Data:
         votes: Counts ``[N, K]``, where the file has votes.
         test_features: Floats ``[M, D]`` of the test part.
         test_truth: Class ids ``[M]`` of the test part.
-        table: The file's own rows and columns, where it is a table. Cells of a CSV file stay text.
+        table: The file's own rows and columns, where it is a table. Cells of a CSV file stay text. A table of
+            one row a vote has become one row an item, with each item's votes in one cell.
         notes: What the reader decided or changed, one sentence each.
         path: The file that was read.
+        annotations: The votes with their annotators, the ranks or the scores, where the file has more than sets.
+        texts: The text of each row, from ``text=``. A blank one is ``""``.
+        images: The path of each row's image, from ``image=``. Whether the files exist has not been checked.
+        checked: Class ids ``[N]`` that a person has confirmed, with -1 where nobody has.
+        review: ``"random"``, ``"useful"`` or ``""`` for each row, from the column that ``pllkit resolve`` wrote.
+        result_columns: The columns of an earlier ``pllkit resolve``, for ``replace=`` of :func:`write`.
 
     Example:
         >>> import pandas as pd
@@ -59,9 +77,24 @@ class Data:
     notes: tuple[str, ...] = ()
     path: Path | None = None
     _style: Style = field(default_factory=Style)
+    annotations: Annotations | None = None
+    texts: list[str] | None = None
+    images: list[Path] | None = None
+    checked: NDArray[np.int64] | None = None
+    review: NDArray[np.str_] | None = None
+    result_columns: tuple[str, ...] = ()
+    _place: Callable[[int], str] | None = None
+
+    def place(self, row: int) -> str:
+        """Say where a row, counted from 0, is in the file: ``"line 7"``. After pickling it gives ``"row 6"``."""
+        row = range(len(self.candidates))[row]
+        return f"row {row + 1}" if self._place is None else self._place(row)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_place": None}
 
     def __repr__(self) -> str:
-        optional = ("features", "truth", "votes", "test_features", "test_truth")
+        optional = ("features", "truth", "votes", "test_features", "test_truth", "texts", "images", "checked")
         parts = ", ".join(name for name in optional if getattr(self, name) is not None)
         rows, classes = self.candidates.shape
         return f"Data({rows} rows, {classes} classes{f', with {parts}' if parts else ''})"

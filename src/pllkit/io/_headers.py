@@ -15,13 +15,23 @@ CANDIDATE_NAMES = (
         "candidateclasses", "partiallabels", "partiallabel", "partialtarget", "partialtargets", "plabels", "ptarget",
         "possiblelabels", "labelset",
     },
-    {"labels", "votes"},
+    {"labels", "votes", "weaklabels", "annotatorlabels"},
     {"tags", "choices", "classes", "annotations", "categories"},
+    {"labelcounter", "labelcounts", "votecounts"},
 )  # fmt: skip
 TRUTH_NAMES = {
     "truth", "truelabel", "truelabels", "trueclass", "truetarget", "groundtruth", "gold", "goldlabel", "ytrue",
+    "cleanlabel", "correctlabel", "goldanswer", "trueanswer", "correctanswer",
 }  # fmt: skip
 LABEL_NAMES = {"label", "class", "target", "y"}
+VOTE_NAMES = {
+    "votes", "annotations", "answers", "responses", "ratings", "judgments", "judgements", "weaklabels",
+    "annotatorlabels", "crowdlabels", "workerlabels",
+}  # fmt: skip
+ANSWER_NAMES = {
+    "label", "answer", "response", "vote", "choice", "annotation", "rating", "judgment", "judgement", "class",
+    "category", "tag",
+}  # fmt: skip
 
 _USUAL = set().union(*CANDIDATE_NAMES)
 _HAS_NUMBER = re.compile(r"(?:^|\0)\s*[-+]?[.,]?\d[\d.,]*\s*(?:\0|$)")
@@ -42,6 +52,11 @@ def spelling_key(name: object) -> str:
 def bare(name: object) -> str:
     """A name without case, spaces and punctuation, to look up among the usual ones."""
     return re.sub(r"[\W_]+", "", spelling_key(name))
+
+
+def stem(name: object) -> str:
+    """A column's name without the number that the writer adds where the name is taken."""
+    return re.sub(r"_\d+$", "", spelling_key(name))
 
 
 def names_a_voter(name: str) -> bool:

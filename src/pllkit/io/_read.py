@@ -1,6 +1,5 @@
-"""The :func:`read` function: checks its arguments and hands the file to the module for its format."""
+"""The :func:`read` function: checks its arguments, has a format read the file and a layout find the labels."""
 
-import codecs
 import os
 import warnings
 from collections.abc import Iterable
@@ -10,26 +9,17 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from pllkit._checks import check_choice
 from pllkit.candidates import CandidateSet
 from pllkit.candidates._parse import Name, as_list, known_classes
 from pllkit.candidates._set import OnEmpty
-from pllkit.io._classes import as_classes
-from pllkit.io._csv import read_csv
 from pllkit.io._data import Data
-from pllkit.io._excel import read_excel
-from pllkit.io._from_arrays import from_arrays
-from pllkit.io._from_table import from_table
-from pllkit.io._json import looks_like_json, read_json
-from pllkit.io._kinds import HDF5, gunzip, kind_of
-from pllkit.io._limits import MAX_BYTES, check_limit
-from pllkit.io._mat import read_mat
-from pllkit.io._mat73 import read_mat73
-from pllkit.io._npz import is_saved_set, read_npz
-from pllkit.io._parquet import read_parquet
-from pllkit.io._request import ContentError, Request
+from pllkit.io._request import Request, naming
 from pllkit.io._table import Table
-from pllkit.io._text import to_utf8
+from pllkit.io.formats._formats import read_file
+from pllkit.io.formats._npz import is_saved_set
+from pllkit.io.layouts._arrays import from_arrays
+from pllkit.io.layouts._classes import as_classes
+from pllkit.io.layouts._tables import from_table
 
 
 def read(
@@ -47,17 +37,23 @@ def read(
     encoding: str | None = None,
     sheet: str | None = None,
     class_axis: Literal[0, 1] | None = None,
+    item: str | None = None,
+    annotator: str | None = None,
+    ranked: bool = False,
+    text: str | None = None,
+    image: str | None = None,
+    checked: str | None = None,
 ) -> Data:
     """Read candidate sets, and whatever comes with them, from a file or a DataFrame.
 
-    It reads CSV, TSV, ``.xlsx``, Parquet, JSON Lines, Label Studio's JSON export, ``.npz`` and ``.mat``.
+    It reads CSV, TSV, ``.xlsx``, Parquet, JSON, ``.npz`` and ``.mat``, as people and labelling tools write them.
     Arguments are needed only where the file leaves a doubt, and the error then names the one to pass.
     Columns and keys are matched whatever their case and outer spaces. Nothing is evaluated or unpickled.
 
     Args:
-        path: The file, or a DataFrame.
+        path: The file, a folder of Parquet parts, or a DataFrame.
         candidates: The column or key of the candidates, or several columns: one per class, or one per vote.
-        truth: The column or key of the true labels.
+        truth: The column or key of the true labels, which serve only for scoring.
         features: The columns or the key of the features. By default every column of numbers that is no id.
         ignore: Columns or keys that are neither features nor labels.
         classes: The classes, in order. Any other name is then an error. By default the names found, sorted.
@@ -68,6 +64,13 @@ def read(
         encoding: The encoding of a text file that is not UTF-8, UTF-16 or Windows-1252.
         sheet: The name of the sheet in a workbook.
         class_axis: The axis along which a stored matrix of candidates has its classes.
+        item: In a table with one row a vote, the column that says what the vote is about. The result then has one
+            row an item, with the columns that are the same for all of its votes.
+        annotator: In such a table, the column that says who voted. Usual names of both are found unaided.
+        ranked: Whether each row lists its candidates best first.
+        text: The column of texts, for ``data.texts``.
+        image: The column with the paths of images, for ``data.images``. They start at the file's folder.
+        checked: The column or key of labels that a person has confirmed, blank in the other rows.
 
     Raises:
         ValueError: If the file is damaged, in doubt or beyond a limit. The message names the line or key.
@@ -82,17 +85,11 @@ def read(
         >>> data.candidates.to_lists(), data.features.tolist()
         ([['cat', 'dog'], ['fox']], [[1.5], [2.25]])
     """
-    check_choice("on_empty", on_empty, ("error", "full"))
-    _check_spelling(separator, delimiter, decimal, encoding)
-    if class_axis not in (None, 0, 1):
-        raise ValueError(f"class_axis must be 0 or 1, got {class_axis!r}.")
     if candidates is not None and not (candidates := _names("candidates", candidates)):
         raise ValueError("candidates must name at least one column or key, got none.")
-    if not isinstance(truth, (str, int, type(None))):
-        raise TypeError(f"truth must name one column or key, got {type(truth).__name__}.")
     request = Request(
         candidates=_names("candidates", candidates),
-        truth=None if truth is None else str(truth),
+        truth=_name("truth", truth),
         features=_names("features", features),
         ignore=_names("ignore", ignore),
         classes=None if classes is None else as_classes(known_classes(classes, None) or ()),
@@ -103,21 +100,27 @@ def read(
         encoding=encoding,
         sheet=sheet,
         class_axis=class_axis,
+        item=_name("item", item),
+        annotator=_name("annotator", annotator),
+        ranked=ranked,
+        text=_name("text", text),
+        image=_name("image", image),
+        checked=_name("checked", checked),
     )
     if not isinstance(path, (str, os.PathLike, pd.DataFrame)):
         raise TypeError(f"path must be a file's path or a DataFrame, got {type(path).__name__}.")
     source = "the DataFrame" if isinstance(path, pd.DataFrame) else os.fspath(path)
-    try:
-        data = (
-            _read_frame(path, request)
-            if isinstance(path, pd.DataFrame)
-            else _read_file(Path(path).expanduser(), request)
-        )
-    except ContentError as error:
-        raise ValueError(f"{source}: {error}") from error.__cause__
+    with naming(source):
+        data = _read_frame(path, request) if isinstance(path, pd.DataFrame) else _read_path(Path(path), request)
     for message in dict.fromkeys(request.warnings):
         warnings.warn(f"{source}: {message}", stacklevel=2)
     return replace(data, notes=tuple(dict.fromkeys(request.notes)))
+
+
+def _name(argument: str, value: Any) -> str | None:
+    if not isinstance(value, (str, int, type(None))):
+        raise TypeError(f"{argument} must name one column or key, got {type(value).__name__}.")
+    return None if value is None else str(value)
 
 
 def _names(argument: str, value: Any) -> list[str] | None:
@@ -126,50 +129,19 @@ def _names(argument: str, value: Any) -> list[str] | None:
     return [str(name) for name in ([value] if isinstance(value, (str, int)) else as_list(argument, value))]
 
 
-def _check_spelling(separator: Any, delimiter: Any, decimal: Any, encoding: Any) -> None:
-    if separator is not None and not (isinstance(separator, str) and separator):
-        raise ValueError(f"separator must be some text, such as ';', got {separator!r}.")
-    if delimiter is not None and not (
-        isinstance(delimiter, str) and len(delimiter) == 1 and delimiter.isascii() and delimiter not in '"\r\n\0'
-    ):
-        raise ValueError(f"delimiter must be one ASCII character, such as ',' or a tab, got {delimiter!r}.")
-    if decimal is not None:
-        check_choice("decimal", decimal, (".", ","))
-    if encoding is not None:
-        try:
-            "a".encode(codecs.lookup(encoding).name)
-        except LookupError:
-            raise ValueError(f"encoding must name a text encoding, such as 'cp1251', got {encoding!r}.") from None
-
-
 def _read_frame(frame: pd.DataFrame, request: Request) -> Data:
-    return from_table(
-        Table(frame.copy(), lambda row: f"the row with index {frame.index[row : row + 1].tolist()[0]!r}"), request
-    )
+    index = frame.index
+    table = Table(frame.copy(), lambda row: f"the row with index {index[row : row + 1].tolist()[0]!r}")
+    return from_table(table, request, Path.cwd())
 
 
-def _read_file(path: Path, request: Request) -> Data:
-    if path.exists() and not path.is_file():
-        raise ContentError("it is a folder or a device; pass the path of a file.")
-    with open(path, "rb") as file:
-        size = os.fstat(file.fileno()).st_size
-        check_limit("bytes", size, MAX_BYTES)
-        kind = kind_of(file, path.suffix.lower(), size)
-        if kind == "mat":
-            head = file.read(520)
-            is_hdf5 = HDF5 in (head[:8], head[512:]) or head.startswith(b"MATLAB 7.3")
-            file.seek(0)
-            data = from_arrays(read_mat73(file, size) if is_hdf5 else read_mat(file.read()), request, matlab=True)
-        elif kind == "npz":
-            arrays = read_npz(file)
-            data = Data(CandidateSet.load(path)) if is_saved_set(arrays) else from_arrays(arrays, request, matlab=False)
-        elif kind == "xlsx":
-            data = from_table(read_excel(file, size, request), request)
-        elif kind == "parquet":
-            data = from_table(read_parquet(file, size), request)
-        else:
-            text, plain = to_utf8(gunzip(file, size) if kind == "gz" else file.read(), request)
-            is_json = path.name.lower().removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson"))
-            table = read_json(text, request) if is_json or looks_like_json(text) else read_csv(text, plain, request)
-            data = from_table(table, request)
-    return replace(data, path=path.resolve())
+def _read_path(path: Path, request: Request) -> Data:
+    content = read_file(path.expanduser(), request)
+    folder, path = path.expanduser().parent.resolve(), path.expanduser().resolve()  # a link has a folder of its own
+    if isinstance(content, Table):
+        data = from_table(content, request, folder)
+    elif is_saved_set(content.by_name):
+        data = Data(CandidateSet.load(path))
+    else:
+        data = from_arrays(content, request)
+    return replace(data, path=path)

@@ -1,9 +1,9 @@
-"""The table that every row-and-column format is read into."""
+"""What a format hands to the layouts: a table or named arrays. Also small tools for columns."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,27 @@ from numpy.typing import NDArray
 from pllkit._checks import first_few
 from pllkit.io._data import Style
 from pllkit.io._headers import spelling_key
+from pllkit.io._limits import MAX_COLUMNS, MAX_VALUES, check_filled, check_limit
 from pllkit.io._request import ContentError
 
 Place = Callable[[int], str]
+
+
+def numbered(row: int) -> str:
+    return f"row {row + 1}"
+
+
+class Unreadable(NamedTuple):
+    """Stands for an array that was left in the file, and says why."""
+
+    reason: str
+
+
+class Arrays(NamedTuple):
+    """A file's arrays by name. MATLAB counts from 1."""
+
+    by_name: dict[str, Any]
+    matlab: bool = False
 
 
 @dataclass
@@ -25,8 +43,12 @@ class Table:
     Attributes:
         frame: The cells, unchanged.
         place: Says where a row is in the file, such as ``"line 4"``.
-        bookkeeping: Names of columns that the format itself added, which are never features.
-        ballots: Names of columns in which a repeated class is one more vote.
+        bookkeeping: Names of columns that the format or a tool added, which are never features.
+        ballots: Names of columns that are known to hold votes.
+        answers: Names of the columns in which the tool that wrote the file keeps its labels.
+        rejected: Marks the rows whose labels the tool says were turned down.
+        item: The name of the column that says what each row's votes are about.
+        checked: The name of a column in which the tool keeps checked labels.
         widths: How many cells each row had, if some stopped short of the header.
     """
 
@@ -36,6 +58,10 @@ class Table:
     bookkeeping: frozenset[str] = frozenset()
     ballots: frozenset[str] = frozenset()
     widths: NDArray[np.int64] | None = None
+    answers: frozenset[str] = frozenset()
+    rejected: NDArray[np.bool_] | None = None
+    item: str | None = None
+    checked: str | None = None
 
     @cached_property
     def names(self) -> list[str]:
@@ -48,8 +74,25 @@ class Table:
             positions.setdefault(spelling_key(name), []).append(position)
         return positions
 
+    @cached_property
+    def _columns(self) -> list[pd.Series]:
+        return [column for _, column in self.frame.items()]
+
     def column(self, position: int) -> pd.Series:
-        return self.frame.iloc[:, position]
+        return self._columns[position]
+
+    def has(self, name: str) -> bool:
+        return spelling_key(name) in self._positions
+
+    def rows(self, start: int, stop: int) -> "Table":
+        """A run of rows, which keep their places in the file."""
+        return replace(
+            self,
+            frame=self.frame.iloc[start:stop],
+            place=lambda row: self.place(start + row),
+            widths=None if self.widths is None else self.widths[start:stop],
+            rejected=None if self.rejected is None else self.rejected[start:stop],
+        )
 
     def named(self, positions: Sequence[int]) -> str:
         return first_few([self.names[position] for position in positions], 12)
@@ -65,6 +108,29 @@ class Table:
         if len(found) > 1:
             raise ContentError(f"{len(found)} columns are called {name!r}; rename them so that {argument}= finds one.")
         return found[0]
+
+
+def frame_of(records: Sequence[dict[str, Any]], names: Sequence[str] | None = None) -> pd.DataFrame:
+    """One row a record, with a column for every key. The values stay as they are."""
+    if names is None:
+        names = list(dict.fromkeys(name for record in records for name in record))
+        check_limit("columns", len(names), MAX_COLUMNS)
+        check_limit("cells", len(names) * len(records), MAX_VALUES)
+        check_filled(len(records), len(names), sum(map(len, records)))
+    columns = {name: pd.Series([record.get(name) for record in records], dtype=object) for name in names}
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(records)))
+
+
+def class_names(feature: Any) -> list[str]:
+    """The names of Hugging Face's ``ClassLabel``, or of a list of them."""
+    feature = feature[0] if isinstance(feature, list) and feature else feature
+    if not isinstance(feature, dict):
+        return []
+    return (
+        list(map(str, feature["names"]))
+        if feature.get("_type") == "ClassLabel"
+        else class_names(feature.get("feature"))
+    )
 
 
 def to_arrow(column: pd.Series) -> Any:
@@ -112,6 +178,15 @@ def is_blank(value: Any) -> bool:
         or value is pd.NaT
         or (isinstance(value, (float, np.floating)) and value != value)
     )
+
+
+def first_filled(column: pd.Series) -> Any:
+    """The first cell that holds anything, or ``None``. It shows cheaply what kind of column this is."""
+    for cells in (column.array[:1], column.array[1:100], column.array[100:]):
+        for cell in cells.tolist() if len(cells) > 1 else list(cells):
+            if not is_blank(cell) and not (isinstance(cell, str) and not cell.strip()):
+                return cell
+    return None
 
 
 def spread(array: Any, size: int = 1000) -> Any:

@@ -1,7 +1,8 @@
 """The :func:`write` function: the user's own rows, with new columns beside them."""
 
+import dataclasses
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,22 +10,28 @@ import numpy as np
 import pandas as pd
 
 from pllkit._storage import atomic_write
-from pllkit.io._data import Data
-from pllkit.io._headers import spelling_key
-from pllkit.io._writers import WRITERS
+from pllkit.io._data import Data, Style
+from pllkit.io._headers import spelling_key, stem
+from pllkit.io.formats._formats import WRITERS
+from pllkit.io.formats._writers import Part
 
 
-def write(path: str | os.PathLike[str], data: Data, columns: pd.DataFrame | Mapping[str, Any]) -> None:
+def write(
+    path: str | os.PathLike[str], data: Data, columns: pd.DataFrame | Mapping[str, Any], *, replace: Iterable[str] = ()
+) -> None:
     """Write the rows that were read, in their order and with all their columns, followed by ``columns``.
 
     The file is written whole or not at all, and never over the one that was read. Text that a spreadsheet would
     run as a formula stays text: ``.xlsx`` marks it so, and CSV puts an apostrophe before it. A CSV file keeps the
     delimiter and the decimal mark of the input. A new column whose name is taken gets the suffix ``_2``.
+    Relative paths in the column of ``image=`` are rewritten if the file goes to another folder.
 
     Args:
         path: Ends in ``.csv``, ``.tsv``, ``.xlsx``, ``.parquet`` or ``.jsonl``.
         data: The result of :func:`read`. A file of arrays gives the columns ``row`` and ``candidates``.
         columns: One value for each row, by position.
+        replace: Columns of ``data.table`` that may be overwritten in place, usually ``data.result_columns``. A new
+            ``label`` takes the place of a listed ``label`` or ``label_2``. Those that get no new values stay.
 
     Example:
         >>> import tempfile
@@ -42,14 +49,64 @@ def write(path: str | os.PathLike[str], data: Data, columns: pd.DataFrame | Mapp
     if not isinstance(data, Data):
         raise TypeError(f"data must be the result of pllkit.io.read, got {type(data).__name__}.")
     target = check_output_path(path, data.path)
-    added = pd.DataFrame(columns).reset_index(drop=True)
-    if len(added) != len(data.candidates):
-        raise ValueError(f"columns has {len(added)} rows, expected one for each of the {len(data.candidates)} read.")
-    own, style = _own_columns(data), data._style
-    taken = set(map(spelling_key, own.columns))
-    added.columns = [_free_name(str(name), taken) for name in added.columns]
+    own = _own_columns(data)
+    replaced = [replace] if isinstance(replace, str) else list(map(str, replace))
+    if absent := sorted(set(replaced) - {str(name).strip() for name in own.columns}):
+        raise ValueError(f"replace names {absent}, which are not among the columns that were read.")
+    style = data._style
+    if style.image_column is not None:
+        position = style.image_column + own.shape[1] - (0 if data.table is None else data.table.shape[1])
+        style = dataclasses.replace(style, image_column=position)
+    write_parts(target, [join_columns(own, columns, style, target, replaced)])
+
+
+def write_parts(target: Path, parts: Iterable[Part]) -> None:
     with atomic_write(target) as file:
-        WRITERS[target.suffix.lower()](file, own, added, style)
+        WRITERS[target.suffix.lower()](file, parts)
+
+
+def join_columns(
+    own: pd.DataFrame,
+    columns: pd.DataFrame | Mapping[str, Any],
+    style: Style,
+    target: Path,
+    replaced: Collection[str] = (),
+) -> Part:
+    """Put the new columns beside the rows that were read, or in the place of those ``replaced``."""
+    added = pd.DataFrame(columns)
+    if len(added) != len(own):
+        raise ValueError(f"columns has {len(added)} rows, expected one for each of the {len(own)} read.")
+    joined = [column for _, column in own.items()]
+    untyped = set(range(len(joined))) - style.label_columns if style.all_text else set()
+    if style.image_column is not None:
+        joined[style.image_column] = _moved(joined[style.image_column], style.image_folder, target.resolve().parent)
+    taken = set(map(spelling_key, own.columns))
+    places = {
+        key: position
+        for position, name in enumerate(own.columns)
+        if str(name).strip() in replaced
+        for key in (stem(name), spelling_key(name))
+    }
+    for name, column in added.items():
+        if (position := places.pop(spelling_key(name), None)) is None:
+            joined.append(column.rename(_free_name(str(name), taken)))
+        else:
+            joined[position] = column.rename(joined[position].name)
+            untyped.discard(position)
+    return Part(joined, frozenset(untyped), style)
+
+
+def _moved(paths: pd.Series, old: Path, new: Path) -> pd.Series:
+    """Make relative paths start at the folder ``new``, so that they still lead to the same files."""
+    if old == new:
+        return paths
+    way = Path(os.path.relpath(old, new)) if old.drive == new.drive else old
+
+    def move(cell: Any) -> Any:
+        name = str(cell).strip().replace("\\", "/")
+        return cell if name.startswith(("/", "~")) or ":/" in name else Path(os.path.normpath(way / name)).as_posix()
+
+    return pd.Series(list(map(move, paths.tolist())), dtype=object, name=paths.name)
 
 
 def check_output_path(

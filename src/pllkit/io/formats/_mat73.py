@@ -6,9 +6,9 @@ import h5py
 import numpy as np
 import scipy.sparse
 
-from pllkit.io._keys import Unreadable
 from pllkit.io._limits import MAX_DEPTH, check_unpacked, too_deep
 from pllkit.io._request import ContentError, parsing
+from pllkit.io._table import Unreadable
 
 
 def read_mat73(file: IO[bytes], size: int) -> dict[str, Any]:

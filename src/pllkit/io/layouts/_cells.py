@@ -4,7 +4,7 @@ import ast
 import json
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from pllkit.candidates._annotations import Kind
 from pllkit.candidates._rows import Ints
 from pllkit.io._headers import spelling_key
 from pllkit.io._request import ContentError, Request
@@ -34,12 +35,20 @@ _STRAY = " \t\r\n;|,"
 
 
 class Picks(NamedTuple):
-    """Row ``rows[i]`` lists ``spellings[codes[i]]``. ``integers`` says that the cells were typed as such."""
+    """Row ``rows[i]`` lists ``spellings[codes[i]]``. Those of one row are in the order in which it lists them.
+
+    Attributes:
+        integers: Whether the cells were typed as such.
+        sources: The number of each pick's annotator. ``join`` and ``expand`` come before this is set.
+        values: The number of votes that each pick stands for, or its score.
+    """
 
     rows: Ints
     codes: Ints
     spellings: list[str]
     integers: bool = False
+    sources: Ints | None = None
+    values: NDArray[np.float64] | None = None
 
     @classmethod
     def join(cls, parts: Sequence["Picks"]) -> "Picks":
@@ -54,8 +63,13 @@ class Picks(NamedTuple):
             all(part.integers or not len(part.rows) for part in parts),
         )
 
-    def keep(self, flags: NDArray[np.bool_]) -> "Picks":
-        return self._replace(rows=self.rows[flags], codes=self.codes[flags])
+    def keep(self, flags: NDArray[Any]) -> "Picks":
+        sources, values = (None if part is None else part[flags] for part in (self.sources, self.values))
+        return self._replace(rows=self.rows[flags], codes=self.codes[flags], sources=sources, values=values)
+
+    def by_row(self) -> "Picks":
+        in_order = (self.rows[1:] >= self.rows[:-1]).all()
+        return self if in_order else self.keep(np.argsort(self.rows, kind="stable"))
 
     def without(self, unwanted: Any) -> "Picks":
         """Drop the picks whose spelling, in lower case and trimmed, is among ``unwanted``."""
@@ -77,6 +91,23 @@ class Picks(NamedTuple):
         starts = np.searchsorted(inner.rows[order], np.arange(len(self.spellings) + 1))
         lists = pa.LargeListArray.from_arrays(starts, inner.codes[order].astype(np.int32)).take(self.codes)
         return inner._replace(rows=_owners(lists, self.rows), codes=lists.flatten().to_numpy())
+
+
+class Listed(NamedTuple):
+    """What a table's rows say about their labels.
+
+    Attributes:
+        kind: What the picks are, if they are more than sets.
+        in_order: Whether the spellings are the classes, in their order.
+        annotators: The names that ``picks.sources`` point to.
+        may_abstain: Whether a row without any pick is usual, as it is among rules.
+    """
+
+    picks: Picks
+    kind: Kind | None = None
+    in_order: bool = False
+    annotators: Sequence[Hashable] | None = None
+    may_abstain: bool = False
 
 
 def _owners(lists: Any, numbers: Ints) -> Ints:
@@ -112,7 +143,7 @@ def split_cells(column: pd.Series, place: Place, request: Request) -> Picks:
             return _from_objects(cells, place)
         listed = [isinstance(cell, (list, tuple, set, frozenset, dict, np.ndarray)) for cell in cells]
         parts.append(_from_objects([cell if flag else None for cell, flag in zip(cells, listed, strict=True)], place))
-        rest = [None if flag else _spell(cell) for cell, flag in zip(cells, listed, strict=True)]
+        rest = [None if flag else spell(cell) for cell, flag in zip(cells, listed, strict=True)]
         array = pa.array(rest, pa.large_string())
     array = array.fill_null("") if array.null_count else array
     if not parts and len(array) > 5000 and len(spread(array, 5000).unique()) > 4000:  # few cells repeat
@@ -123,7 +154,8 @@ def split_cells(column: pd.Series, place: Place, request: Request) -> Picks:
     return (Picks.join([*parts, by_cell.expand(names)]) if parts else by_cell.expand(names)).without({""})
 
 
-def _spell(value: Any) -> str:
+def spell(value: Any) -> str:
+    """The text of one value. A whole number has no decimals, however it was typed."""
     if is_blank(value):
         return ""
     if isinstance(value, bytes):
@@ -138,7 +170,7 @@ def _encode(values: Any, rows: Ints) -> Picks:
     values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
     encoded = in_one_piece(values.dictionary_encode(null_encoding="encode"))
     numeric = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
-    return Picks(rows, encoded.indices.to_numpy(), list(map(_spell, encoded.dictionary.to_pylist())), numeric)
+    return Picks(rows, encoded.indices.to_numpy(), list(map(spell, encoded.dictionary.to_pylist())), numeric)
 
 
 def _from_objects(cells: Any, place: Place) -> Picks:
@@ -152,7 +184,7 @@ def _from_objects(cells: Any, place: Place) -> Picks:
             if not is_blank(value):
                 rows.append(row)
                 values.append(value)
-    picks = _encode(pa.array(list(map(_spell, values)), pa.large_string()), np.array(rows, np.int64))
+    picks = _encode(pa.array(list(map(spell, values)), pa.large_string()), np.array(rows, np.int64))
     return picks._replace(integers=not any(isinstance(value, (str, bytes)) for value in values)).without({""})
 
 
@@ -195,7 +227,7 @@ def _split_text(raw: Any, place: Place, request: Request) -> Picks:
             printed[number] = listed is not None
             rows += [number] * len(listed or ())
             names += listed or ()
-        parts.append(_encode(pa.array(list(map(_spell, names)), pa.large_string()), np.array(rows, np.int64)))
+        parts.append(_encode(pa.array(list(map(spell, names)), pa.large_string()), np.array(rows, np.int64)))
     plain = pc.filter(cells, ~printed) if printed.any() else cells
     return Picks.join([*parts, _split_plain(plain, np.flatnonzero(~printed), place, request)])
 

@@ -8,21 +8,31 @@ import pandas as pd
 import scipy.sparse
 from numpy.typing import NDArray
 
-from pllkit.candidates import CandidateSet
+from pllkit.candidates import Annotations, CandidateSet
 from pllkit.candidates._parse import Classes
 from pllkit.candidates._rows import Ints
-from pllkit.io import _keys
-from pllkit.io._cells import Picks, split_cells
-from pllkit.io._classes import as_classes, candidate_set, class_ids, find_classes, one_label_each, tally
 from pllkit.io._data import Data
-from pllkit.io._features import check_finite
-from pllkit.io._keys import Keys, is_mask, is_matrix, is_numeric, is_one_hot, marks_along, part_and_name
 from pllkit.io._limits import MAX_CLASSES, MAX_VALUES, check_limit
 from pllkit.io._request import ContentError, Request
-from pllkit.io._table import Place
+from pllkit.io._table import Arrays, Place
+from pllkit.io.layouts import _keys
+from pllkit.io.layouts._cells import Listed, Picks, split_cells
+from pllkit.io.layouts._classes import (
+    annotate,
+    as_classes,
+    candidate_set,
+    class_ids,
+    find_classes,
+    one_label_each,
+    tally,
+)
+from pllkit.io.layouts._features import check_finite
+from pllkit.io.layouts._keys import Keys, is_mask, is_matrix, is_numeric, is_one_hot, marks_along, part_and_name
 
 
-def from_arrays(arrays: dict[str, Any], request: Request, *, matlab: bool) -> Data:
+def from_arrays(content: Arrays, request: Request) -> Data:
+    arrays, matlab = content
+    refuse_columns(request)
     if not arrays:
         raise ContentError("it holds no arrays.")
     keys = Keys(arrays)
@@ -37,7 +47,7 @@ def from_arrays(arrays: dict[str, Any], request: Request, *, matlab: bool) -> Da
     if is_numeric(labels) and labels.ndim == 2 and _classes_come_first(key, labels, features, truth, request):
         labels = labels.T
     largest = max((_largest_id(chosen[role][1]) for role in ("truth", "test_truth") if role in chosen), default=0)
-    candidates, votes = _read_candidates(key, labels, largest, request, matlab)
+    candidates, annotations = _read_candidates(key, labels, largest, request, matlab)
     num_rows = len(candidates)
     found: dict[str, Any] = {}
     if features is not None:
@@ -46,13 +56,33 @@ def from_arrays(arrays: dict[str, Any], request: Request, *, matlab: bool) -> Da
             key, test = chosen["test_features"]
             flipped = features.shape[0] != num_rows and test.ndim == 2
             found["test_features"] = _read_features(key, test.T if flipped else test, 1, found["features"].shape[1])
-    first_id = _first_id(truth, chosen.get("test_truth", (None, None))[1], candidates, matlab)
+    labelled = chosen["checked"][1] if truth is None and "checked" in chosen else truth
+    first_id = _first_id(labelled, chosen.get("test_truth", (None, None))[1], candidates, matlab)
     if truth is not None:
         found["truth"] = _read_truth(*chosen["truth"], num_rows, candidates.classes, first_id, request)
+    if "checked" in chosen:
+        found["checked"] = _read_truth(*chosen["checked"], num_rows, candidates.classes, first_id, request)
     if "test_features" in found and "test_truth" in chosen:
         size = len(found["test_features"])
         found["test_truth"] = _read_truth(*chosen["test_truth"], size, candidates.classes, first_id, request)
-    return Data(candidates, votes=votes, **found)
+    return Data(candidates, votes=tally(annotations), annotations=annotations, **found)
+
+
+def refuse_columns(request: Request) -> None:
+    for argument in ("item", "annotator", "text", "image"):
+        if getattr(request, argument) is not None:
+            raise ContentError(f"it holds arrays, and {argument}= is for the column of a table.")
+
+
+def features_of(content: Arrays, width: int | None) -> NDArray[np.floating[Any]]:
+    """The features of a file that need not have labels, ``[N, width]``."""
+    keys = Keys(content.by_name)
+    key = keys.usual("ignore", _keys.FEATURES) or keys.usual("ignore", _keys.FEATURES, "test")
+    key = key or keys.fitting("ignore", lambda array: is_numeric(array) and array.ndim > 1 and not is_mask(array))
+    if key is None:
+        raise ContentError(f"none of the keys {keys.listing} holds features; save them under the key 'x'.")
+    array = keys.take(key)
+    return _read_features(key, array, 0, array.shape[0]) if width is None else _read_features(key, array, 1, width)
 
 
 def _choose(keys: Keys, request: Request) -> dict[str, tuple[str, Any]]:
@@ -69,6 +99,8 @@ def _choose(keys: Keys, request: Request) -> dict[str, tuple[str, Any]]:
             raise ContentError(f"{role}= must name one key in a file of arrays, got {names}.")
         if names:
             give(role, keys.asked(role, names[0]))
+    if request.checked is not None:
+        give("checked", keys.asked("checked", request.checked))
     if request.features is None:
         give("features", keys.usual("features", _keys.FEATURES))
     if "candidates" not in chosen:
@@ -178,10 +210,10 @@ def _largest_id(truth: Any) -> int:
 
 def _read_candidates(
     key: str, labels: Any, largest_truth: int, request: Request, matlab: bool
-) -> tuple[CandidateSet, NDArray[np.int64] | None]:
+) -> tuple[CandidateSet, Annotations | None]:
     name, place = part_and_name(key)[1], _place(key)
     ids: Ints
-    counts, are_votes = None, name in _keys.VOTES
+    counts, sources, annotators, are_votes, by_class = None, None, None, name in _keys.VOTES, False
     if not is_numeric(labels):
         cells = _cells(key, labels)
         picks, num_rows = split_cells(cells, place, request), len(cells)
@@ -200,19 +232,20 @@ def _read_candidates(
         classes = request.classes or tuple(range(width))
         if len(classes) != width:
             raise ContentError(f"{key!r} has {width} classes, but there are {len(classes)} names; pass classes=.")
+        (rows, ids), by_class = (labels > 0).nonzero(), True
         if _counts_votes(name, labels):
-            counts = _whole_numbers(key, labels).clip(0)
+            counts, are_votes = _whole_numbers(key, labels)[rows, ids].astype(np.float64), True
             request.notes.append(f"{key!r} was read as the number of votes for each class.")
-        rows, ids = (labels > 0).nonzero()
     else:
         table, are_votes = _id_table(key, labels, are_votes, matlab)
-        rows, num_rows = np.nonzero(table >= 0)[0], len(table)
+        (rows, sources), num_rows, annotators = np.nonzero(table >= 0), len(table), range(table.shape[1])
         ids, classes = _count_from_zero(key, rows, table[table >= 0], largest_truth, request, matlab)
     if not num_rows:
         raise ContentError(f"{key!r} has no rows.")
-    if are_votes and counts is None:
-        counts = tally(rows, ids, (num_rows, len(classes)))
-    return candidate_set(rows, ids, num_rows, classes, place, request), counts
+    candidates = candidate_set(rows, ids, num_rows, classes, place, request)
+    entries = Picks(rows, ids, [], sources=sources, values=counts)
+    listed = Listed(entries, "votes" if are_votes else None, by_class, annotators)
+    return candidates, annotate(listed, ids, num_rows, classes, request)
 
 
 def _counts_votes(name: str, labels: Any) -> bool:

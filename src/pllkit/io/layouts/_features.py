@@ -1,6 +1,9 @@
 """Gathers a table's columns of numbers into the feature matrix."""
 
-from collections.abc import Collection, Iterator
+import json
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +12,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pllkit.io._headers import LABEL_NAMES, bare, names_an_id
+from pllkit.io._headers import LABEL_NAMES, bare, names_an_id, spelling_key
 from pllkit.io._limits import MAX_VALUES, check_limit
 from pllkit.io._numbers import Cells, Floats, look_at, to_floats
 from pllkit.io._request import ContentError, Request
-from pllkit.io._table import Place, Table, is_list, to_arrow
+from pllkit.io._table import Place, Table, first_filled, is_list, is_text, to_arrow
+
+_ABOUT_LABELS = re.compile(
+    r"(?i:(.*[\W_])?(labels?([\W_]?(\d+|count(s|er)?|dist(ribution)?))?|annotations|hash))|.*[a-z](Labels?|Hash)"
+)
+_VECTOR = re.compile(r"\[\s*-?\d+(\.\d+)?([eE][-+]?\d+)?\s*,.*[.eE].*\]|\[-?\d+\.\d+,.*\]")
 
 
 class Features(NamedTuple):
@@ -40,6 +48,39 @@ def read_features(table: Table, taken: Collection[int], request: Request) -> Fea
     used = {position for position, _, _ in found}
     if request.features is None and (carried := [position for position in free if position not in used]):
         request.notes.append(f"The columns {table.named(carried)} are carried along and are not features.")
+    return _as_matrix(table, found, request)
+
+
+def _find_named(table: Table, names: Sequence[str]) -> dict[str, list[tuple[int, str, Cells]]]:
+    """The features that may have these names, which are columns or their parts, such as ``box.w`` or ``vector[3]``."""
+    wanted = set(map(spelling_key, names))
+    wanted |= {name[: found.start()] for name in wanted for found in re.finditer(r"[.\[]", name)}
+    present: dict[str, list[tuple[int, str, Cells]]] = {}
+    for position, column in enumerate(table.names):
+        if spelling_key(column) in wanted:
+            for name, cells in _unpack(column, table.column(position), table.place):
+                present.setdefault(spelling_key(name), []).append((position, name, cells))
+    return present
+
+
+def absent_features(table: Table, names: Sequence[str]) -> list[str]:
+    present = _find_named(table, names)
+    return [name for name in names if spelling_key(name) not in present]
+
+
+def select_features(table: Table, names: Sequence[str], request: Request) -> Features:
+    """Read the features that have these names. One that these rows happen to lack is missing in each of them."""
+    present = _find_named(table, names)
+    found = []
+    for name in names:
+        alike = present.get(spelling_key(name)) or [(0, name, Cells(np.full(len(table.frame), np.nan)))]
+        place = next((place for place, (_, spelt, _) in enumerate(alike) if spelt == name), 0)
+        found.append(alike.pop(place) if alike[1:] else alike[0])  # names may repeat
+    return _as_matrix(table, found, request)
+
+
+def _as_matrix(table: Table, found: list[tuple[int, str, Cells]], request: Request) -> Features:
+    used = {position for position, _, _ in found}
     if table.widths is not None and used and (short := np.flatnonzero(table.widths <= max(used))).size:
         raise ContentError(
             f"{table.place(int(short[0]))} has {table.widths[short[0]]} cells, but the header has {len(table.names)}."
@@ -60,7 +101,8 @@ def read_features(table: Table, taken: Collection[int], request: Request) -> Fea
 
 
 def _may_be_a_feature(name: str, table: Table) -> bool:
-    return not (names_an_id(name) or name in table.bookkeeping or bare(name) in LABEL_NAMES - {"y"})
+    is_label = bare(name) in LABEL_NAMES - {"y"} or _ABOUT_LABELS.fullmatch(name)
+    return not (is_label or names_an_id(name) or name in table.bookkeeping)
 
 
 def check_finite(values: NDArray[Any], place: Place, names: tuple[str, ...] | None = None) -> None:
@@ -84,6 +126,10 @@ def _assumed_mark(cells: Cells, marks: set[str], delimiter: str) -> str | None:
 def _unpack(name: str, column: pd.Series, place: Place) -> Iterator[tuple[str, Cells]]:
     """Yield a column, or the parts of one that holds a vector or an object in each cell."""
     array = to_arrow(column)
+    if is_text(array) and len(array) and _VECTOR.fullmatch(str(first_filled(column))):  # as a sheet has to hold it
+        with suppress(ValueError, TypeError, RecursionError):
+            vectors = [json.loads(cell) if cell and cell.strip() else None for cell in array.to_pylist()]
+            array = pa.array(vectors, pa.list_(pa.float64()))
     if isinstance(array, pa.StructArray):
         for field, part in zip(array.type, array.flatten(), strict=True):
             if not names_an_id(field.name):

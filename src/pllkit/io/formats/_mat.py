@@ -23,11 +23,16 @@ _NUMERIC = range(5, 16)
 _DATA_PARTS = {**dict.fromkeys(range(18), 4), _CELL: 3, _STRUCT: 5, _OBJECT: 6, _SPARSE: 6, _FUNCTION: 3}
 
 
+def is_mat5(head: bytes) -> bool:
+    """The header's text is free; its last four bytes are the version and the byte order."""
+    return 0 not in head[:4] and head[_HEADER_BYTES - 4 : _HEADER_BYTES] in (b"\x00\x01IM", b"\x01\x00MI")
+
+
 def read_mat(raw: bytes) -> dict[str, Any]:
     """Return every array. One inside a struct is called ``struct.field``."""
     with parsing("a MATLAB file"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # SciPy warns of variables that it skips, such as function handles
-        stream = _unpacked(raw) if raw.startswith(b"MATLAB") else raw
+        stream = _unpacked(raw) if 0 not in raw[:4] else raw  # as SciPy tells version 4
         variables = scipy.io.loadmat(io.BytesIO(stream))
         return dict(pair for name, value in variables.items() if name[:2] != "__" for pair in _flatten(name, value))
 

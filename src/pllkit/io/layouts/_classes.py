@@ -4,23 +4,25 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
 from pllkit._checks import first_few
-from pllkit.candidates import CandidateSet
+from pllkit.candidates import Annotations, CandidateSet
 from pllkit.candidates._parse import Classes
 from pllkit.candidates._rows import Ints, Rows
-from pllkit.io._cells import Picks
 from pllkit.io._headers import spelling_key
-from pllkit.io._limits import MAX_CLASSES, MAX_VALUES, check_limit
+from pllkit.io._limits import MAX_CLASSES, MAX_VALUES, SMALL_MATRIX, check_limit
 from pllkit.io._request import ContentError, Request
 from pllkit.io._table import Place
+from pllkit.io.layouts._cells import Listed, Picks
 
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00\u200b\ufeff]")
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(128) if chr(code).isalnum()}
+_CELLS_A_VOTE = 2000  # lets a thousand classes have one vote a row
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
 
 
@@ -66,16 +68,17 @@ def find_classes(picks: Picks, request: Request) -> Classes:
     return tuple(names)
 
 
-def match_classes(picks: Picks, classes: Classes) -> Ints:
-    """Return the class id of each spelling, or -1. Where no spelling is a name, integers are ids."""
+def match_classes(picks: Picks, classes: Classes, *, ids: bool = True) -> Ints:
+    """Return the class id of each spelling, or -1. With ``ids``, integers are ids where no spelling is a name."""
     known = _tidy(list(map(str, classes)))
     exact = {name: place for place, name in enumerate(known)}
     alike = {name.lower(): place for place, name in reversed(list(enumerate(known)))}
     names = _tidy(picks.spellings)
-    ids = [exact.get(name, alike.get(name.lower(), -1)) for name in names]
-    if max(ids, default=0) < 0 and all(map(_INTEGER.fullmatch, names)) and not any(map(_INTEGER.fullmatch, known)):
-        ids = [int(name) if 0 <= int(name) < len(classes) else -1 for name in names]
-    return np.array(ids, np.int32)
+    found = [exact.get(name, alike.get(name.lower(), -1)) for name in names]
+    unnamed = ids and max(found, default=0) < 0 and not any(map(_INTEGER.fullmatch, known))
+    if unnamed and all(map(_INTEGER.fullmatch, names)):
+        found = [int(name) if 0 <= int(name) < len(classes) else -1 for name in names]
+    return np.array(found, np.int32)
 
 
 def class_ids(picks: Picks, classes: Classes, place: Place, request: Request) -> Ints:
@@ -103,29 +106,71 @@ def _others(rows: Ints) -> str:
 
 
 def candidate_set(
-    owners: Ints, ids: Ints, num_rows: int, classes: Classes, place: Place, request: Request
+    owners: Ints, ids: Ints, num_rows: int, classes: Classes, place: Place, request: Request, excused: Any = False
 ) -> CandidateSet:
-    """Gather (row, id) pairs, in any order and with repeats."""
+    """Gather (row, id) pairs, in any order and with repeats. ``excused`` marks the rows that may always be empty."""
     pairs = owners.astype(np.int32), ids.astype(np.int32, copy=False)
     marked = scipy.sparse.csr_array((np.ones(len(ids), bool), pairs), shape=(num_rows, len(classes)))
     rows = Rows.from_sizes(np.diff(marked.indptr), marked.indices, len(classes))
     empty = np.flatnonzero(rows.sizes == 0)
-    if len(empty) and request.on_empty == "error":
+    unexpected = np.flatnonzero((rows.sizes == 0) & ~np.asarray(excused))
+    if len(unexpected) and request.on_empty == "error":
         raise ContentError(
-            f"{place(int(empty[0]))} has no candidate{_others(empty)}."
+            f"{place(int(unexpected[0]))} has no candidate{_others(unexpected)}."
             " Fill it in, remove it, or pass on_empty='full' to read such rows as unlabelled."
         )
     check_limit("candidates in unlabelled rows", len(empty) * len(classes), MAX_VALUES // 4)
     if len(empty):
         request.notes.append(f"Rows with no candidate were given every class: {len(empty):,} of {num_rows:,}.")
-    return CandidateSet._from_rows(rows, classes, request.on_empty)
+    return CandidateSet._from_rows(rows, classes, "full")
 
 
-def tally(rows: Ints, ids: Ints, shape: tuple[int, int]) -> NDArray[np.int64]:
-    """Count the votes of each row for each class."""
-    check_limit("vote counts", shape[0] * shape[1], MAX_VALUES)
-    cells = rows.astype(np.int64) * shape[1] + ids
-    return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape).astype(np.int64, copy=False)
+def annotate(
+    listed: Listed, ids: Ints, num_rows: int, classes: Classes, request: Request, items: Sequence[str] | None = None
+) -> Annotations | None:
+    """Keep who proposed each label or how strongly, if the file says so. ``ids`` is the class of each pick."""
+    picks = listed.picks
+    if listed.kind == "scores" and picks.values is not None:
+        order = np.lexsort((-picks.values, picks.rows))
+        rows = picks.rows[order]
+        ranks = np.arange(len(rows)) - np.searchsorted(rows, rows)
+        return Annotations._build(
+            "scores", rows, ids[order], num_rows, classes, sources=ranks, values=picks.values[order]
+        )
+    if request.ranked:
+        if listed.in_order or picks.values is not None:
+            raise ContentError("its candidates are marks or counts, which have no order; leave out ranked=.")
+        return Annotations._ranked(picks.rows, ids, num_rows, classes)
+    if listed.kind is None:
+        return None
+    return Annotations._build(
+        "votes",
+        picks.rows,
+        ids,
+        num_rows,
+        classes,
+        sources=picks.sources,
+        values=picks.values,
+        annotators=listed.annotators,
+        items=items,
+    )
+
+
+def tally(annotations: Annotations | None) -> NDArray[np.int64] | None:
+    """Count the votes of each row for each class, if there are votes."""
+    if annotations is None or annotations.kind != "votes":
+        return None
+    rows, labels, _, values = annotations._entries
+    num_rows, num_classes = annotations.shape
+    check_limit("vote counts", num_rows * num_classes, MAX_VALUES)
+    if num_rows * num_classes > max(SMALL_MATRIX, _CELLS_A_VOTE * len(rows)):
+        raise ContentError(
+            f"it has {num_classes:,} classes for {len(rows):,} votes on {num_rows:,} rows, which are too many to count."
+            " If those are ids or texts, pass candidates= with the labels."
+        )
+    counts = np.zeros(annotations.shape, np.int64)
+    np.add.at(counts, (rows, labels), values.astype(np.int64))
+    return counts
 
 
 def one_label_each(rows: Ints, ids: Ints, num_rows: int, place: Place) -> NDArray[np.int64]:

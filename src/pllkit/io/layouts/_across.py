@@ -1,46 +1,48 @@
 """Candidates that are spread across columns: one column per class, or one per vote."""
 
 import re
-from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 
-from pllkit.io._cells import Picks, split_cells, whole_cells
 from pllkit.io._headers import names_a_voter, spelling_key
 from pllkit.io._numbers import MISSING
 from pllkit.io._request import ContentError, Request
 from pllkit.io._table import Table
+from pllkit.io.layouts._cells import Listed, Picks, split_cells, whole_cells
+from pllkit.io.layouts._column import are_whole, read_column, without_abstentions
 
 _TICKS = {"x", "\u00d7", "\u2713", "\u2714", "\u2705"}
 _YES = {"1", "1.0", "1,0", "+1", "true", "t", "yes", "y", "wahr", "ja", "vrai", "oui"} | _TICKS
 _NO = {"0", "0.0", "0,0", "-1", "-1.0", "false", "f", "no", "n", "falsch", "nein", "faux", "non"} | MISSING
-_WHOLE = re.compile(r"-?\d{1,9}(\.0)?")
-
-
-class Listed(NamedTuple):
-    """The names that rows list. With ``are_votes`` repeats count; ``in_order`` fixes the order of the classes."""
-
-    picks: Picks
-    are_votes: bool = False
-    in_order: bool = False
+_MOST_VOTES = 10_000  # for one class in one row; a larger number is no count
 
 
 def holds_marks(picks: Picks) -> bool:
     return all(spelling_key(spelling) in _YES or spelling_key(spelling) in _NO for spelling in picks.spellings)
 
 
-def read_across(table: Table, positions: list[int], request: Request) -> Listed:
+def read_labels(table: Table, positions: list[int], request: Request) -> Listed:
+    """Read the candidates or votes of one column or of several. A rejected row has none."""
+    listed = _read_across(table, positions, request) if positions[1:] else read_column(table, positions[0], request)
+    if table.rejected is None:
+        return listed
+    return listed._replace(picks=listed.picks.keep(~table.rejected[listed.picks.rows]))
+
+
+def _read_across(table: Table, positions: list[int], request: Request) -> Listed:
     names = [table.names[position] for position in positions]
     known = set(map(spelling_key, request.classes or ()))
     are_voters = all(map(names_a_voter, names)) and not known.issuperset(map(spelling_key, names))
-    if are_voters or table.ballots.issuperset(names):
-        return _per_vote(table, positions, known, request)
+    if table.ballots.issuperset(names):
+        parts = [read_column(table, position, request).picks for position in positions]
+        return Listed(Picks.join([part._replace(sources=None) for part in parts]), "votes")
+    if are_voters:
+        return _per_vote(table, positions, request)
     columns = [whole_cells(table.column(position), table.place) for position in positions]
     cells = Picks.join(columns)
     keys = list(map(spelling_key, cells.spellings))
     is_mark = np.array([key in _YES or key in _NO for key in keys], bool)
-    numeric = _are_whole(keys)
+    numeric = are_whole(keys)
     numbered = len({re.sub(r"\d+$", "", name) for name in names}) == 1 and not names[0].isdigit()
     if known:
         per_class = known.issuperset(map(spelling_key, names))
@@ -60,38 +62,33 @@ def read_across(table: Table, positions: list[int], request: Request) -> Listed:
         asked = {spelling_key(name): name.strip() for name in request.candidates or ()}
         names = [asked.get(spelling_key(name), name) for name in names] if len(asked) == len(names) else names
         return _per_class(table, names, columns, counts=numeric and not is_mark.all())
-    return _per_vote(table, positions, known, request)
+    return _per_vote(table, positions, request)
 
 
-def _are_whole(keys: Iterable[str]) -> bool:
-    return all(_WHOLE.fullmatch(key) or key in MISSING for key in keys)
-
-
-def _per_vote(table: Table, positions: list[int], known: set[str], request: Request) -> Listed:
-    votes = Picks.join([split_cells(table.column(position), table.place, request) for position in positions])
-    if _are_whole(map(spelling_key, votes.spellings)):
-        votes = votes.without(({"-1", "-1.0"} | MISSING) - known)
-    elif known:
-        votes = votes.without(MISSING - known)
-    elif odd := sorted({spelling for spelling in votes.spellings if spelling_key(spelling) in MISSING}):
-        request.warn(f"{odd} were read as classes. If they stand for no vote, pass classes= without them.")
-    return Listed(votes, are_votes=True)
+def _per_vote(table: Table, positions: list[int], request: Request) -> Listed:
+    columns = [split_cells(table.column(position), table.place, request) for position in positions]
+    sources = np.repeat(np.arange(len(columns)), [len(column.rows) for column in columns])
+    votes = without_abstentions(Picks.join(columns)._replace(sources=sources), request)
+    return Listed(votes, "votes", annotators=[table.names[position] for position in positions])
 
 
 def _per_class(table: Table, names: list[str], columns: list[Picks], counts: bool) -> Listed:
-    parts = []
+    parts, values = [], []
     for name, cells in zip(names, columns, strict=True):
         weights = []
         for code, key in enumerate(map(spelling_key, cells.spellings)):
             if key in _YES or key in _NO:
                 weights.append(int(key in _YES))
-            elif counts and 0 <= float(key) <= 10_000:
+            elif counts and 0 <= float(key) <= _MOST_VOTES:
                 weights.append(int(float(key)))
             else:
                 raise ContentError(
                     f"{cells.spellings[code]!r:.60} on {table.place(cells.first_row(code))}, column {name!r}, is not"
                     " 0/1, TRUE/FALSE, yes/no, x or blank. If each column is one vote, pass classes=."
                 )
-        rows = np.repeat(cells.rows, np.array(weights, np.int64)[cells.codes])
+        given = np.array(weights, np.float64)[cells.codes]
+        rows = cells.rows[given > 0]
         parts.append(Picks(rows, np.zeros(len(rows), np.int64), [name]))
-    return Listed(Picks.join(parts), are_votes=counts, in_order=True)
+        values.append(given[given > 0])
+    picks = Picks.join(parts)._replace(values=np.concatenate(values) if counts else None)
+    return Listed(picks, "votes" if counts else None, in_order=True)

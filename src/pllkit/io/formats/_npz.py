@@ -8,8 +8,8 @@ import numpy as np
 import scipy.sparse
 
 from pllkit.candidates import CandidateSet
-from pllkit.io._keys import Unreadable
 from pllkit.io._request import ContentError, parsing
+from pllkit.io._table import Unreadable
 
 
 def read_npz(file: IO[bytes]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ import pandas as pd
 from openpyxl.utils.escape import unescape
 
 from pllkit._checks import first_few
+from pllkit.io._data import Style
 from pllkit.io._headers import HEAD_ROWS, filled, find_header, names_candidates, spelling_key
 from pllkit.io._limits import MAX_VALUES, check_limit, check_unpacked
 from pllkit.io._request import ContentError, Request, parsing
@@ -45,7 +46,7 @@ def read_excel(file: IO[bytes], size: int, request: Request) -> Table:
     )
     header = ["" if pd.isna(name) else str(name) for name in frame.iloc[0]]
     frame = frame.iloc[1:].reset_index(drop=True).set_axis(header, axis=1)
-    return Table(frame, lambda row: f"row {numbers[top + 1 + row]} of sheet {title!r}")
+    return Table(frame, lambda row: f"row {numbers[top + 1 + row]} of sheet {title!r}", Style(sheet=title))
 
 
 def _value(cell: Any) -> Any:

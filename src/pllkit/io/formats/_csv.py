@@ -3,10 +3,11 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
-from typing import Any
+from functools import cache
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,45 +18,118 @@ from numpy.typing import NDArray
 
 from pllkit.io._data import Style
 from pllkit.io._headers import HEAD_ROWS, filled, find_header, has_number, names_candidates
-from pllkit.io._limits import MAX_COLUMNS, MAX_VALUES, check_limit
+from pllkit.io._limits import MAX_COLUMNS, MAX_VALUES, SMALL_MATRIX, check_filled, check_limit
 from pllkit.io._request import ContentError, Request
-from pllkit.io._table import Table
+from pllkit.io._table import Table, marks_in
+from pllkit.io.formats._text import Sample
 
 _DELIMITERS = "\t;,| "
 _ONE_COLUMN = "\x1f"  # a delimiter that no text uses
 _END = "\x1e"
 _PADDED_QUOTE = re.compile(r' +"')
+FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
+_HARMLESS = re.compile(r"\s*(?:[-+](?:[\d.,]+|\d{1,3}(?:[' \xa0\u202f]\d{3})+(?:[.,]\d+)?)(?:[eE][-+]?\d+)?%?|-+)\s*")
+_QUOTED_FIRST = re.compile(
+    r"[-+][\w ]*'(?:$|\s*[,;|]\s*'[-+\w ,;|']*$)"
+)  # the list '+ve', '-ve' without its first quote
 Record = tuple[int, list[str]]
+
+
+class _Layout(NamedTuple):
+    """How a file parts its cells, and where its header is. With ``padded``, spaces may come before a quote."""
+
+    delimiter: str
+    padded: bool
+    header_line: int
+    header: list[str]
 
 
 def read_csv(text: bytes, plain_utf8: bool, request: Request) -> Table:
     with _long_cells():
-        delimiter = request.delimiter or _sniff(text, request)
-        padded = delimiter == " " or _has_padded_quotes(_head(text, delimiter, False))
-        head = _head(text, delimiter, padded)
-        header_line, header = head[find_header([cells for _, cells in head], request)]
-        check_limit("columns", len(header), MAX_COLUMNS)
+        layout = _find_layout(text, request)
+        delimiter, padded, header_line, header = layout
         body = _after_header(text, delimiter, padded, header_line)
         columns, widths = None if padded else _split_regular(body, delimiter, len(header), b'"' in text), None
         if columns is None:
-            if not padded and _has_padded_quotes(list(_records(text, delimiter, False))):
-                padded = True
-            rows = list(_data_records(text, delimiter, padded, header_line))
+            if not padded and _has_padded_quotes(list(_records(_lines(text), delimiter, False))):
+                layout = layout._replace(padded=True)
+            rows = list(_data_records(_lines(text), layout))
             if _has_row_names(header, rows):
                 header = ["", *header]
             columns, widths = _split_ragged(rows, len(header), delimiter, text.endswith((b"\n", b"\r")))
 
-    def place(row: int) -> str:
+    @cache
+    def line_numbers() -> NDArray[np.int64]:
         with _long_cells():
-            return f"line {next(islice(_data_records(text, delimiter, padded, header_line), row, None))[0]}"
+            return np.fromiter((line for line, _ in _data_records(_lines(text), layout)), np.int64)
 
-    if any(head_cells for line, head_cells in head if line < header_line and filled(head_cells)):
-        request.notes.append(f"The header is on line {header_line}; the lines above it were skipped.")
     kept = [i for i, name in enumerate(header) if name.strip() or not _blank(columns[i]).all()]
-    frame = pd.DataFrame({i: pd.arrays.ArrowExtensionArray(columns[i]) for i in kept})
-    frame.columns = [header[i] for i in kept]
-    style = Style("," if delimiter in (_ONE_COLUMN, " ") else delimiter, byte_order_mark=not plain_utf8, all_text=True)
-    return Table(frame, place, style, widths=None if widths is None else np.searchsorted(kept, widths))
+    frame = _frame([header[i] for i in kept], [columns[i] for i in kept])
+    widths = None if widths is None else np.searchsorted(kept, widths)
+    return Table(frame, lambda row: f"line {line_numbers()[row]}", _style(delimiter, plain_utf8), widths=widths)
+
+
+def stream_csv(sample: Sample, request: Request, size: int) -> Iterator[Table]:
+    """Yield ``size`` rows at a time, laid out as the first lines of the file show."""
+    with _long_cells():
+        layout = _find_layout(sample.head, request)
+    records, header = _data_records(sample.lines(), layout), None
+    while True:
+        with _long_cells():
+            rows = list(islice(records, max(min(size, SMALL_MATRIX // 32 // len(layout.header)), 2)))
+        if not rows:
+            return
+        header = header or (["", *layout.header] if _has_row_names(layout.header, rows) else layout.header)
+        columns, widths = _split_ragged(rows, len(header), layout.delimiter, ended=True)
+        place = [f"line {line}" for line, _ in rows].__getitem__
+        yield Table(_frame(header, columns), place, _style(layout.delimiter, sample.plain_utf8), widths=widths)
+
+
+def _find_layout(text: bytes, request: Request) -> _Layout:
+    delimiter = request.delimiter or _sniff(text, request)
+    padded = delimiter == " " or _has_padded_quotes(_head(text, delimiter, False))
+    head = _head(text, delimiter, padded)
+    header_line, header = head[find_header([cells for _, cells in head], request)]
+    check_limit("columns", len(header), MAX_COLUMNS)
+    if any(line < header_line for line, _ in head):
+        request.notes.append(f"The header is on line {header_line}; the lines above it were skipped.")
+    return _Layout(delimiter, padded, header_line, header)
+
+
+def _style(delimiter: str, plain_utf8: bool) -> Style:
+    return Style("," if delimiter in (_ONE_COLUMN, " ") else delimiter, byte_order_mark=not plain_utf8, all_text=True)
+
+
+def _frame(header: list[str], columns: list[Any]) -> pd.DataFrame:
+    frame = pd.DataFrame({i: pd.arrays.ArrowExtensionArray(_unguarded(column)) for i, column in enumerate(columns)})
+    frame.columns = list(map(unguard, header))
+    return frame
+
+
+def guard(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula.
+
+    Text that looks guarded gets one more, so that :func:`unguard` always gives back what came in.
+
+    >>> [guard(text) for text in ("+ve", "'+ve", "-1.5", "'tis")]
+    ["'+ve", "''+ve", '-1.5', "'tis"]
+    """
+    return f"'{text}" if _needs_guard(text) else text
+
+
+def unguard(text: str) -> str:
+    return text[1:] if text.startswith("'") and _needs_guard(text[1:]) else text
+
+
+def _needs_guard(text: str) -> bool:
+    inner = text.lstrip("'")
+    return bool(FORMULA.match(inner)) and not _HARMLESS.fullmatch(inner) and not _QUOTED_FIRST.match(inner)
+
+
+def _unguarded(column: Any) -> Any:
+    if not marks_in(column, "'") or not pc.any(pc.starts_with(column, "'")).as_py():
+        return column
+    return pa.array(map(unguard, column.to_pylist()), column.type)
 
 
 @contextmanager
@@ -71,14 +145,10 @@ def _lines(text: bytes) -> Iterator[str]:
     return io.TextIOWrapper(io.BytesIO(text), encoding="utf-8", newline="")
 
 
-def _records(text: bytes, delimiter: str, padded: bool, *, strict: bool = True) -> Iterator[Record]:
+def _records(lines: Iterable[str], delimiter: str, padded: bool, *, strict: bool = True) -> Iterator[Record]:
     """Yield each record with the line on which it starts. Unless ``strict``, an open quote just ends them."""
 
-    def marked() -> Iterator[str]:
-        yield from _lines(text)
-        yield _END
-
-    reader = csv.reader(marked(), delimiter=delimiter, skipinitialspace=padded)
+    reader = csv.reader(chain(lines, [_END]), delimiter=delimiter, skipinitialspace=padded)
     line = 1
     try:
         for cells in reader:
@@ -92,16 +162,16 @@ def _records(text: bytes, delimiter: str, padded: bool, *, strict: bool = True) 
         raise ContentError(f"line {line} cannot be read as CSV ({error}).") from error
 
 
-def _data_records(text: bytes, delimiter: str, padded: bool, header_line: int) -> Iterator[Record]:
-    records = _records(text, delimiter, padded)
-    return ((line, cells) for line, cells in records if line > header_line and "".join(cells).strip())
+def _data_records(lines: Iterable[str], layout: _Layout) -> Iterator[Record]:
+    records = _records(lines, layout.delimiter, layout.padded)
+    return ((line, cells) for line, cells in records if line > layout.header_line and "".join(cells).strip())
 
 
 def _head(text: bytes, delimiter: str, padded: bool) -> list[Record]:
     """The first records that are not blank; fewer of them where they are long."""
     head: list[Record] = []
     size = 0
-    for line, cells in _records(text, delimiter, padded, strict=False):
+    for line, cells in _records(_lines(text), delimiter, padded, strict=False):
         if not "".join(cells).strip():
             continue
         check_limit("columns", len(cells), MAX_COLUMNS)
@@ -152,7 +222,7 @@ def _recurs(header: list[str], body: list[list[str]]) -> bool:
 
 
 def _after_header(text: bytes, delimiter: str, padded: bool, header_line: int) -> memoryview:
-    following = next((line for line, _ in _records(text, delimiter, padded) if line > header_line), None)
+    following = next((line for line, _ in _records(_lines(text), delimiter, padded) if line > header_line), None)
     if following is None:
         raise ContentError(f"it has a header on line {header_line} but no rows.")
     return memoryview(text)[sum(len(line.encode()) for line in islice(_lines(text), following - 1)) :]
@@ -199,6 +269,7 @@ def _has_row_names(header: list[str], rows: list[Record]) -> bool:
 def _split_ragged(rows: list[Record], width: int, delimiter: str, ended: bool) -> tuple[list[Any], NDArray[np.int64]]:
     check_limit("cells", len(rows) * width, MAX_VALUES)
     widths = np.array([len(cells) for _, cells in rows], np.int64)
+    check_filled(len(rows), width, int(widths.sum()))
     for row in np.flatnonzero(widths > width):
         line, cells = rows[row]
         if filled(cells[width:]):

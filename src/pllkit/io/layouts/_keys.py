@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -11,6 +11,7 @@ from pllkit._checks import first_few
 from pllkit.io._headers import CANDIDATE_NAMES, LABEL_NAMES, TRUTH_NAMES, bare
 from pllkit.io._limits import MAX_VALUES, check_limit
 from pllkit.io._request import ContentError, parsing
+from pllkit.io._table import Unreadable
 
 VOTES = {"votes", "answers", "annotations", "crowdlabels"}
 COUNTS = {"votecounts", "counts"}
@@ -25,12 +26,6 @@ _SHORT_PARTS = {
     "test": re.compile(r"^te[\W_]|[\W_]te$|(?<=^[xy])te$"),
 }
 _FOLDS = re.compile(r"idx|index|indices|fold|split|^t[re]$|^val|val$")
-
-
-class Unreadable(NamedTuple):
-    """Stands for an array that was left in the file, and says why."""
-
-    reason: str
 
 
 def part_and_name(key: str) -> tuple[str, str]:

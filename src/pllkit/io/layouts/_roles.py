@@ -4,27 +4,31 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from pllkit.candidates._parse import Classes
-from pllkit.io._across import holds_marks
-from pllkit.io._cells import split_cells, whole_cells
-from pllkit.io._classes import match_classes
 from pllkit.io._headers import CANDIDATE_NAMES, HEAD_ROWS, LABEL_NAMES, TRUTH_NAMES, bare, names_a_voter, names_an_id
 from pllkit.io._numbers import look_at
 from pllkit.io._request import ContentError, Request
-from pllkit.io._table import Table
+from pllkit.io._table import Table, first_filled
+from pllkit.io.layouts._across import holds_marks
+from pllkit.io.layouts._cells import split_cells, whole_cells
+from pllkit.io.layouts._classes import match_classes
+from pllkit.io.layouts._objects import holds_ballots, holds_objects
 
-_RESULTS = ["label", "probability", "runner_up", "missing_probability"]
 _NUMBERED_LABEL = re.compile(r"(label|candidate|choice)\d+")
 
 
 def find_candidates(table: Table, free: Sequence[int]) -> list[int]:
-    if ballots := [position for position in free if table.names[position] in table.ballots]:
-        return ballots
+    if found := [position for position in free if table.names[position] in table.ballots | table.answers]:
+        return [only(table, found, "candidates")]
     for names in CANDIDATE_NAMES:
         if found := [position for position in free if bare(table.names[position]) in names]:
-            return [_only(table, found, "candidates")]
+            return [only(table, found, "candidates")]
     free = [position for position in free if bare(table.names[position]) not in TRUTH_NAMES]
+    if found := [position for position in free if holds_ballots(table, position)]:
+        return [only(table, found, "candidates")]
+    free = [position for position in free if _is_flat(table.column(position))]
     voters = [
         position
         for position, name in zip(free, map(table.names.__getitem__, free), strict=True)
@@ -38,20 +42,30 @@ def find_candidates(table: Table, free: Sequence[int]) -> list[int]:
             " columns, or pass candidates= if this is one."
         )
     words = [i for i in free if not names_an_id(table.names[i]) and not look_at(table.column(i)).is_numbers]
-    marks = (
-        [i for i in free if holds_marks(whole_cells(table.column(i).iloc[:HEAD_ROWS], table.place))]
-        if len(free) < 2000
-        else []
-    )
+    marks = [position for position in free if _holds_marks(table, position)] if len(free) < 2000 else []
     lists = [position for position in words if _lists_classes(table, position)]
     labels = [position for position in free if bare(table.names[position]) in LABEL_NAMES - {"y"}]
     if found := lists or (labels if len(marks) < 2 else []):
-        return [_only(table, found, "candidates")]
+        return [only(table, found, "candidates")]
     hint = f" If {table.named(marks)} are one column per class, pass them all." if len(marks) > 1 else ""
     raise ContentError(
         f"cannot tell which column holds the candidates; pass candidates= with one or more of"
         f" {table.named(range(len(table.names)))}.{hint}"
     )
+
+
+def _is_flat(column: pd.Series) -> bool:
+    """Whether a column could hold names or lists of names, and is not some unrelated object."""
+    cell = first_filled(column)
+    inner = cell[0] if isinstance(cell, (list, tuple, np.ndarray)) and len(cell) else None
+    return not holds_objects(column) and not isinstance(inner, (dict, list, tuple, np.ndarray))
+
+
+def _holds_marks(table: Table, position: int) -> bool:
+    try:
+        return holds_marks(whole_cells(table.column(position).iloc[:HEAD_ROWS], table.place))
+    except ContentError:
+        return False
 
 
 def _lists_classes(table: Table, position: int) -> bool:
@@ -68,30 +82,24 @@ def _lists_classes(table: Table, position: int) -> bool:
     return not set(spelt[leads]).isdisjoint(spelt[~leads])  # unlike "Doe, Jane", a class may come first or later
 
 
-def find_results(table: Table) -> list[int]:
-    """The columns that an earlier ``pllkit resolve`` added. Learning from them would only confirm them."""
-    stems = [re.sub(r"_\d+$", "", name) for name in table.names]
-    width = len(_RESULTS)
-    return [start + i for start in range(len(stems)) if stems[start : start + width] == _RESULTS for i in range(width)]
-
-
-def find_truth(table: Table, free: Sequence[int]) -> int | None:
+def find_truth(table: Table, free: Sequence[int]) -> list[int]:
+    """The column of true labels, if there is one."""
     found = [position for position in free if bare(table.names[position]) in TRUTH_NAMES]
-    return _only(table, found, "truth") if found else None
+    return [only(table, found, "truth")] if found else []
 
 
-def find_plain_label(table: Table, free: Sequence[int], classes: Classes) -> int | None:
+def find_plain_label(table: Table, free: Sequence[int], classes: Classes) -> list[int]:
     """A column called "label" or the like holds the truth if all its cells are classes. As a feature it would leak."""
     for position in free:
-        if bare(table.names[position]) in LABEL_NAMES:
+        if bare(table.names[position]) in LABEL_NAMES and _is_flat(table.column(position)):
             picks = whole_cells(table.column(position), table.place)
             named = {spelling.strip().lower() for spelling in picks.spellings}
             if named and named <= {str(name).lower() for name in classes} and match_classes(picks, classes).min() >= 0:
-                return position
-    return None
+                return [position]
+    return []
 
 
-def _only(table: Table, found: list[int], argument: str) -> int:
+def only(table: Table, found: list[int], argument: str) -> int:
     if len(found) > 1:
         raise ContentError(f"the columns {table.named(found)} could each hold the {argument}; pass {argument}=.")
     return found[0]

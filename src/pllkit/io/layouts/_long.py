@@ -1,0 +1,272 @@
+"""Tables with one row a vote. They become one row an item, with the item's votes in one cell."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from pllkit.candidates._rows import Ints
+from pllkit.io._headers import ANSWER_NAMES, CANDIDATE_NAMES, TRUTH_NAMES, bare, names_an_id, spelling_key
+from pllkit.io._request import ContentError, Request
+from pllkit.io._table import Table, first_filled, is_blank, to_arrow
+from pllkit.io.layouts._across import read_labels
+from pllkit.io.layouts._cells import Listed, spell, split_cells, whole_cells
+from pllkit.io.layouts._classes import class_ids
+from pllkit.io.layouts._column import without_abstentions
+from pllkit.io.layouts._objects import ballot, holds_ballots, holds_objects, to_json
+from pllkit.io.layouts._results import find_results
+from pllkit.io.layouts._roles import find_candidates, only
+
+# Each may end in "id". Items are in order of trust.
+_ANNOTATORS = {"worker", "annotator", "rater", "coder", "judge", "labeler", "labeller", "voter", "contributor"}
+_ITEMS = (
+    {"item", "task", "question", "unit", "hit", "taskhash"},
+    {"", "object", "example", "instance", "subject", "sample", "doc", "document", "comment"},
+    {"image", "photo", "file", "filename", "url", "text", "sentence"},
+)
+_FIRST_VOTES = 2 / 3  # in a table of votes, at least this share of rows is an annotator's first on the item
+
+
+def one_row_an_item(table: Table, request: Request) -> tuple[Table, Request]:
+    """Gather the votes if the table has one row a vote. Return it with the request as it applies to the result."""
+    request = _without_gathered_columns(table, request)
+    item, annotator = _find_item_and_annotator(table, request)
+    items = np.arange(len(table.frame)) if item is None else _number_items(table, item)
+    asked = request.item is not None or request.annotator is not None
+    if items.max() + 1 == len(items) and (annotator is None or not asked):
+        ids = {table.names[position] for position in (item, annotator) if position is not None}
+        named = table.item if item is None else table.names[item]
+        return replace(table, item=named, bookkeeping=table.bookkeeping | ids), request
+    return _gather(table, items, item, annotator, request)
+
+
+def _without_gathered_columns(table: Table, request: Request) -> Request:
+    """Let the arguments for a table of votes serve for the sheet that was written from it, which lacks some columns."""
+    several = request.candidates if len(request.candidates or ()) > 1 else None
+    asked = [request.annotator, *(request.ignore or ()), *(several or ())]
+    absent = [name for name in asked if name is not None and not table.has(name)]
+    if not absent or not (find_results(table) or any(holds_ballots(table, i) for i in range(len(table.names)))):
+        return request
+    return replace(
+        request,
+        annotator=None if request.annotator in absent else request.annotator,
+        ignore=[name for name in request.ignore or () if name not in absent],
+        candidates=None if several and set(several) <= set(absent) else request.candidates,
+    )
+
+
+def _find_item_and_annotator(table: Table, request: Request) -> tuple[int | None, int | None]:
+    spoken_for = {*(request.ignore or ()), *(request.features or ()), *(request.candidates or ()), request.truth or ""}
+    taken = set(map(spelling_key, spoken_for))
+    stems = {
+        position: bare(name).removesuffix("id")
+        for position, name in enumerate(table.names)
+        if bare(name) and spelling_key(name) not in taken
+    }
+    if request.annotator is None:
+        annotator = next((position for position, stem in stems.items() if stem in _ANNOTATORS), None)
+    else:
+        annotator = table.find("annotator", request.annotator)
+    if annotator is not None and _lists_annotators(table, annotator):
+        annotator = None
+    if (asked := request.item or table.item) is not None:
+        return table.find("item", asked), annotator
+    if annotator is None:
+        return None, None
+    item = _usual_item(table, {i: stem for i, stem in stems.items() if i != annotator}, annotator)
+    if item is None and request.annotator is not None:
+        raise ContentError(
+            "cannot tell which column says what each vote is about; pass item= with one of"
+            f" {table.named(range(len(table.names)))}."
+        )
+    if item is None:
+        request.warn(
+            f"The column {table.names[annotator]!r} seems to name annotators. If each row is one vote, pass item= with"
+            " the column that says what it is about."
+        )
+    return item, annotator
+
+
+def _usual_item(table: Table, stems: dict[int, str], annotator: int) -> int | None:
+    """A column with a usual name whose values repeat with other annotators, or else one whose values never repeat."""
+    voters = _codes(table.column(annotator))
+    distinct = None
+    for names in _ITEMS:
+        for position in (position for position, stem in stems.items() if stem in names):
+            items = _codes(table.column(position))
+            if items.min() < 0 and names is not _ITEMS[0]:
+                continue
+            if items.max() + 1 == len(items):
+                distinct = position if distinct is None else distinct
+            elif len(np.unique(items * (voters.max() + 2) + voters)) >= _FIRST_VOTES * len(items):
+                return position
+        if distinct is not None and stems[distinct]:  # a plain id may number the votes, so the search goes on
+            break
+    return distinct
+
+
+def _lists_annotators(table: Table, position: int) -> bool:
+    """Whether each cell names all the annotators of its row, which is then an item already."""
+    cell = first_filled(table.column(position))
+    plural = bare(table.names[position]).removesuffix("s").removesuffix("id") in _ANNOTATORS
+    plural = plural and bare(table.names[position]).endswith("s")
+    return (
+        isinstance(cell, (list, tuple, np.ndarray))
+        or holds_objects(table.column(position))
+        or (isinstance(cell, str) and (cell.startswith("[") or (plural and bool(set(cell) & set(",;|")))))
+    )
+
+
+def name_annotators(listed: Listed, table: Table, request: Request) -> tuple[Listed, int | None]:
+    """Take the annotators from a column that lists them in the order of the row's votes. Return that column too."""
+    if request.annotator is not None:
+        position = table.find("annotator", request.annotator)
+    else:
+        plurals = {f"{name}{ending}" for name in _ANNOTATORS for ending in ("s", "ids")}
+        position = next((position for position, name in enumerate(table.names) if bare(name) in plurals), -1)
+    if position < 0 or listed.annotators is not None or listed.in_order or not _lists_annotators(table, position):
+        return listed, None
+    picks, voters = listed.picks.by_row(), split_cells(table.column(position), table.place, Request()).by_row()
+    sizes = [np.bincount(part.rows, minlength=len(table.frame)) for part in (picks, voters)]
+    if (unequal := sizes[0] != sizes[1]).any():
+        row = int(unequal.argmax())
+        problem = f"{table.place(row)} has {sizes[0][row]} votes but {sizes[1][row]} annotators"
+        if request.annotator is not None:
+            raise ContentError(f"{problem}; give one annotator for each vote.")
+        request.notes.append(f"The column {table.names[position]!r} was not used, since {problem}.")
+        return listed, position
+    sources, names = pd.factorize(np.array([name.strip() for name in voters.spellings], object)[voters.codes])
+    return listed._replace(picks=picks._replace(sources=sources), kind="votes", annotators=names.tolist()), position
+
+
+def _codes(column: pd.Series) -> Ints:
+    """Number the distinct cells in order of first appearance, with -1 for a blank. Outer spaces do not count."""
+    array = to_arrow(column)
+    if array is None or pa.types.is_nested(array.type):
+        column = pd.Series([None if is_blank(cell) else spell(cell) for cell in column.tolist()], dtype=object)
+    cells = whole_cells(column, str)
+    merged, _ = pd.factorize(np.array([spelling.strip() for spelling in cells.spellings], object))
+    codes = np.full(len(column), -1, np.int64)
+    codes[cells.rows] = merged[cells.codes]
+    return codes
+
+
+def _number_items(table: Table, item: int) -> Ints:
+    items = _codes(table.column(item))
+    if items.min() < 0:
+        raise ContentError(
+            f"{table.place(int(items.argmin()))} is blank under {table.names[item]!r}, so it is not known what that"
+            " vote is about. Fill it in, or pass item= with another column."
+        )
+    return items
+
+
+def _gather(
+    table: Table, items: Ints, item: int | None, annotator: int | None, request: Request
+) -> tuple[Table, Request]:
+    others = [position for position in range(len(table.names)) if position not in (item, annotator)]
+    shared = {position: _shared_cells(table.column(position), items) for position in others}
+    varying = [position for position in others if isinstance(shared[position], tuple)]
+    if request.candidates is None:
+        positions = _find_votes(table, others, varying, request)
+    else:
+        positions = list(dict.fromkeys(table.find("candidates", name) for name in request.candidates))
+    if clash := [position for position in positions if position in (item, annotator)]:
+        raise ContentError(f"candidates= names {table.named(clash)}, which is the column of items or of annotators.")
+    for argument in ("truth", "features", "text", "image", "checked"):
+        names = getattr(request, argument) or []
+        for name in filter(table.has, [names] if isinstance(names, str) else names):
+            if isinstance(rows := shared.get(table.find(argument, name)), tuple):
+                raise ContentError(
+                    f"{argument}= names {name!r}, which differs between {table.place(rows[0])} and"
+                    f" {table.place(rows[1])}, though both are votes on one item."
+                )
+    cells = _vote_cells(table, positions, items, annotator, request)
+    name = table.names[positions[0]] if len(positions) == 1 else "votes"
+    _, first = np.unique(items, return_index=True)
+    columns = [] if item is None else [table.column(item).iloc[first]]
+    for position in others:
+        if position == positions[0]:
+            columns.append(pd.Series(pd.arrays.ArrowExtensionArray(pa.array(cells, pa.large_string())), name=name))
+        elif position not in positions and position not in varying:
+            columns.append(table.column(position).iloc[shared[position]])
+    frame = pd.concat([column.reset_index(drop=True) for column in columns], axis=1)
+
+    by = "" if annotator is None else f" by {table.names[annotator]!r}"
+    on = "" if item is None else f" on {table.names[item]!r}"
+    undo = "" if request.item or request.annotator else " If rows are not votes, pass ignore= with the annotators."
+    request.notes.append(
+        f"Each row was read as a vote in {table.named(positions)}{by}{on}, which gave {len(frame):,} items.{undo}"
+    )
+    if dropped := [position for position in varying if position not in positions]:
+        request.notes.append(f"The columns {table.named(dropped)} differ between an item's votes, and were left out.")
+    gathered = replace(
+        table,
+        frame=frame,
+        place=lambda row: table.place(int(first[row])),
+        ballots=frozenset({name}),
+        widths=None,
+        rejected=None if table.rejected is None else np.bincount(items, ~table.rejected) == 0,
+        item=None if item is None else table.names[item],
+    )
+    for ignored in request.ignore or ():
+        table.find("ignore", ignored)
+    ignore = list(filter(gathered.has, request.ignore or ()))
+    return gathered, replace(request, candidates=[name], ignore=ignore, annotator=None)
+
+
+def _shared_cells(column: pd.Series, items: Ints) -> Ints | tuple[int, int]:
+    """For each item, a row that has its value; or else two rows of one item that disagree. Blanks agree with all."""
+    codes = _codes(column)
+    filled = np.flatnonzero(codes >= 0)
+    _, chosen = np.unique(items, return_index=True)
+    present, first = np.unique(items[filled], return_index=True)
+    chosen[present] = filled[first]
+    differing = filled[codes[filled] != codes[chosen[items[filled]]]]
+    return (int(chosen[items[differing[0]]]), int(differing[0])) if len(differing) else chosen
+
+
+def _find_votes(table: Table, others: list[int], varying: list[int], request: Request) -> list[int]:
+    """The column with a usual name, and among several the one on which annotators differ."""
+    spoken_for = [request.truth, request.text, request.image, request.checked, *(request.ignore or ())]
+    taken = {spelling_key(name) for name in [*spoken_for, *(request.features or ())] if name is not None}
+    free = [i for i in others if spelling_key(table.names[i]) not in taken and bare(table.names[i]) not in TRUTH_NAMES]
+    usual = ANSWER_NAMES.union(*CANDIDATE_NAMES)
+    named = [i for i in free if table.names[i] in table.answers] or [i for i in free if bare(table.names[i]) in usual]
+    unnamed = [i for i in free if table.names[i] not in table.bookkeeping and not names_an_id(table.names[i])]
+    differing = [position for position in unnamed if position in varying]
+    if found := [position for position in named if position in varying] or named:
+        return [only(table, found, "candidates")]
+    return differing if len(differing) == 1 else unnamed if len(unnamed) == 1 else find_candidates(table, free)
+
+
+def _vote_cells(table: Table, positions: list[int], items: Ints, annotator: int | None, request: Request) -> list[str]:
+    """Spell each item's votes: by annotator, or else as a list."""
+    listed = read_labels(table, positions, request)
+    picks = listed.picks if listed.in_order else without_abstentions(listed.picks, request)
+    if not request.classes and "-1" in set(listed.picks.spellings) - set(picks.spellings):
+        request.warn("A vote of -1 was read as no vote. If -1 is a class, pass classes= with it.")
+    if listed.kind == "scores":
+        raise ContentError(f"{table.named(positions)} holds scores, which cannot be gathered as votes.")
+    if request.classes:  # while the line of each vote is still known
+        class_ids(picks, request.classes, table.place, request)
+    if picks.values is not None:
+        picks = picks.keep(np.repeat(np.arange(len(picks.rows)), picks.values.astype(np.int64)))
+    picks = picks.by_row()
+    picks = picks.keep(np.argsort(items[picks.rows], kind="stable"))
+    labels = np.array([spelling.strip() for spelling in picks.spellings], object)[picks.codes].tolist()
+    spans = list(pairwise(np.searchsorted(items[picks.rows], np.arange(items.max() + 2)).tolist()))
+    if annotator is not None:
+        cells = whole_cells(table.column(annotator), table.place)
+        names = np.full(len(items), "", object)
+        names[cells.rows] = np.array([spelling.strip() for spelling in cells.spellings], object)[cells.codes]
+        voters = names[picks.rows].tolist()
+        if "" in voters:
+            request.notes.append(f"Votes with a blank {table.names[annotator]!r} count as those of one annotator.")
+    elif listed.annotators is not None and picks.sources is not None:
+        voters = np.array(list(map(str, listed.annotators)), object)[picks.sources].tolist()
+    else:
+        return [to_json(labels[a:b]) for a, b in spans]
+    return [ballot(zip(voters[a:b], labels[a:b], strict=True)) for a, b in spans]

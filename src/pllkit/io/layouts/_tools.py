@@ -1,0 +1,68 @@
+"""What each labelling tool adds to its export: where its answers are, which rows it rejects, and its own numbers."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pllkit.io._headers import spelling_key
+from pllkit.io._request import Request
+from pllkit.io._table import Table, first_filled, frame_of
+from pllkit.io.layouts._cells import spell
+from pllkit.io.layouts._label_studio import is_export, read_tasks
+
+# Beside votes, these describe the labelling and not the item.
+TOOL_NUMBERS = re.compile(
+    r"(?i)(.*[\W_])?(trust|agreement|confidence|timestamp|(lead|work)[\W_]?time.*|time[\W_]?(spent|taken)"
+    r"|(created|updated|started|submitted)[\W_]?at)([\W_]?score)?"
+)
+_LABEL_STUDIO = {"annotator", "annotation_id", "lead_time", "agreement", "created_at", "updated_at"}
+
+
+def as_exported(table: Table, request: Request) -> Table:
+    """Know a tool by its columns. A sheet that we wrote from an export is known by those that it keeps."""
+    names = table.names
+    if is_export(table):
+        return read_tasks(table, request)
+    if table.has("weak_labels") and table.has("data"):  # WRENCH
+        return _with_fields(table, table.find("text", "data"))
+    if table.has("annotation_id") and table.has("id"):  # Label Studio's CSV and JSON-MIN
+        return replace(table, item="id", bookkeeping=table.bookkeeping | _LABEL_STUDIO)
+    if table.has("HITId"):  # Mechanical Turk
+        answers = frozenset(name for name in names if name.startswith("Answer."))
+        own = {name for name in names if not name.startswith("Input.")} if answers else set()
+        table = replace(table, answers=answers, bookkeeping=table.bookkeeping | own)
+        return _rejecting(table, "AssignmentStatus", {"rejected"}, request)
+    if table.has("_unit_id"):  # CrowdFlower, later Figure Eight and Appen
+        own = {name for name in names if re.fullmatch(r"_.*|orig_.*|.*(_gold(_reason)?|:confidence)", name)}
+        return _rejecting(replace(table, bookkeeping=table.bookkeeping | own), "_tainted", {"true"}, request)
+    if table.has("_task_hash") or table.has("_input_hash") or (table.has("accept") and table.has("answer")):  # Prodigy
+        own = {name for name in names if name.startswith("_") or name in ("answer", "config", "meta", "score")}
+        answers = frozenset({"accept" if table.has("accept") else "label"})
+        table = replace(table, answers=answers, bookkeeping=table.bookkeeping | own)
+        return _rejecting(table, "answer", {"reject", "ignore"}, request)
+    return table
+
+
+def _rejecting(table: Table, name: str, verdicts: set[str], request: Request) -> Table:
+    if not table.has(name) or spelling_key(name) in map(spelling_key, request.ignore or ()):
+        return table
+    cells = table.column(table.find("ignore", name)).tolist()
+    rejected: NDArray[np.bool_] = np.array([spelling_key(spell(cell)) in verdicts for cell in cells], bool)
+    if not rejected.any():
+        return table
+    request.notes.append(f"Rows that {name!r} marks as rejected give no label: {rejected.sum():,}.")
+    return replace(table, rejected=rejected)
+
+
+def _with_fields(table: Table, position: int) -> Table:
+    """Give each field of a column of objects a column of its own, in that column's place."""
+    if not isinstance(first_filled(table.column(position)), dict):
+        return table
+    cells = [cell if isinstance(cell, dict) else {} for cell in table.column(position).tolist()]
+    fields = frame_of(cells).set_axis(table.frame.index)
+    fields.columns = [f"{table.names[position]}.{name}" if table.has(name) else name for name in fields.columns]
+    parts = table.frame.iloc[:, :position], fields, table.frame.iloc[:, position + 1 :]
+    return replace(table, frame=pd.concat(parts, axis=1))
