@@ -13,8 +13,8 @@ from pllkit import Annotations
 from pllkit.io import read, write
 
 SUFFIXES = [".csv", ".tsv", ".xlsx", ".parquet", ".jsonl"]
-LONG = "{},{},{},size,seconds\n"
-"7,Ana,cat,1.5,3\n9,Ana,dog,2.5,4\n7,Bo,dog,1.5,5\n9,Cy,,2.5,6\n7,Cy,cat,,7\n8,Bo,fox,3.5,8\n"
+VOTE_ROWS = "7,Ana,cat,1.5,3\n9,Ana,dog,2.5,4\n7,Bo,dog,1.5,5\n9,Cy,,2.5,6\n7,Cy,cat,,7\n8,Bo,fox,3.5,8\n"
+LONG = "{},{},{},size,seconds\n" + VOTE_ROWS
 VOTES = [[("Ana", "cat"), ("Bo", "dog"), ("Cy", "cat")], [("Ana", "dog")], [("Bo", "fox")]]
 
 

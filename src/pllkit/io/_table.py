@@ -180,10 +180,17 @@ def is_blank(value: Any) -> bool:
     )
 
 
+def cells_of(column: pd.Series) -> list[Any]:
+    """A column's cells as Python's values. pandas' ``tolist`` is ten times slower on those that Arrow holds."""
+    if isinstance(column.array, pd.arrays.ArrowExtensionArray):
+        return list(column.array.__arrow_array__().to_pylist())
+    return list(column.tolist())
+
+
 def first_filled(column: pd.Series) -> Any:
     """The first cell that holds anything, or ``None``. It shows cheaply what kind of column this is."""
-    for cells in (column.array[:1], column.array[1:100], column.array[100:]):
-        for cell in cells.tolist() if len(cells) > 1 else list(cells):
+    for start, stop in ((0, 1), (1, 100), (100, None)):
+        for cell in cells_of(column.iloc[start:stop]):
             if not is_blank(cell) and not (isinstance(cell, str) and not cell.strip()):
                 return cell
     return None

@@ -12,6 +12,7 @@ import pandas as pd
 from pllkit._storage import atomic_write
 from pllkit.io._data import Data, Style
 from pllkit.io._headers import spelling_key, stem
+from pllkit.io._table import cells_of
 from pllkit.io.formats._formats import WRITERS
 from pllkit.io.formats._writers import Part
 
@@ -106,7 +107,7 @@ def _moved(paths: pd.Series, old: Path, new: Path) -> pd.Series:
         name = str(cell).strip().replace("\\", "/")
         return cell if name.startswith(("/", "~")) or ":/" in name else Path(os.path.normpath(way / name)).as_posix()
 
-    return pd.Series(list(map(move, paths.tolist())), dtype=object, name=paths.name)
+    return pd.Series(list(map(move, cells_of(paths))), dtype=object, name=paths.name)
 
 
 def check_output_path(

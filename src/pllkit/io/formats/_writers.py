@@ -15,6 +15,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
@@ -22,12 +23,13 @@ from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 from pllkit.io._data import Style
 from pllkit.io._numbers import look_at, to_floats
 from pllkit.io._request import ContentError
-from pllkit.io._table import in_one_piece, is_blank, to_arrow
+from pllkit.io._table import cells_of, in_one_piece, is_blank, is_text, to_arrow
 from pllkit.io.formats._csv import FORMULA, guard
 from pllkit.io.formats._excel import SHEET_COLUMNS, SHEET_ROWS
 from pllkit.io.formats._parquet import HUGGING_FACE, as_class_ids
 
 _CELL_CHARACTERS = 32_767
+_NEVER_GUARDED = r"^(?:\w|-?[\d.,]*$)"  # most cells, which then need no closer look
 _ROWS_AT_A_TIME = 50_000
 
 
@@ -85,7 +87,7 @@ def _restore_numbers(column: pd.Series, style: Style) -> pd.Series:
 def _rows(columns: list[pd.Series]) -> Iterator[tuple[Any, ...]]:
     for start in range(0, len(columns[0]), _ROWS_AT_A_TIME):
         yield from zip(
-            *(map(_plain, column.iloc[start : start + _ROWS_AT_A_TIME].tolist()) for column in columns), strict=True
+            *(map(_plain, cells_of(column.iloc[start : start + _ROWS_AT_A_TIME])) for column in columns), strict=True
         )
 
 
@@ -125,13 +127,18 @@ def _write_csv(file: IO[bytes], parts: Iterable[Part], delimiter: str | None) ->
 
 def _for_csv(column: pd.Series, mark: str) -> list[str]:
     def spell(value: Any) -> str:
-        if type(value) is not str:
-            value = _plain(value)
-            if value is None or isinstance(value, float):
-                return "" if value is None else repr(value).replace(".", mark)
-        return value if type(value) is str and value[:1].isalnum() else guard(_text(value))
+        if value is None or isinstance(value, float):
+            return "" if value is None else repr(value).replace(".", mark)
+        return guard(_text(value))
 
-    return list(map(spell, column.tolist()))
+    array = to_arrow(column)
+    if not is_text(array):
+        return [spell(_plain(value)) for value in cells_of(column)]
+    array = array.fill_null("")
+    cells: list[str] = array.to_pylist()
+    for row in np.flatnonzero(pc.invert(pc.match_substring_regex(array, _NEVER_GUARDED))).tolist():
+        cells[row] = guard(cells[row])
+    return cells
 
 
 def write_excel(file: IO[bytes], parts: Iterable[Part]) -> None:

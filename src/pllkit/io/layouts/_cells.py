@@ -18,7 +18,7 @@ from pllkit.candidates._annotations import Kind
 from pllkit.candidates._rows import Ints
 from pllkit.io._headers import spelling_key
 from pllkit.io._request import ContentError, Request
-from pllkit.io._table import Place, in_one_piece, is_blank, is_list, is_text, marks_in, spread, to_arrow
+from pllkit.io._table import Place, cells_of, in_one_piece, is_blank, is_list, is_text, marks_in, spread, to_arrow
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _WRAPPED = re.compile(
@@ -138,7 +138,7 @@ def split_cells(column: pd.Series, place: Place, request: Request) -> Picks:
         return whole_cells(column, place)
     parts = []
     if not is_text(array):  # mixed: lists are taken as they are, and the other cells as text
-        cells = column.tolist()
+        cells = cells_of(column)
         if not any(isinstance(cell, (str, bytes)) for cell in cells):
             return _from_objects(cells, place)
         listed = [isinstance(cell, (list, tuple, set, frozenset, dict, np.ndarray)) for cell in cells]

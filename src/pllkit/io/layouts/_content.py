@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pllkit.io._headers import spelling_key
 from pllkit.io._request import ContentError
-from pllkit.io._table import Table, first_filled
+from pllkit.io._table import Table, cells_of, first_filled
 from pllkit.io.layouts._cells import spell
 from pllkit.io.layouts._objects import as_object, holds_objects
 
@@ -18,7 +18,7 @@ class Field(NamedTuple):
     key: Any = None
 
     def cells(self, table: Table) -> list[Any]:
-        cells: list[Any] = table.column(self.position).tolist()
+        cells: list[Any] = cells_of(table.column(self.position))
         return cells if self.key is None else [(as_object(cell) or {}).get(self.key) for cell in cells]
 
 

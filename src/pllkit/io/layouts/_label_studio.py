@@ -10,7 +10,7 @@ import pandas as pd
 from pllkit.io._headers import spelling_key
 from pllkit.io._limits import check_filled
 from pllkit.io._request import ContentError, Request
-from pllkit.io._table import Table, first_filled, frame_of, is_blank
+from pllkit.io._table import Table, cells_of, first_filled, frame_of, is_blank
 from pllkit.io.layouts._cells import spell
 from pllkit.io.layouts._objects import ballot
 
@@ -31,7 +31,7 @@ def is_export(table: Table) -> bool:
     if "data" not in table.names or not isinstance(first_filled(table.column(table.names.index("data"))), dict):
         return False
     found = [position for position, name in enumerate(table.names) if name in ("annotations", "completions")]
-    given = [cell for position in found for cell in table.column(position).tolist() if not is_blank(cell) and cell]
+    given = [cell for position in found for cell in cells_of(table.column(position)) if not is_blank(cell) and cell]
     return bool(found) and (not given or (isinstance(given[0], list) and isinstance(given[0][0], dict)))
 
 
@@ -60,8 +60,8 @@ def read_tasks(table: Table, request: Request) -> Table:
         if (parted := _first_with_regions(given)) is not None:
             if request.needs_labels and (spelling_key(control) in asked or len(answers) == 1):
                 raise ContentError(
-                    f"{place(parted)} answers {control!r} for several regions, which are different things and cannot share"
-                    " one set of candidates. Export one task for each region."
+                    f"{place(parted)} answers {control!r} for several regions, which are different things and cannot"
+                    " share one set of candidates. Export one task for each region."
                 )
             request.notes.append(f"The question {control!r} is answered for each region, and was left out.")
             del answers[control]

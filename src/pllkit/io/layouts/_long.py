@@ -10,7 +10,7 @@ import pyarrow as pa
 from pllkit.candidates._rows import Ints
 from pllkit.io._headers import ANSWER_NAMES, CANDIDATE_NAMES, TRUTH_NAMES, bare, names_an_id, spelling_key
 from pllkit.io._request import ContentError, Request
-from pllkit.io._table import Table, first_filled, is_blank, to_arrow
+from pllkit.io._table import Table, cells_of, first_filled, is_blank, to_arrow
 from pllkit.io.layouts._across import read_labels
 from pllkit.io.layouts._cells import Listed, spell, split_cells, whole_cells
 from pllkit.io.layouts._classes import class_ids
@@ -26,6 +26,7 @@ _ITEMS = (
     {"", "object", "example", "instance", "subject", "sample", "doc", "document", "comment"},
     {"image", "photo", "file", "filename", "url", "text", "sentence"},
 )
+_ITEMS_SAMPLED = 1000  # enough to show most columns that differ between votes, without a pass over all rows
 _FIRST_VOTES = 2 / 3  # in a table of votes, at least this share of rows is an annotator's first on the item
 
 
@@ -100,7 +101,7 @@ def _usual_item(table: Table, stems: dict[int, str], annotator: int) -> int | No
                 continue
             if items.max() + 1 == len(items):
                 distinct = position if distinct is None else distinct
-            elif len(np.unique(items * (voters.max() + 2) + voters)) >= _FIRST_VOTES * len(items):
+            elif len(pd.unique(items * (voters.max() + 2) + voters)) >= _FIRST_VOTES * len(items):
                 return position
         if distinct is not None and stems[distinct]:  # a plain id may number the votes, so the search goes on
             break
@@ -145,7 +146,7 @@ def _codes(column: pd.Series) -> Ints:
     """Number the distinct cells in order of first appearance, with -1 for a blank. Outer spaces do not count."""
     array = to_arrow(column)
     if array is None or pa.types.is_nested(array.type):
-        column = pd.Series([None if is_blank(cell) else spell(cell) for cell in column.tolist()], dtype=object)
+        column = pd.Series([None if is_blank(cell) else spell(cell) for cell in cells_of(column)], dtype=object)
     cells = whole_cells(column, str)
     merged, _ = pd.factorize(np.array([spelling.strip() for spelling in cells.spellings], object))
     codes = np.full(len(column), -1, np.int64)
@@ -219,6 +220,9 @@ def _gather(
 
 def _shared_cells(column: pd.Series, items: Ints) -> Ints | tuple[int, int]:
     """For each item, a row that has its value; or else two rows of one item that disagree. Blanks agree with all."""
+    early = np.flatnonzero(items < _ITEMS_SAMPLED)
+    if len(early) < len(items) and isinstance(rows := _shared_cells(column.iloc[early], items[early]), tuple):
+        return int(early[rows[0]]), int(early[rows[1]])
     codes = _codes(column)
     filled = np.flatnonzero(codes >= 0)
     _, chosen = np.unique(items, return_index=True)

@@ -12,7 +12,7 @@ import pandas as pd
 
 from pllkit.io._headers import ANSWER_NAMES, HEAD_ROWS, VOTE_NAMES, bare, names_a_voter, spelling_key
 from pllkit.io._request import ContentError, Request
-from pllkit.io._table import Place, Table, first_filled, is_blank
+from pllkit.io._table import Place, Table, cells_of, first_filled, is_blank
 from pllkit.io.layouts._cells import Listed, Picks, spell
 
 _OPENS_OBJECT = re.compile(r"""\s*\{\s*(?:"(?:[^"\\]|\\.)*"|'[^']*'|\d+)\s*:""")
@@ -50,7 +50,7 @@ def as_object(cell: Any) -> dict[Any, Any] | None:
 def holds_objects(column: pd.Series) -> bool:
     cell = first_filled(column)
     if isinstance(cell, str) and _EMPTY.fullmatch(cell):
-        cell = next((cell for cell in column.tolist() if isinstance(cell, str) and not _EMPTY.fullmatch(cell)), None)
+        cell = next((cell for cell in cells_of(column) if isinstance(cell, str) and not _EMPTY.fullmatch(cell)), None)
     found = as_object(cell)
     return found is not None and "choices" not in found  # Label Studio's way to write a list
 
@@ -59,7 +59,7 @@ def holds_ballots(table: Table, position: int) -> bool:
     """Whether a column holds ``{annotator: label}``. Unlike the fields of a record, annotators share their values."""
     if not holds_objects(table.column(position)):
         return False
-    cells = [as_object(cell) or {} for cell in table.column(position).iloc[:HEAD_ROWS].tolist()]
+    cells = [as_object(cell) or {} for cell in cells_of(table.column(position).iloc[:HEAD_ROWS])]
     if bare(table.names[position]) in ANSWER_NAMES | VOTE_NAMES:
         return True
     pairs = {(key, value) for cell in cells for key, value in cell.items() if isinstance(value, str) and value}
@@ -93,7 +93,7 @@ def read_objects(table: Table, position: int, request: Request) -> Listed:
 def _entries(column: pd.Series, place: Place) -> tuple[Any, list[str], list[Any]]:
     """The row, the key and the value of every entry. A list gives an entry for each of its values."""
     rows, keys, values = [], [], []
-    for row, cell in enumerate(column.tolist()):
+    for row, cell in enumerate(cells_of(column)):
         found = as_object(cell)
         if found is None and not (is_blank(cell) or cell == [] or (isinstance(cell, str) and _EMPTY.fullmatch(cell))):
             raise ContentError(f"{place(row)} holds {cell!r:.60}, which is not a whole object as in the other rows.")

@@ -13,7 +13,7 @@ from pllkit.io._data import Data
 from pllkit.io._headers import spelling_key, stem
 from pllkit.io._numbers import MISSING
 from pllkit.io._request import ContentError, Request
-from pllkit.io._table import Table, class_names, first_filled
+from pllkit.io._table import Table, cells_of, class_names, first_filled
 from pllkit.io.layouts._across import read_labels
 from pllkit.io.layouts._cells import Listed, Picks, spell, split_cells, whole_cells
 from pllkit.io.layouts._classes import annotate, candidate_set, class_ids, find_classes, one_label_each, tally
@@ -85,7 +85,7 @@ def from_table(table: Table, request: Request, folder: Path) -> Data:
     results = sorted({*results, *(i for i in checked_at if stem(table.names[i]) == "checked")})
     review_at = [position for position in results if stem(table.names[position]) == "review"]
     item_at = _find_item(table, listed, positions)
-    items = None if item_at is None else [spell(cell).strip() for cell in table.column(item_at).tolist()]
+    items = None if item_at is None else [spell(cell).strip() for cell in cells_of(table.column(item_at))]
     annotations = annotate(listed, ids, num_rows, classes, request, items if listed.annotators is not None else None)
     bookkeeping = {table.names[position] for position in (item_at, annotators_at) if position is not None}
     if listed.kind == "votes":
@@ -191,6 +191,6 @@ def _find_item(table: Table, listed: Listed, positions: list[int]) -> int | None
     is_gathered = isinstance(first, str) and (first[0] == "{" or (first[0] == "[" and bool(find_results(table))))
     if listed.kind != "votes" or 0 in positions or listed.may_abstain or not is_gathered:
         return None
-    cells = [spell(cell).strip() for cell in table.column(0).tolist()]
+    cells = [spell(cell).strip() for cell in cells_of(table.column(0))]
     is_measured = any(re.fullmatch(r"-?\d*[.,]\d+", cell) for cell in cells)
     return 0 if len(set(cells)) == len(cells) and not is_measured else None

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pllkit.io._headers import spelling_key
 from pllkit.io._request import Request
-from pllkit.io._table import Table, first_filled, frame_of
+from pllkit.io._table import Table, cells_of, first_filled, frame_of
 from pllkit.io.layouts._cells import spell
 from pllkit.io.layouts._label_studio import is_export, read_tasks
 
@@ -49,7 +49,7 @@ def as_exported(table: Table, request: Request) -> Table:
 def _rejecting(table: Table, name: str, verdicts: set[str], request: Request) -> Table:
     if not table.has(name) or spelling_key(name) in map(spelling_key, request.ignore or ()):
         return table
-    cells = table.column(table.find("ignore", name)).tolist()
+    cells = cells_of(table.column(table.find("ignore", name)))
     rejected: NDArray[np.bool_] = np.array([spelling_key(spell(cell)) in verdicts for cell in cells], bool)
     if not rejected.any():
         return table
@@ -61,7 +61,7 @@ def _with_fields(table: Table, position: int) -> Table:
     """Give each field of a column of objects a column of its own, in that column's place."""
     if not isinstance(first_filled(table.column(position)), dict):
         return table
-    cells = [cell if isinstance(cell, dict) else {} for cell in table.column(position).tolist()]
+    cells = [cell if isinstance(cell, dict) else {} for cell in cells_of(table.column(position))]
     fields = frame_of(cells).set_axis(table.frame.index)
     fields.columns = [f"{table.names[position]}.{name}" if table.has(name) else name for name in fields.columns]
     parts = table.frame.iloc[:, :position], fields, table.frame.iloc[:, position + 1 :]
