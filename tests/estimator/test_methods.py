@@ -150,7 +150,7 @@ def test_the_best_checkpoint_is_kept(blobs):
     features, mask, _ = blobs
     shown = []
 
-    def third_is_best(log_probs, sets):
+    def third_is_best(log_probs):
         shown.append(log_probs)
         return float(len(shown) == 3)
 

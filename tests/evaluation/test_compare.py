@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,8 +13,9 @@ from sklearn.base import BaseEstimator
 
 from pllkit import CandidateSet
 from pllkit.evaluation import Comparison, compare
+from tests.support import ROOT
 
-STORE = Path(__file__).with_name("store_v1.json")
+STORE = ROOT / "tests" / "formats" / "store-v1.json"
 ROWS = np.arange(60)
 LABELS = ROWS % 3
 FEATURES = np.c_[ROWS, LABELS].astype(float)
@@ -145,7 +145,7 @@ def test_a_store_of_version_1_still_resumes(tmp_path):
         (lambda text: text[:200], "damaged or is not a store"),
         (lambda text: "id,label\n1,cat\n", "damaged or is not a store"),
         (lambda text: '{"format": "notes"}', "holds a notes"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "from a later pllkit"),
+        (lambda text: text.replace('"version": 1', '"version": 99'), "from a later pllkit"),
         (lambda text: text.replace('"split": 0', '"split": "x"'), "split is 'x'"),
     ],
 )

@@ -1,38 +1,90 @@
 """The ``compare`` command. Its flags load without the ``tools`` extra."""
 
+import importlib
 import json
+import os
+import sys
 from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Callable
+from dataclasses import replace
+from functools import reduce
+from pathlib import Path
 from typing import Any
+
+_PASSED_ON = (
+    "splits", "test_size", "selection", "search", "epochs", "learning_rate", "weight_decay", "batch_size", "device",
+    "n_jobs", "store", "seed",
+)  # fmt: skip
 
 
 def add_flags(command: ArgumentParser, names: type[Action]) -> None:
     add = command.add_argument
-    add("--methods", nargs="+", action=names, metavar="NAME", help="default: auto proden cc")
-    add("--splits", type=int, metavar="N", help="the number of random splits (default: 10)")
-    add("--test-size", type=float, metavar="SHARE", help="the share of rows to test on (default: 0.2)")
+    add("--methods", nargs="+", action=names, metavar="NAME", help="or module:Class (default: auto proden cc)")
+    add("--also", nargs="+", action=names, metavar="FILE", help="more data sets, for one table of all")
+    add("--splits", type=int, metavar="N", help="the number of splits (default: 10, or 3 with --search)")
+    add("--test-size", type=float, metavar="SHARE", help="of the rows (default: the file's test part, or else 0.2)")
     add("--selection", metavar="RULE", help="covering_rate (default), approximated_accuracy or oracle")
-    add("--epochs", type=int, metavar="N", help="one training budget for every method")
+    add("--search", type=int, metavar="N", help="try N random settings on each split; PLENCH tries 20")
+    add("--n-jobs", type=int, metavar="N", help="runs to make at once, or -1 for one on each core")
     add("--store", metavar="RUNS.json", help="keep finished runs, so that a stopped comparison can go on")
     add("-o", "--output", metavar="OUT", help="also write the table as .md, .tex or .csv")
+    add = command.add_argument_group("training each named method").add_argument
+    add("--epochs", type=int, metavar="N", help="one training budget for every method")
+    add("--network", metavar="MODULE:NAME", help="a function from the number of classes to a torch module")
+    add("--views", metavar="MODULE:NAME", help="a function from (inputs, 'weak' or 'strong') to a random view")
+    add("--learning-rate", type=float, metavar="RATE", help="the peak of Adam's rate")
+    add("--weight-decay", type=float, metavar="DECAY", help="Adam's L2 penalty")
+    add("--batch-size", type=int, metavar="N", help="rows in a step (default: 128)")
+    add("--device", metavar="NAME", help="such as cuda (default: cpu)")
 
 
 def run(options: Namespace, read: Callable[[Namespace], Any]) -> tuple[str, dict[str, Any]]:
     """``read`` gives the data of ``options.file``, which must have features."""
     from pllkit.io._write import check_output_path
 
-    output = options.output and check_output_path(options.output, options.file, (".md", ".tex", ".csv"))
-    if options.store:
-        check_output_path(options.store, options.file, (".json",))
-    data = read(options)
+    files = list(dict.fromkeys([options.file, *(options.also or ())]))
+    for file in files:
+        output = options.output and check_output_path(options.output, file, (".md", ".tex", ".csv"))
+        if options.store:
+            check_output_path(options.store, file, (".json",))
+    data_sets = [_with_test_part(read(Namespace(**vars(options) | {"file": file})), file, options) for file in files]
     from pllkit import evaluation  # slow to import, so the file's faults come first
 
-    names = ("methods", "splits", "test_size", "selection", "epochs", "store", "seed")
-    settings = {name: getattr(options, name) for name in names if getattr(options, name) is not None}
-    result = evaluation.compare(
-        data.features, data.candidates, truth=data.truth, votes=data.votes, progress=not options.quiet, **settings
-    )
+    settings = {name: getattr(options, name) for name in _PASSED_ON if getattr(options, name) is not None}
+    settings |= {name: _import(getattr(options, name)) for name in ("network", "views") if getattr(options, name)}
+    if options.methods:
+        if len(set(options.methods)) < len(options.methods):
+            raise ValueError(f"--methods names a method twice: {options.methods}.")
+        settings["methods"] = {name: _import(name) if ":" in name else name for name in options.methods}
+    stems = [Path(file).stem for file in files]
+    named = dict(zip(stems if len(set(stems)) == len(files) else files, data_sets, strict=True))
+    result = evaluation.compare(named if len(files) > 1 else data_sets[0], progress=not options.quiet, **settings)
     if output:
         result.save(output)
     methods = json.loads(result.to_frame().to_json(orient="records"))  # NaN becomes null
-    return str(result), {"metric": result.metric, "methods": methods, "notes": data.notes}
+    notes = [note for data in data_sets for note in data.notes]
+    return str(result), {"metric": result.metric, "methods": methods, "notes": notes}
+
+
+def _with_test_part(data: Any, file: str, options: Namespace) -> Any:
+    """A file's own test part is used, unless the user asks for random splits."""
+    if data.test_truth is None or options.test_size is not None:
+        return replace(data, test_features=None, test_truth=None)
+    note = f"The scores are for the {len(data.test_truth):,} test rows of {file}; pass --test-size for random splits."
+    if not options.quiet:
+        print(f"note: {note}", file=sys.stderr)
+    return replace(data, notes=(*data.notes, note))
+
+
+def _import(place: str) -> Any:
+    """Return what ``module:name`` names. As under ``python -m``, the module may be in the current folder."""
+    module, _, name = place.partition(":")
+    module = module.removesuffix(".py")
+    if not all(part.isidentifier() for part in f"{module}.{name}".split(".")):
+        raise ValueError(f"{place!r} must be a module and a name in it, such as my_methods:Mine.")
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    try:
+        return reduce(getattr, name.split("."), importlib.import_module(module))
+    except (AttributeError, ImportError) as error:
+        raise ValueError(f"cannot import {place}: {error}.") from error

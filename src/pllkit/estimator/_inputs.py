@@ -15,13 +15,13 @@ TABLE = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": "allo
 _IMAGES = {"allow_nd": True, "dtype": "numeric"}
 
 
-def input_checks(inputs: Any, network: Any) -> dict[str, Any]:
-    """The arguments with which scikit-learn should validate a table, or an array of images."""
+def input_checks(inputs: Any, images: object) -> dict[str, Any]:
+    """The arguments with which scikit-learn should validate a table or, if ``images`` is set, an array of images."""
     first = inputs[0] if isinstance(inputs, list | tuple) and inputs else None
     dimensions = getattr(inputs, "ndim", 2) if first is None else np.ndim(first) + 1
     if dimensions <= 2:
         return TABLE
-    if network is None:
+    if images is None or images is False:
         raise ValueError(
             f"the inputs have {dimensions} dimensions, but the built-in models take a table [N, D]. Flatten them, or"
             " name a method and pass a network= that takes images."

@@ -31,8 +31,8 @@ from pllkit.metrics import covering_rate
 
 Fold = tuple[Any, Any]
 """The numbers of the rows to train on, and of the rows to hold out."""
-Rule = Callable[[Tensor, NDArray[np.bool_]], float]
-"""Scores held-out log-probabilities against their candidates; more is better."""
+Rule = Callable[[Tensor], float]
+"""Scores the log-probabilities of a fold's held-out rows; more is better."""
 
 _CHECKPOINTS = 20  # in a run, evenly spaced
 
@@ -121,7 +121,7 @@ def _fit_fold(
     kept, best = None, -math.inf
     for done in train(method, run, options.optimiser(setting)):
         if rule is not None and (run.epochs - done) % math.ceil(run.epochs / _CHECKPOINTS) == 0:
-            score = rule(_checked_log_probs(method.classifiers(), inputs[held], device), mask[held])
+            score = rule(_checked_log_probs(method.classifiers(), inputs[held], device))
             if score >= best:  # of equals, the one that has trained longest
                 kept, best = copy.deepcopy(method.classifiers()), score
     networks = kept or method.classifiers()

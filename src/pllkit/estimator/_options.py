@@ -99,6 +99,11 @@ class Options:
             return settings
         return list(dict.fromkeys(replace(setting, input_noise=noise) for setting in settings))
 
+    def only(self, setting: Setting) -> "Options":
+        """These options, narrowed to one of their settings."""
+        model = self.model if setting.kind == OWN else setting.kind
+        return replace(self, model=model, input_noise=setting.input_noise if self.views is None else None)
+
     def optimiser(self, setting: Setting) -> Optimiser:
         rate = self.learning_rate or (_OWN_RATE if setting.kind == OWN else _BUILT_IN_RATE)
         if self.weight_decay is None:

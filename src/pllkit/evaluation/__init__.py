@@ -8,11 +8,13 @@ with needs_extra("pllkit.evaluation"):
     from pllkit.evaluation._comparison import Comparison
     from pllkit.evaluation._plots import plot_ambiguity, plot_reliability, plot_thresholds
     from pllkit.evaluation._resolve import Resolution, resolve
+    from pllkit.evaluation._search import Search
 
 __all__ = [
     "Audit",
     "Comparison",
     "Resolution",
+    "Search",
     "audit",
     "compare",
     "plot_ambiguity",

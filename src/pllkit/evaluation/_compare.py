@@ -1,178 +1,85 @@
 """Runs several methods on the same splits and seeds."""
 
 import os
-import time
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
+import joblib
 import pandas as pd
-from numpy.typing import NDArray
-from sklearn.base import clone
-from sklearn.utils.validation import check_array, has_fit_parameter
+import torch
 from tqdm.auto import tqdm
 
-from pllkit import metrics
-from pllkit._backend import to_numpy
-from pllkit._checks import check_choice, check_count, check_number, check_shape, first_few
-from pllkit.candidates import CandidateSet
-from pllkit.estimator import PartialLabelClassifier
-from pllkit.estimator._inputs import TABLE
-from pllkit.estimator._options import SETTINGS
-from pllkit.estimator._targets import Targets, class_places, read_targets, read_votes
+from pllkit._checks import check_choice, check_count, check_number
 from pllkit.evaluation._comparison import Comparison
-from pllkit.evaluation._store import Record, Store, fingerprint
-from pllkit.methods import names as method_names
+from pllkit.evaluation._plan import Planned, Protocol, is_trained_here, read_methods
+from pllkit.evaluation._search import Search
+from pllkit.evaluation._splits import ARGUMENTS, DataSet, arguments_of, read_data_set
+from pllkit.evaluation._store import Record, Store
+from pllkit.evaluation._trials import Draw
 
-Probs = NDArray[np.float64]
 SELECTIONS = ("covering_rate", "approximated_accuracy", "oracle")
-
-
-@dataclass(frozen=True)
-class Part:
-    """Some rows of the data. ``truth`` is -1 where it is unknown."""
-
-    features: Any
-    candidates: CandidateSet
-    truth: NDArray[np.intp]
-    votes: NDArray[Any] | None
-
-    def take(self, rows: NDArray[np.intp]) -> "Part":
-        votes = None if self.votes is None else self.votes[rows]
-        return Part(self.features[rows], self.candidates.take(rows), self.truth[rows], votes)
-
-    def accuracy(self, probs: Probs) -> float | None:
-        known = self.truth >= 0
-        return float((probs.argmax(1) == self.truth)[known].mean()) if known.any() else None
-
-    def calibration_error(self, probs: Probs) -> float | None:
-        known = self.truth >= 0
-        return metrics.expected_calibration_error(probs[known], self.truth[known]) if known.any() else None
-
-    def rate(self, probs: Probs, selection: str) -> float:
-        if selection == "oracle":
-            return self.accuracy(probs) or 0.0
-        if selection == "covering_rate":
-            return metrics.covering_rate(probs, self.candidates)
-        return metrics.approximated_accuracy(np.log(probs.clip(1e-300)), self.candidates)
-
-    def fit(self, estimator: Any, seed: int) -> Any:
-        model = clone(estimator)
-        model.set_params(**{name: seed for name in model.get_params() if name.split("__")[-1] == "random_state"})
-        extra = {"votes": self.votes} if self.votes is not None and has_fit_parameter(model, "votes") else {}
-        model.fit(self.features, self.candidates, **extra)
-        return model
-
-    def predict(self, model: Any) -> Probs:
-        probs = np.asarray(model.predict_proba(self.features), np.float64)
-        check_shape(f"the result of {type(model).__name__}.predict_proba", probs.shape, self.candidates.shape)
-        return probs
-
-
-def _read_data(features: Any, candidates: Any, truth: Any, votes: Any) -> Part:
-    if features is None:
-        raise ValueError("features is None, but a method needs features to learn from.")
-    table = check_array(features, input_name="features", **TABLE)
-    targets = read_targets(candidates, table.shape[0])
-    sets = CandidateSet(targets.mask, targets.classes.tolist() if targets.classes.dtype.kind in "UO" else None)
-    ids = np.full(len(sets), -1) if truth is None else _read_truth(truth, targets)
-    return Part(table, sets, ids, None if votes is None else read_votes(votes, targets.mask))
-
-
-def _read_truth(truth: Any, targets: Targets) -> NDArray[np.intp]:
-    labels, num_rows = to_numpy(truth), len(targets.mask)
-    if labels.shape != (num_rows,):
-        raise ValueError(f"truth has shape {list(labels.shape)}, expected one label for each of the {num_rows} rows.")
-    places = {-1: -1} | class_places(targets.classes)
-    unknown = [label for label in labels.tolist() if label not in places]
-    if unknown:
-        raise ValueError(
-            f"truth has unknown classes {first_few(list(dict.fromkeys(unknown)))}; the classes are"
-            f" {first_few(targets.classes, 10)}, and -1 marks a row whose true label is not known."
-        )
-    return np.array([places[label] for label in labels.tolist()], np.intp)
-
-
-def _read_methods(methods: Any) -> dict[str, Any]:
-    if not isinstance(methods, Mapping):
-        names = [methods] if isinstance(methods, str) or not isinstance(methods, Iterable) else list(methods)
-        if not all(isinstance(name, str) for name in names):
-            raise TypeError("methods must list names; give estimators in a dict, such as {'mine': estimator}.")
-        if len(set(names)) < len(names):
-            raise ValueError(f"methods names a method twice: {first_few(names, 30)}.")
-        methods = {name: name for name in names}
-    if not methods or not all(isinstance(label, str) for label in methods):
-        raise ValueError(f"methods must have one or more names, all text, got {list(methods)}.")
-    return dict(methods)
-
-
-def _alternatives(method: Any, epochs: int | None) -> dict[str, Any]:
-    """The estimators among which the selection rule chooses, each under a short description."""
-    if isinstance(method, str):
-        check_choice("each method", method, ["auto", *method_names()])
-        if method == "auto":
-            return {"auto": PartialLabelClassifier(epochs=epochs)}
-        return {
-            str(setting): PartialLabelClassifier(
-                method, model=setting.kind, input_noise=setting.input_noise, epochs=epochs
-            )
-            for setting in SETTINGS
-        }
-    estimators = list(method) if isinstance(method, (list, tuple)) else [method]
-    if not estimators or not all(hasattr(one, "get_params") and hasattr(one, "predict_proba") for one in estimators):
-        raise TypeError(f"a method must be a name, or estimators with predict_proba, got {method!r:.80}.")
-    return {f"{place}: {' '.join(repr(one).split())}": one for place, one in enumerate(estimators)}
-
-
-def _select(alternatives: dict[str, Any], train: Part, selection: str, seed: int) -> tuple[str, Any]:
-    """Return the fitted alternative whose held-out predictions of the training rows are best by the rule."""
-    if len(alternatives) == 1:
-        ((name, estimator),) = alternatives.items()
-        return name, train.fit(estimator, seed)
-    if all(isinstance(estimator, PartialLabelClassifier) for estimator in alternatives.values()):
-        models = ((name, train.fit(estimator, seed)) for name, estimator in alternatives.items())
-        return max(models, key=lambda pair: train.rate(pair[1].held_out_probs_, selection))
-    rows = np.arange(len(train.candidates))  # already shuffled
-    inner, held = train.take(rows[rows % 5 > 0]), train.take(rows[::5])
-    name = max(alternatives, key=lambda name: held.rate(held.predict(inner.fit(alternatives[name], seed)), selection))
-    return name, train.fit(alternatives[name], seed)
+_SPLITS, _SPLITS_WITH_SEARCH = 10, 3
 
 
 def compare(
     features: Any,
-    candidates: Any,
-    methods: Iterable[str] | Mapping[str, Any] = ("auto", "proden", "cc"),
+    candidates: Any = None,
+    methods: Iterable[str | type] | Mapping[str, Any] = ("auto", "proden", "cc"),
     *,
     truth: Any = None,
     votes: Any = None,
-    splits: int = 10,
+    test_features: Any = None,
+    test_truth: Any = None,
+    test_candidates: Any = None,
+    splits: int | None = None,
     test_size: float = 0.2,
     selection: str = "covering_rate",
+    search: bool | int | Search = False,
     epochs: int | None = None,
+    network: Callable[[int], torch.nn.Module] | None = None,
+    views: Callable[[torch.Tensor, Any], torch.Tensor] | None = None,
+    learning_rate: float | None = None,
+    weight_decay: float | None = None,
+    batch_size: int | None = None,
+    device: str | torch.device | None = None,
     seed: int = 0,
+    n_jobs: int | None = None,
     store: str | os.PathLike[str] | None = None,
     progress: bool = False,
 ) -> Comparison:
-    """Train each method on the same random splits with the same seeds, and score it on the rows left out.
+    """Train each method on the same splits with the same seeds, and score it on rows that it has not seen.
 
     Args:
-        features: An array, DataFrame or sparse matrix, ``[N, D]``.
+        features: An array, DataFrame or sparse matrix, ``[N, D]``; with ``network``, also an array of images. Or a
+            whole data set: the result of :func:`pllkit.io.read`. Or a dict from names to several data sets, each such
+            a result or a dict of the arguments from ``features`` to ``test_candidates``.
         candidates: A :class:`~pllkit.CandidateSet`, or another form that the estimator takes.
-        methods: Names for ``method=`` of :class:`~pllkit.estimator.PartialLabelClassifier`, or a dict from your own
-            names to such a name, an estimator, or a list of estimators to select from. An estimator is fitted on a
-            ``CandidateSet``, and its ``random_state`` is replaced. The others are tested against the first.
+        methods: Values for ``method=`` of :class:`~pllkit.estimator.PartialLabelClassifier`: names, or classes.
+            Or a dict from your own names to such a value, an estimator, or a list of estimators to select from. An
+            estimator is fitted on a ``CandidateSet`` with its own settings, but for ``random_state``. The others are
+            tested against the first.
         truth: The true class of each row, by name or id, with -1 where unknown. The table then shows accuracy in place
             of the covering rate. No method sees them.
         votes: How many votes each class got, ``[N, K]``, for the estimators that take them.
-        splits: The number of splits. More splits extend the earlier ones.
-        test_size: The share of the rows that a split tests on.
+        test_features: A fixed test set. Every split then trains on all of ``features``, with another seed.
+        test_truth: Its true classes.
+        test_candidates: Its candidates, if it is to be scored by covering rate.
+        splits: The number of splits: by default 10, or 3 with a search. More splits extend the earlier ones.
+        test_size: The share of the rows that a split tests on, without a fixed test set.
         selection: How a method's setting is chosen, on held-out training rows: by ``"covering_rate"``, by
             ``"approximated_accuracy"``, or by their true labels with ``"oracle"``.
-        epochs: One budget for the methods given by name.
-        seed: Of the splits and the models.
-        store: A JSON file that keeps each finished run. A later call with the same data and settings reuses them.
-            It does not notice a change in code.
+        search: ``True`` for PLENCH's random search of 20 settings, a number for that many, or a :class:`Search`.
+            It leaves ``"auto"`` and estimators as they are.
+        epochs: One budget for the methods given by name or class.
+        network, views, learning_rate, weight_decay, batch_size, device: The estimator's arguments, for those methods
+            but ``"auto"``. A search leaves alone what is given here.
+        seed: Of the splits, the search and the models.
+        n_jobs: How many runs joblib makes at once; -1 for one on each core. Under
+            ``joblib.parallel_config(backend="dask")`` they go to the cluster.
+        store: A JSON file that keeps each finished run. A later call with the same data and settings reuses them, and
+            several processes may share it.
         progress: Show a progress bar on standard error.
 
     Example:
@@ -186,50 +93,106 @@ def compare(
         1      cc   1.0
     """
     check_choice("selection", selection, SELECTIONS)
-    splits, seed = check_count("splits", splits), check_count("seed", seed, 0)
-    test_size = check_number("test_size", test_size, 0, 1, "()")
-    epochs = None if epochs is None else check_count("epochs", epochs)
-    methods = _read_methods(methods)
-    alternatives = {label: _alternatives(method, epochs) for label, method in methods.items()}
-    data = _read_data(features, candidates, truth, votes)
-    if selection == "oracle" and truth is None:
-        raise ValueError("selection='oracle' chooses by true labels; pass truth=, or use 'covering_rate'.")
-    num_rows = len(data.candidates)
-    cut = round(test_size * num_rows)
-    if not 1 <= cut <= num_rows - 2:
+    if not isinstance(search, Search | bool):
+        search = Search(check_count("search", search))
+    ranges = Search() if search is True else search or None
+    splits = (_SPLITS_WITH_SEARCH if search else _SPLITS) if splits is None else check_count("splits", splits)
+    seed, test_size = check_count("seed", seed, 0), check_number("test_size", test_size, 0, 1, "()")
+    if n_jobs is not None and check_count("n_jobs", n_jobs, -joblib.cpu_count()) == 0:
+        raise ValueError("n_jobs must not be 0; pass a number of runs, or -1 for one on each core.")
+    training = {
+        "epochs": None if epochs is None else check_count("epochs", epochs),
+        "network": network,
+        "views": views,
+        "learning_rate": learning_rate,
+        "weight_decay": weight_decay,
+        "batch_size": batch_size,
+        "device": device,
+    }
+    protocol, methods = Protocol(training, ranges, selection, splits), read_methods(methods)
+
+    arguments = features, candidates, truth, votes, test_features, test_candidates, test_truth
+    data_sets = {}
+    for name, given in _each_data_set(dict(zip(ARGUMENTS, arguments, strict=True))).items():
+        try:
+            data = read_data_set(given, test_size, splits, seed, images=_take_images(methods, network))
+            if selection == "oracle" and not data.rows.has_truth:
+                raise ValueError("selection='oracle' chooses by true labels; pass truth=, or use 'covering_rate'.")
+        except ValueError as error:
+            if not name:
+                raise
+            raise ValueError(f"{name}: {error}") from error
+        data_sets[name] = data
+    metric = _metric(data_sets)
+
+    plan = [planned for name, data in data_sets.items() for planned in protocol.plan(name, data, methods)]
+    runs = _best_runs(plan, _carry_out(plan, data_sets, Store(store), n_jobs, progress))
+    shares = {name: data.cut / len(data.rows) for name, data in data_sets.items()}
+    return Comparison(runs, metric, selection, shares.get("", shares))
+
+
+def _each_data_set(arguments: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The arguments of each data set by its name. A lone one has the name ``""``."""
+    first = arguments["features"]
+    several = isinstance(first, Mapping)
+    if not several and not (hasattr(first, "candidates") and not hasattr(first, "shape")):
+        return {"": arguments}
+    if extra := [name for name, value in arguments.items() if name != "features" and value is not None]:
         raise ValueError(
-            f"test_size={test_size} of {num_rows} rows leaves {cut} to test and {num_rows - cut} to train."
+            f"a data set brings its own {' and '.join(extra)}; leave that out, and pass the methods as methods=."
         )
+    if several and not (first and all(name and isinstance(name, str) for name in first)):
+        raise ValueError(f"there must be one or more data sets, each with a name in text, got {list(first)}.")
+    return {name: arguments_of(data) for name, data in (first if several else {"": first}).items()}
 
-    def shuffle(split: int) -> tuple[NDArray[np.intp], int]:
-        rng = np.random.default_rng([seed, split])
-        return rng.permutation(num_rows), int(rng.integers(2**31))
 
-    if truth is not None and any((data.truth[shuffle(split)[0][:cut]] < 0).all() for split in range(splits)):
+def _take_images(methods: Mapping[str, Any], network: Any) -> bool:
+    """Whether no method needs a table. An estimator of the user's judges that for itself."""
+    named = [method for method in methods.values() if is_trained_here(method)]
+    return not named or (network is not None and "auto" not in named)
+
+
+def _metric(data_sets: Mapping[str, DataSet]) -> str:
+    if all(data.scored_by_truth for data in data_sets.values()):
+        return "accuracy"
+    if lacking := [name for name, data in data_sets.items() if data.test is not None and data.test.candidates is None]:
         raise ValueError(
-            f"truth is known for {(data.truth >= 0).sum()} of {num_rows} rows, so some split has none to test on;"
-            " leave truth out to compare by covering rate."
+            f"one table needs one score, but some data sets have no true labels, and the test rows of {lacking} have"
+            " no candidates. Compare them apart."
         )
-    shared = fingerprint([data.features, data.candidates.to_numpy(), data.truth, data.votes, cut, selection, seed])
-    finished, records = Store(store), []
-    with tqdm(total=splits * len(methods), desc="comparing", unit="run", leave=False, disable=not progress) as bar:
-        for split in range(splits):
-            order, model_seed = shuffle(split)
-            test, train = data.take(order[:cut]), data.take(order[cut:])
-            for label, method in methods.items():
-                key = fingerprint([shared, split, label, method, epochs if isinstance(method, str) else None])
-                if key not in finished.records:
-                    start = time.process_time()
-                    chosen, model = _select(alternatives[label], train, selection, model_seed)
-                    finished.add(key, _score(label, split, chosen, model, train, test, time.process_time() - start))
-                records.append(asdict(finished.records[key]))
-                bar.update()
-    runs = pd.DataFrame(records).dropna(axis=1, how="all")
-    return Comparison(runs, "covering_rate" if truth is None else "accuracy", selection, cut / num_rows)
+    return "covering_rate"
 
 
-def _score(label: str, split: int, chosen: str, model: Any, train: Part, test: Part, seconds: float) -> Record:
-    probs = test.predict(model)
-    recovered = train.accuracy(model.label_probs_) if hasattr(model, "label_probs_") else None
-    scores = test.rate(probs, "covering_rate"), test.accuracy(probs), test.calibration_error(probs), recovered
-    return Record(label, split, chosen, *scores, seconds)
+def _carry_out(
+    plan: Sequence[Planned], data_sets: Mapping[str, DataSet], store: Store, n_jobs: int | None, progress: bool
+) -> list[Record]:
+    """Return the record of each trial. This process stores each one as it arrives, so workers need no shared disk."""
+    keys = [one.key_in_version_1 if one.key_in_version_1 in store.records else one.key for one in plan]
+    missing = {key: one for key, one in zip(keys, plan, strict=True) if key not in store.records}
+    jobs = (joblib.delayed(_run)(one, data_sets[one.data_name]) for one in missing.values())
+    parallel = joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
+    done = len(plan) - len(missing)
+    with tqdm(total=len(plan), initial=done, desc="comparing", unit="run", leave=False, disable=not progress) as bar:
+        for key, record in parallel(jobs) if missing else ():
+            store.add(key, record)
+            bar.update()
+    return [store.records[str(key)] for key in keys]
+
+
+def _run(planned: Planned, data: DataSet) -> tuple[str, Record]:
+    return planned.key, planned.trial.run(planned.label, data, planned.split)
+
+
+def _best_runs(plan: Sequence[Planned], records: Sequence[Record]) -> pd.DataFrame:
+    """One row for each data set, split and method: of a search, the setting that did best on the validation rows."""
+    groups: dict[tuple[str, int, str, bool], list[Record]] = defaultdict(list)
+    for one, record in zip(plan, records, strict=True):
+        groups[one.data_name, one.split, one.label, isinstance(one.trial, Draw)].append(record)
+    rows = []
+    for (name, split, label, searched), group in groups.items():
+        finished = [record for record in group if record.validation is not None or not searched]
+        if not finished:
+            raise ValueError(f"{label} diverged with every setting on split {split}; search lower learning rates.")
+        best = max(finished, key=lambda record: record.validation or 0.0)
+        rows.append(vars(replace(best, cpu_seconds=sum(one.cpu_seconds for one in group))) | {"data": name or None})
+    return pd.DataFrame(rows).dropna(axis=1, how="all")

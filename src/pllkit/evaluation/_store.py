@@ -1,61 +1,33 @@
-"""The file of finished runs from which a comparison resumes."""
+"""The file of finished runs from which a comparison resumes. Several processes may share one."""
 
-import hashlib
 import json
 import os
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
-from functools import partial
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import scipy.sparse
-
 from pllkit._storage import atomic_write, check_version
 
-_FORMAT, _VERSION = "pllkit.comparison", 1
+_FORMAT, _VERSION = "pllkit.comparison", 2
 
 
 @dataclass(frozen=True)
 class Record:
-    """One method on one split. Scores that need true labels are ``None`` without them."""
+    """One method on one split, or one setting of its search. A score is ``None`` without the labels that it needs."""
 
     method: str
     split: int
     chosen: str
-    covering_rate: float
+    covering_rate: float | None
     accuracy: float | None
     calibration_error: float | None
     recovered: float | None
     cpu_seconds: float
-
-
-def fingerprint(value: Any) -> str:
-    """A digest of data and settings that is the same in every process."""
-    return hashlib.sha256(json.dumps(_describe(value), sort_keys=True).encode()).hexdigest()[:32]
-
-
-def _describe(value: Any) -> Any:
-    if value is None or isinstance(value, (str, int, float)):
-        return value
-    if scipy.sparse.issparse(value):
-        return _describe([value.shape, value.indptr.astype("<i8"), value.indices.astype("<i8"), value.data])
-    if isinstance(value, (np.ndarray, np.generic)):
-        if value.dtype == object or not value.ndim:
-            return _describe(value.tolist())
-        return [value.shape, value.dtype.str, hashlib.sha256(value.tobytes()).hexdigest()]
-    if isinstance(value, Mapping):
-        return {str(key): _describe(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [_describe(item) for item in value]
-    if isinstance(value, partial):
-        return _describe([value.func, value.args, value.keywords])
-    if hasattr(value, "__qualname__"):
-        return value.__qualname__
-    if hasattr(value, "get_params"):
-        return [type(value).__qualname__, _describe(value.get_params(deep=False))]
-    return repr(value)
+    validation: float | None = None
+    """In a search, the selection rule's score on the validation rows; ``None`` if training diverged."""
 
 
 class Store:
@@ -64,39 +36,67 @@ class Store:
     def __init__(self, path: str | os.PathLike[str] | None) -> None:
         self.path = None if path is None else Path(path).expanduser()
         self.records: dict[str, Record] = {}
-        if self.path is not None and not self.path.exists():
-            self._write(self.path)  # a path that cannot be written fails now, not after the first run
-        self._read()
+        self._last_seen = b""
+        if self.path is not None:
+            if not self.path.resolve().parent.is_dir():
+                raise FileNotFoundError(f"cannot write {path}: the folder {self.path.parent} does not exist.")
+            if self.path.exists():
+                self._read(self.path)
+            else:
+                self._save({})  # a path that cannot be written fails now, not after the first run
 
-    def _read(self) -> None:
-        if self.path is None or not self.path.exists():
+    def add(self, key: str, record: Record) -> None:
+        self._save({key: record})
+
+    def _save(self, records: Mapping[str, Record]) -> None:
+        if self.path is None:
+            self.records |= records
+            return
+        with _locked(self.path):
+            self._read(self.path)  # keep what other comparisons have added meanwhile
+            self.records |= records
+            lines = ",\n".join(f"  {json.dumps(key)}: {json.dumps(vars(one))}" for key, one in self.records.items())
+            content = f'{{"format": "{_FORMAT}", "version": {_VERSION}, "runs": {{\n{lines}\n}}}}\n'.encode()
+            with atomic_write(self.path) as file:
+                file.write(content)
+            self._last_seen = content
+
+    def _read(self, path: Path) -> None:
+        text = path.read_bytes() if path.exists() else b""
+        if text in (b"", self._last_seen):
             return
         advice = "Choose another name for store, or delete the file to start again."
         try:
-            content = json.loads(self.path.read_bytes() or json.dumps(_content({})))
+            content = json.loads(text)
             if content["format"] != _FORMAT:
                 raise ValueError(f"it holds a {content['format']}")
         except (KeyError, TypeError, ValueError, RecursionError) as error:
-            raise ValueError(f"{self.path} is damaged or is not a store of runs ({error}). {advice}") from error
-        check_version(str(self.path), content.get("version"), _VERSION)
+            raise ValueError(f"{path} is damaged or is not a store of runs ({error}). {advice}") from error
+        check_version(str(path), content.get("version"), _VERSION)
         try:
             self.records |= {key: _checked(Record(**record)) for key, record in content["runs"].items()}
         except (AttributeError, KeyError, TypeError) as error:
-            raise ValueError(f"{self.path} is damaged ({error}). {advice}") from error
-
-    def _write(self, path: Path) -> None:
-        with atomic_write(path) as file:
-            file.write(json.dumps(_content(self.records), indent=1).encode() + b"\n")
-
-    def add(self, key: str, record: Record) -> None:
-        self._read()  # keep what another comparison has added meanwhile
-        self.records[key] = record
-        if self.path is not None:
-            self._write(self.path)
+            raise ValueError(f"{path} is damaged ({error}). {advice}") from error
+        self._last_seen = text
 
 
-def _content(records: Mapping[str, Record]) -> dict[str, Any]:
-    return {"format": _FORMAT, "version": _VERSION, "runs": {key: asdict(record) for key, record in records.items()}}
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """Wait until no other process writes the store. The system frees the lock of a process that dies."""
+    if sys.platform == "win32":  # there an open file cannot be replaced, so the lock is a file of its own
+        from filelock import FileLock
+
+        with FileLock(f"{path.resolve()}.lock"):
+            yield
+    else:
+        import fcntl
+
+        while True:
+            with open(path, "ab") as file:
+                fcntl.flock(file, fcntl.LOCK_EX)
+                if os.path.samestat(os.fstat(file.fileno()), os.stat(path)):  # else it was replaced while we waited
+                    yield
+                    return
 
 
 def _checked(record: Record) -> Record:
