@@ -14,6 +14,8 @@ from pllkit.estimator._networks import NetworkModel
 from pllkit.estimator._options import Options
 
 FOLDS = [(np.arange(30, 96), np.arange(30)), (np.arange(30), np.arange(30, 96))]
+# OP-W and GA learn slowly. By default PiCO+ doubts 40% of the sets, which on 66 rows can be a whole class.
+ON_TINY_DATA = {"op_w": {"epochs": 40}, "ga": {"epochs": 40}, "pico_plus": {"method_params": {"reliable_share": 0.95}}}
 
 
 def fit_folds(features, mask, name, folds=FOLDS, **options):
@@ -43,7 +45,7 @@ def test_each_method_trains_a_table_and_keeps_plain_tensors(blobs, name, device)
     features, mask, labels = blobs
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)  # a loss warns if its method never updates it
-        predictor, _, held_out = fit_folds(features, mask, name, FOLDS[:1], device=device)
+        predictor, _, held_out = fit_folds(features, mask, name, FOLDS[:1], device=device, **ON_TINY_DATA.get(name, {}))
     assert (held_out[:30].argmax(1).numpy() == labels[:30]).mean() > 0.7
     assert isinstance(predictor.model, NetworkModel)
     torch.testing.assert_close(predictor(features[:30]).exp().float(), held_out[:30].exp(), atol=1e-4, rtol=0)
@@ -52,6 +54,7 @@ def test_each_method_trains_a_table_and_keeps_plain_tensors(blobs, name, device)
 @pytest.mark.parametrize("name", methods.names())
 def test_each_method_trains_a_network_of_ones_own_on_images(blobs, images, name, device):
     own = {"network": convolutional, "model": "auto", "epochs": 4, "batch_size": 16, "learning_rate": 0.03}
+    own |= ON_TINY_DATA.get(name, {})
     predictor, _, held_out = fit_folds(images, blobs[1], name, FOLDS[:1], device=device, **own)
     assert (held_out[:30].argmax(1).numpy() == blobs[2][:30]).mean() > 0.5
     torch.testing.assert_close(predictor(images[:30]).exp().float(), held_out[:30].exp(), atol=1e-3, rtol=0)

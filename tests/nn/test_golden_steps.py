@@ -93,9 +93,9 @@ def test_crosel(cases):
     for c in cases("crosel"):
         history = PredictionHistory(B, threshold=c.params["threshold"]).to(c.mask.device)
         for probs in c.history:
-            assert len(history.select(c.mask)[0]) == 0
-            history.update(probs.log())
-        rows, labels = history.select(c.mask)
+            assert len(history.selection()[0]) == 0
+            history.update(probs.log(), c.mask)
+        rows, labels = history.selection()
         close((rows, labels), (c.selected_rows, c.selected_labels))
         target = crossed_targets(backend_of(c.mask), *c.logits_views, c.mask)
         close(target, c.target)

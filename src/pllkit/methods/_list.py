@@ -10,6 +10,7 @@ from pllkit.methods._average import Average
 from pllkit.methods._base import Method
 from pllkit.methods._cavl import Cavl
 from pllkit.methods._cc import Cc
+from pllkit.methods._crosel import Crosel
 from pllkit.methods._dirk import Dirk
 from pllkit.methods._dirk_ref import DirkRef
 from pllkit.methods._exp import Exp
@@ -18,13 +19,20 @@ from pllkit.methods._idgp import Idgp
 from pllkit.methods._irnet import Irnet
 from pllkit.methods._log import Log
 from pllkit.methods._lws import Lws
+from pllkit.methods._mcl import Mcl
 from pllkit.methods._noise_aware import NoiseAware
 from pllkit.methods._noise_aware_ensemble import NoiseAwareEnsemble
+from pllkit.methods._non_negative import NonNegative
+from pllkit.methods._papi import Papi
 from pllkit.methods._pico import Pico
+from pllkit.methods._pico_plus import PicoPlus
 from pllkit.methods._plcr import Plcr
 from pllkit.methods._pop import Pop
 from pllkit.methods._proden import Proden
 from pllkit.methods._rc import Rc
+from pllkit.methods._records import Records
+from pllkit.methods._ruled_out import RuledOut
+from pllkit.methods._solar import Solar
 from pllkit.methods._valen import Valen
 
 _METHODS: dict[str, Callable[..., Method]] = {
@@ -52,6 +60,21 @@ _METHODS: dict[str, Callable[..., Method]] = {
     "irnet": Irnet,
     "idgp": Idgp,
     "valen": Valen,
+    "pc": partial(RuledOut, kind="pc"),
+    "forward": partial(RuledOut, kind="forward"),
+    "scl_nl": partial(RuledOut, kind="scl_nl"),
+    "scl_exp": partial(RuledOut, kind="scl_exp"),
+    "l_w": partial(RuledOut, kind="l_w"),
+    "op_w": partial(RuledOut, kind="op_w"),
+    "nn": partial(NonNegative, ascent=False),
+    "ga": partial(NonNegative, ascent=True),
+    "mcl_gce": partial(Mcl, base="gce"),
+    "mcl_mse": partial(Mcl, base="mse"),
+    "pico_plus": PicoPlus,
+    "records": Records,
+    "solar": Solar,
+    "crosel": Crosel,
+    "papi": Papi,
 }
 
 

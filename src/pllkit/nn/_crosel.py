@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor
 
-from pllkit._backend._torch_eager import torch_backend
+from pllkit._backend import Array
 from pllkit._checks import check_count, check_number, check_shape
 from pllkit.functional._crosel import stable_rows
+from pllkit.functional._inputs import read_logits, read_mask
 from pllkit.nn._stateful import Stateful
 from pllkit.nn._stores import Summary
 
@@ -23,8 +24,8 @@ class PredictionHistory(Stateful):
 
     Example:
         >>> history = PredictionHistory(2, passes=1)
-        >>> history.update(torch.tensor([[0.0, 9.0], [0.0, 1.0]]))
-        >>> history.select(torch.ones(2, 2).bool())
+        >>> history.update(torch.tensor([[0.0, 9.0], [0.0, 1.0]]), torch.ones(2, 2).bool())
+        >>> history.selection()
         (tensor([0]), tensor([1]))
     """
 
@@ -33,17 +34,20 @@ class PredictionHistory(Stateful):
         shape = check_count("passes", passes), check_count("num_examples", num_examples)
         self.threshold = check_number("threshold", threshold, 0, 1)
         self._labels, self._probs = Summary(*shape), Summary(*shape)
+        self._selected = Summary(num_examples)
 
-    def update(self, logits: Tensor) -> None:
-        """Add a pass, the logits ``[N, K]`` of every example, and forget the oldest."""
+    def update(self, logits: Tensor, mask: Array) -> None:
+        """Add a pass, the logits ``[N, K]`` of every example, forget the oldest, and select anew."""
+        xp, logits = read_logits(logits.detach())
         check_shape("logits", tuple(logits.shape), (self._probs.values.shape[1], logits.shape[-1]))
-        probs, labels = logits.detach().float().softmax(-1).nan_to_num(0.0).max(-1)
+        mask = read_mask(xp, mask, logits).to(self._selected.device)
+        probs, labels = logits.softmax(-1).nan_to_num(0.0).max(-1)
         for store, newest in ((self._labels, labels), (self._probs, probs)):
             store.values.copy_(torch.cat([store.values[1:], newest.to(store.values)[None]]))
+        stable = stable_rows(xp, self._labels.values.long(), self._probs.values, mask, self.threshold)
+        self._selected.values.copy_(stable & (self._probs.values[0] > 0))
 
-    def select(self, mask: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the rows that the network is sure of, and their labels. ``mask`` is ``[N, K]``."""
-        labels, probs = self._labels.values.long(), self._probs.values
-        stable = stable_rows(torch_backend(), labels, probs, mask.to(labels.device), self.threshold)
-        rows = (stable & (probs[0] > 0)).nonzero()[:, 0]
-        return rows, labels[0, rows]
+    def selection(self) -> tuple[Tensor, Tensor]:
+        """Return the rows that the network is sure of, and their labels."""
+        rows = self._selected.values.nonzero()[:, 0]
+        return rows, self._labels.values[0, rows].long()

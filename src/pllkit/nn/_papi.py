@@ -47,6 +47,8 @@ class PapiLoss(ExampleLoss):
         tensor(2.0794)
     """
 
+    part_of_method = "papi"
+
     def __init__(
         self,
         num_examples: int,

@@ -36,6 +36,8 @@ class PicoPlusLoss(PicoLoss):
         tensor([ True, False])
     """
 
+    part_of_method = "pico_plus"
+
     def __init__(
         self,
         num_examples: int,

@@ -48,6 +48,8 @@ class RecordsLoss(_ViewLoss):
         tensor([[0.5000, 0.5000]])
     """
 
+    part_of_method = "records"
+
     def __init__(
         self,
         num_examples: int,

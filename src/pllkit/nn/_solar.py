@@ -5,6 +5,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from pllkit import functional as F
+from pllkit._backend import Array
 from pllkit._checks import check_count, check_number, check_shape
 from pllkit.functional._inputs import read_logits, read_outside
 from pllkit.functional._sets import best_candidate
@@ -45,6 +46,8 @@ class SolarLoss(ExampleLoss):
         tensor([[1., 0.],
                 [0., 1.]])
     """
+
+    part_of_method = "solar"
 
     def __init__(
         self,
@@ -108,7 +111,7 @@ class SolarLoss(ExampleLoss):
             self._write(rows, F.candidate_posterior(logits, mask))
             self._push((logits.detach().softmax(-1) * mask).float().reshape(-1, logits.shape[-1]))
 
-    def move_prior(self, logits: Tensor, mask: Tensor, rate: float) -> None:
+    def move_prior(self, logits: Tensor, mask: Array, rate: float) -> None:
         """Move the class shares by ``rate`` towards those of the best candidates, given all rows' logits ``[N, K]``."""
         xp, logits = read_logits(logits.detach())
         counts = best_candidate(xp, logits, read_outside(xp, mask, logits)).sum(0).float()

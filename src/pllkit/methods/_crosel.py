@@ -1,0 +1,77 @@
+"""CroSel (Tian et al., CVPR 2024): two networks, each trained on the labels that the other is sure of."""
+
+import torch
+from torch import Tensor
+
+from pllkit import functional as F
+from pllkit._backend import backend_of
+from pllkit._checks import check_number
+from pllkit.candidates import CandidateSet
+from pllkit.functional._crosel import crossed_targets
+from pllkit.methods._base import Method
+from pllkit.methods._mixup import draw_mix
+from pllkit.methods._networks import fresh_copy
+from pllkit.methods._run import Batch
+from pllkit.nn._crosel import PredictionHistory
+
+_MIXUP_CONCENTRATION = 0.75  # the authors'
+
+
+class Crosel(Method):
+    """Both networks train with CC for the share ``warmup`` of the run. Their mean logits are the prediction.
+
+    A network is sure of a candidate that it put first after each of the last ``passes`` epochs, with a mean probability
+    above ``threshold``. The term that makes two views agree weighs ``consistency_weight`` times the unselected share.
+    """
+
+    def __init__(
+        self,
+        network: torch.nn.Module,
+        candidates: CandidateSet,
+        *,
+        warmup: float = 0.05,
+        passes: int = 3,
+        threshold: float = 0.9,
+        consistency_weight: float = 1.0,
+    ) -> None:
+        super().__init__(network, candidates)
+        self.warmup = check_number("warmup", warmup, 0, 1, "[]")
+        self.consistency_weight = check_number("consistency_weight", consistency_weight)
+        self.second = fresh_copy(network)
+        self.histories = torch.nn.ModuleList(
+            PredictionHistory(len(candidates), passes=passes, threshold=threshold) for _ in range(2)
+        )
+
+    def classifiers(self) -> list[torch.nn.Module]:
+        return [self.network, self.second]
+
+    def loss(self, batch: Batch, progress: float) -> Tensor:
+        if progress < self.warmup:
+            losses = [F.cc_loss(network(batch.view("weak")), batch.mask).mean() for network in self.classifiers()]
+            return torch.stack(losses).sum()
+        first, second = (history.selection() for history in self._histories())
+        weight = self.consistency_weight * (1 - (len(first[0]) + len(second[0])) / (2 * len(self.candidates)))
+        return self._loss_of(self.network, batch, *second, weight) + self._loss_of(self.second, batch, *first, weight)
+
+    def _loss_of(self, network: torch.nn.Module, batch: Batch, rows: Tensor, labels: Tensor, weight: float) -> Tensor:
+        """One network's loss on a draw from the selected ``rows``, and on blends of the batch's views."""
+        views = torch.cat([batch.view("weak"), batch.view("strong")])
+        with torch.no_grad():
+            weak_logits, strong_logits = network(views).chunk(2)
+        targets = crossed_targets(backend_of(views), weak_logits, strong_logits, batch.mask)
+        mix, drawn = draw_mix(views, _MIXUP_CONCENTRATION), torch.randperm(len(rows))[: len(batch.index)]
+        inputs = mix.blend(views)
+        if len(drawn):
+            inputs = torch.cat([inputs, self.run.batch(rows[drawn].cpu(), self.candidates).view("weak")])
+        mixed_logits, selected_logits = network(inputs).split([len(views), len(drawn)])
+        loss: Tensor = weight * F.soft_cross_entropy(mixed_logits, mix.blend(targets)).mean()
+        if len(drawn):
+            loss = loss + torch.nn.functional.cross_entropy(selected_logits.float(), labels[drawn])
+        return loss
+
+    def after_epoch(self, progress: float) -> None:
+        for network, history in zip(self.classifiers(), self._histories(), strict=True):
+            history.update(self.run.predict(network), self.candidates.to_numpy())
+
+    def _histories(self) -> list[PredictionHistory]:
+        return list(self.histories)  # type: ignore[arg-type]

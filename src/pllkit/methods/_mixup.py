@@ -1,0 +1,12 @@
+"""Mixup (Zhang et al., ICLR 2018): train on blends of a batch with a shuffle of itself."""
+
+import torch
+from torch import Tensor
+
+from pllkit.functional._selection import Mix
+
+
+def draw_mix(rows: Tensor, concentration: float, *, mostly_own: bool = True) -> Mix:
+    """Draw one share from a symmetric Beta distribution, and one shuffle of ``rows``."""
+    share = float(torch.distributions.Beta(concentration, concentration).sample())
+    return Mix(max(share, 1 - share) if mostly_own else share, torch.randperm(len(rows)).to(rows.device))
