@@ -22,6 +22,12 @@ def _doctest_names(doctest_namespace):
     doctest_namespace.update(np=np, torch=torch)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _own_cache(tmp_path_factory):
+    """Keep the tests, and the processes that they start, out of the user's cache of vectors."""
+    os.environ["PLLKIT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture
 def data_folder():
     """The folder of real data sets, which is not part of the project."""

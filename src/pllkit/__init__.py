@@ -51,6 +51,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from pllkit import encoders as encoders
     from pllkit import evaluation as evaluation
     from pllkit import io as io
     from pllkit import methods, nn
@@ -81,7 +82,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
-        if name in ("estimator", "evaluation", "io", "methods", "nn"):
+        if name in ("encoders", "estimator", "evaluation", "io", "methods", "nn"):
             return importlib.import_module(f"pllkit.{name}")
         if name == "PartialLabelClassifier":
             return getattr(importlib.import_module("pllkit.estimator"), name)

@@ -1,0 +1,128 @@
+"""Finds a model's files in a folder or on the hub, and says exactly which model they are."""
+
+import hashlib
+import logging
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from pllkit._extras import needs_extra
+
+# Settings, vocabularies and weights, also of a sentence-transformers module such as 1_Pooling. Never code or pickles.
+_WANTED = re.compile(r"(\d+_\w+/)?([\w.-]+\.(json|txt|model|codes)|model(-\d+-of-\d+)?\.safetensors)")
+_ANSWER_SECONDS = 10  # how long a silent network can hold up a run
+
+
+class Files(NamedTuple):
+    """A model on this machine.
+
+    Attributes:
+        weights: The digest of its weights.
+        settings: The digest of all its other files.
+    """
+
+    folder: Path
+    weights: str
+    settings: str
+
+
+def advice(kind: str) -> str:
+    other = ", or encoder='tfidf', which downloads nothing" if kind == "text" else ""
+    return f"pass encoder= with a folder that holds a model{other}."
+
+
+def file_digest(path: Path) -> bytes:
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.digest()
+
+
+def find(name: str, revision: str | None) -> Files | None:
+    """Look on this machine only. A name is a folder if it is an absolute path."""
+    folder = Path(name) if os.path.isabs(name) else _snapshot(name, revision)
+    if folder is None:
+        return None
+    names = sorted(path.relative_to(folder).as_posix() for path in [*folder.glob("*"), *folder.glob("[0-9]*/*")])
+    weights, settings = hashlib.sha256(), hashlib.sha256()
+    names = [file for file in names if _WANTED.fullmatch(file) and (folder / file).is_file()]
+    for file in names:
+        (weights if _is_weights(file) else settings).update(file.encode() + file_digest(folder / file))
+    return Files(folder, weights.hexdigest(), settings.hexdigest()) if any(map(_is_weights, names)) else None
+
+
+def fetch(name: str, revision: str | None, kind: str, progress: bool) -> Files:
+    """Download whatever this machine lacks. Without the hub, make do with a copy from an earlier download."""
+    if os.path.isabs(name):
+        problem = "has no weights in a file model.safetensors" if os.path.isdir(name) else "is not a folder"
+    else:
+        problem = _download(name, revision, progress)
+    files = find(name, revision)
+    if files is None:
+        raise FileNotFoundError(f"the model {name!r} {problem}; {advice(kind)}")
+    return files
+
+
+def _is_weights(file: str) -> bool:
+    return file.endswith(".safetensors")
+
+
+def _snapshot(name: str, revision: str | None) -> Path | None:
+    with needs_extra("A pretrained encoder", "encoders"):
+        from huggingface_hub import try_to_load_from_cache
+    try:
+        config = try_to_load_from_cache(name, "config.json", revision=revision)
+    except ValueError:  # no model can have this name
+        return None
+    return Path(config).parent if isinstance(config, str) else None
+
+
+def _download(name: str, revision: str | None, progress: bool) -> str:
+    """Return what is to blame if the model is still absent afterwards."""
+    folder = _snapshot(name, revision)
+    import huggingface_hub as hub
+    from huggingface_hub import errors
+
+    if folder is not None:  # stay with the revision that this machine has, whose vectors are cached
+        revision = folder.name
+    try:
+        with _quiet_hub(bars=False):
+            listed = hub.model_info(name, revision=revision, timeout=_ANSWER_SECONDS).siblings or []
+            wanted = [file.rfilename for file in listed if _WANTED.fullmatch(file.rfilename)]
+            if "config.json" not in wanted or not any(map(_is_weights, wanted)):
+                return "lacks config.json or model.safetensors (pickled weights are never loaded)"
+            folder = folder or Path(hub.hf_hub_download(name, "config.json", revision=revision)).parent
+        for file in sorted(wanted, key=_is_weights):  # the weights come last, so a folder that has them is whole
+            if not (folder / file).exists():
+                with _quiet_hub(bars=progress and _is_weights(file)):
+                    hub.hf_hub_download(name, file, revision=folder.name)
+    except (errors.HFValidationError, errors.RepositoryNotFoundError):
+        return "is neither a folder nor a model on the Hugging Face hub that is open to you"
+    except Exception as error:  # each version of the hub's client has another HTTP library, with its own errors
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        reason = f"the hub answered {status}" if status else getattr(error, "strerror", None)
+        return f"is not on this machine and could not be downloaded ({reason or 'the hub cannot be reached'})"
+    return "was not downloaded whole"
+
+
+@contextmanager
+def _quiet_hub(bars: bool) -> Iterator[None]:
+    from huggingface_hub.utils.tqdm import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
+
+    logger = logging.getLogger("huggingface_hub")
+    level = logger.level
+    # The variable overrules both calls, and makes them warn.
+    hide = not (bars or are_progress_bars_disabled() or "HF_HUB_DISABLE_PROGRESS_BARS" in os.environ)
+    logger.setLevel(logging.ERROR)
+    if hide:
+        disable_progress_bars()
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+        if hide:
+            enable_progress_bars()

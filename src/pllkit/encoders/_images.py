@@ -1,0 +1,55 @@
+"""Reads image files as a person sees them: upright, in colour and on white."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from pllkit._extras import needs_extra
+
+with needs_extra("ImageEncoder", "encoders"):
+    from PIL import Image, ImageOps, UnidentifiedImageError
+
+_LONGEST_RATIO = 32  # models scale the short side up, which would blow a thin strip up to gigabytes
+
+
+def check_image(path: Path, place: str) -> None:
+    """Find the faults that show without decoding."""
+    with _opened(path, place) as image:
+        image.verify()
+
+
+def read_image(path: Path, place: str) -> Image.Image:
+    with _opened(path, place) as stored:
+        image = ImageOps.exif_transpose(stored)
+        longest = _LONGEST_RATIO * min(image.size)
+        if max(image.size) > longest:
+            image = ImageOps.fit(image, (min(image.width, longest), min(image.height, longest)))
+        if image.mode == "F" or image.mode.startswith("I"):
+            return _eight_bits(image).convert("RGB")
+        if image.has_transparency_data:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        return image.convert("RGB")
+
+
+@contextmanager
+def _opened(path: Path, place: str) -> Iterator[Image.Image]:
+    Image.init()
+    formats = [name for name in Image.ID if name != "EPS"]  # PostScript is a program, which Pillow would have run
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about odd metadata and large images
+            with Image.open(path, formats=formats) as image:
+                yield image
+    except Exception as error:  # Pillow's decoders raise errors of many types
+        reason = "its format is unknown" if isinstance(error, UnidentifiedImageError) else str(error).rstrip(".")
+        raise ValueError(f"{place}: {path} cannot be read as an image ({reason}).") from error
+
+
+def _eight_bits(image: Image.Image) -> Image.Image:
+    """Stretch deep grey levels over 0 to 255. Pillow would clip them, and scanners seldom use all 16 bits."""
+    levels = np.nan_to_num(np.asarray(image, np.float64), posinf=0, neginf=0)
+    levels -= min(levels.min(), 0)
+    return Image.fromarray((levels * 255 / (levels.max() or 1)).round().astype(np.uint8))

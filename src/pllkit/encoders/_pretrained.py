@@ -1,0 +1,143 @@
+"""Embeds with a pretrained model whatever the cache lacks."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pllkit.encoders import _files
+from pllkit.encoders._cache import Cache
+from pllkit.encoders._common import Place, Vectors, progress_bar, unit_rows
+
+_RECIPE = 1  # raise it whenever the same model and item would give another vector, so that old caches are left alone
+_BATCH_IMAGES = 16
+_BATCH_TEXTS = 64
+_BATCH_CHARACTERS = 32_000  # with padding; it bounds the memory that long texts take
+_SORTED_TEXTS = 4096  # are sorted by length at a time: little padding, and a pace steady enough to tell the time left
+
+
+class Pretrained:
+    """A model that is found and loaded only when needed, and that stays the same once it has given vectors.
+
+    Attributes:
+        revision: The commit on the hub, or ``None`` for a folder or before any use.
+        weights: The digest of the weights, or ``None`` before any use.
+    """
+
+    def __init__(self, name: str, kind: str, device: Any, cache: bool) -> None:
+        self.name, self.kind, self.device, self.cache = name, kind, device, cache
+        self.revision: str | None = None
+        self.weights: str | None = None
+        self._files: _files.Files | None = None
+        self._network: Any = None
+
+    def encode(self, items: list[Any], progress: bool, place: Place) -> Vectors:
+        keys = [self._key(item, row, place) for row, item in enumerate(items)]
+        first_rows: dict[bytes, int] = {}
+        for row, key in enumerate(keys):
+            first_rows.setdefault(key, row)
+        files = self._files or _files.find(self.name, self.revision)
+        cache = self._cache(files)
+        vectors = cache.get(list(first_rows))
+        if len(vectors) < len(first_rows):
+            if self.kind == "image":
+                from pllkit.encoders._images import check_image
+
+                for row in (row for key, row in first_rows.items() if key not in vectors):
+                    check_image(items[row], place(row))
+            if (loaded := self._load(progress)) != files:  # it has been downloaded or changed since
+                files, cache = loaded, self._cache(loaded)
+                vectors = cache.get(list(first_rows))
+            rows = [row for key, row in first_rows.items() if key not in vectors]
+            with progress_bar("Embedding", len(rows), self.kind, progress) as bar:
+                for batch in self._batches(items, rows):
+                    new = dict(zip([keys[row] for row in batch], self._embed(items, batch, place), strict=True))
+                    cache.put(new.items())
+                    vectors.update(new)
+                    bar.update(len(batch))
+        assert files is not None
+        self._files, self.weights = files, files.weights
+        self.revision = None if os.path.isabs(self.name) else files.folder.name
+        return np.stack([vectors[key] for key in keys], dtype=np.float32)
+
+    def _key(self, item: Any, row: int, place: Place) -> bytes:
+        if self.kind == "text":
+            return hashlib.sha256(item.encode()).digest()
+        if not os.path.isfile(item):
+            problem = "is not a file" if os.path.exists(item) else "does not exist"
+            raise ValueError(f"{place(row)}: the image {item} {problem}.")
+        try:
+            return _files.file_digest(Path(item))
+        except OSError as error:
+            raise ValueError(f"{place(row)}: the image {item} cannot be read ({error.strerror}).") from error
+
+    def _cache(self, files: _files.Files | None) -> Cache:
+        if files is None:
+            return Cache("", enabled=False)
+        self._check_same(files)
+        return Cache(f"{self.kind}-{_RECIPE}-{files.weights[:20]}-{files.settings[:20]}", enabled=self.cache)
+
+    def _check_same(self, files: _files.Files) -> None:
+        if self.weights not in (None, files.weights):
+            raise ValueError(
+                f"the weights of {self.name!r} have changed since this encoder was first used, so new vectors would"
+                " not match the old ones. Put the old weights back, or train again."
+            )
+
+    def _load(self, progress: bool) -> _files.Files:
+        if self._network is None or self._files is None:
+            from pllkit.encoders import _networks  # before any download, in case the extra is missing
+
+            files = _files.fetch(self.name, self.revision, self.kind, progress)
+            self._check_same(files)
+            check_device(self.device)
+            network = _networks.TextNetwork if self.kind == "text" else _networks.ImageNetwork
+            try:
+                with _networks.quiet():
+                    self._network = network(files.folder, self.device or _networks.best_device())
+            except Exception as error:  # a damaged or foreign folder can fail in any way
+                reason = (str(error).strip() or type(error).__name__).splitlines()[0].split(". ")[0].rstrip(".")
+                raise ValueError(
+                    f"the model {self.name!r} cannot embed {self.kind}s ({reason}); {_files.advice(self.kind)}"
+                ) from error
+            self._files = files
+        return self._files
+
+    def _batches(self, items: list[Any], rows: list[int]) -> Iterator[list[int]]:
+        if self.kind == "image":
+            yield from (rows[start : start + _BATCH_IMAGES] for start in range(0, len(rows), _BATCH_IMAGES))
+            return
+        for start in range(0, len(rows), _SORTED_TEXTS):
+            waiting = sorted(rows[start : start + _SORTED_TEXTS], key=lambda row: -len(items[row]))
+            while waiting:
+                size = min(_BATCH_TEXTS, 1 + _BATCH_CHARACTERS // (1 + len(items[waiting[0]])))
+                yield waiting[:size]
+                waiting = waiting[size:]
+
+    def _embed(self, items: list[Any], batch: list[int], place: Place) -> Vectors:
+        from pllkit.encoders._networks import quiet
+
+        with quiet():
+            inputs = [items[row] for row in batch]
+            if self.kind == "image":
+                from pllkit.encoders._images import read_image
+
+                inputs = [self._network.prepare(read_image(items[row], place(row))) for row in batch]
+            vectors = self._network(inputs)
+        if not (finite := np.isfinite(vectors).all(1)).all():
+            raise ValueError(f"the model {self.name!r} gives NaN or infinity for {place(batch[finite.argmin()])}.")
+        return unit_rows(vectors)
+
+
+def check_device(device: Any) -> None:
+    if device is None:
+        return
+    import torch
+
+    try:
+        torch.zeros(1, device=device).cpu()
+    except (AssertionError, ImportError, RuntimeError, TypeError):  # torch's choice depends on how it was built
+        raise ValueError(f"device must be one that torch can use on this machine, got {device!r}.") from None
