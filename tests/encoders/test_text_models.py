@@ -10,6 +10,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 import torch
+import transformers
 from safetensors.torch import load_file, save_file
 
 from pllkit.encoders import TextEncoder, _from_state, _networks, _pretrained
@@ -88,6 +89,14 @@ def test_it_truncates_lowers_and_projects_as_the_model_says(folder, model, devic
 def test_a_long_text_is_cut_to_the_models_positions(folder, kind, room):
     expected = unit([token_states(text_model(folder, kind=kind), "a " * room).mean(0)])
     np.testing.assert_allclose(TextEncoder(folder).encode(["a " * 40_000]), expected, atol=1e-4)
+
+
+def test_the_encoder_half_of_a_model_is_enough(folder, model):
+    config = transformers.T5Config(vocab_size=29, d_model=16, d_kv=8, d_ff=16, num_layers=1, num_heads=2)
+    half = transformers.T5EncoderModel(config).eval()
+    half.save_pretrained(folder)
+    expected = unit(token_states(half, text).mean(0) for text in TEXTS)
+    np.testing.assert_allclose(TextEncoder(folder).encode(TEXTS), expected, atol=1e-4)
 
 
 def test_missing_values_are_blank_and_other_things_are_refused(folder, model):

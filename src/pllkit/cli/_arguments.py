@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from pllkit import __version__
-from pllkit.cli import _compare
+from pllkit.cli import _compare, _propose
 
 READER_ARGUMENTS = (
     "candidates", "truth", "features", "ignore", "classes", "separator", "on_empty", "delimiter", "decimal", "encoding",
     "sheet", "class_axis",
 )  # fmt: skip
 _LISTS = ("candidates", "features", "ignore", "classes", "methods")
-_KEYWORD = re.compile(rf"(?<![\w'\"-])({'|'.join(READER_ARGUMENTS)}|test_size|selection)=(?:'(\w+)')?")
+_KEYWORD = re.compile(rf"(?<![\w'\"-])({'|'.join(READER_ARGUMENTS)}|encoder|test_size|selection)=(?:'(\w+)')?")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -73,6 +73,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = _Parser(prog="pllkit", description="Check, resolve and learn from candidate label sets.")
     parser.add_argument("--version", action="version", version=f"pllkit {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, prog="pllkit")
+
+    _propose.add_command(commands, _Names, _unescape)
 
     add = _add_command(commands, "inspect", "say whether the labels can be learnt from").add_argument
     add("--report", metavar="OUT.html", help="also write one self-contained page with plots")

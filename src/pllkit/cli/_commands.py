@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pllkit import io
-from pllkit.cli import _compare
+from pllkit.cli import _compare, _propose
 from pllkit.cli._arguments import READER_ARGUMENTS, as_flags
 from pllkit.io._write import check_output_path
 
@@ -29,6 +29,10 @@ def _read(options: Namespace, *, needs_features: bool) -> io.Data:
 def _common(options: Namespace, data: io.Data) -> dict[str, Any]:
     """The arguments that every function takes."""
     return {"votes": data.votes, "seed": options.seed, "progress": not options.quiet}
+
+
+def propose(options: Namespace) -> Result:
+    return _propose.run(options)
 
 
 def inspect(options: Namespace) -> Result:

@@ -96,7 +96,7 @@ class TextNetwork:
         model, _ = _load(body)
         if model.main_input_name != "input_ids" or hasattr(model, "vision_model"):
             raise ValueError("it is not a model of texts")
-        self.model = (model.get_encoder() if model.config.is_encoder_decoder else model).to(device)
+        self.model = (model.get_encoder() if hasattr(model, "decoder") else model).to(device)
         self.head.to(device)
         self.device = device
         self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(body, **_LOCAL)

@@ -1,0 +1,101 @@
+"""The ``propose`` command. Its flags load without the ``tools`` extra."""
+
+import csv
+import io
+import os
+import re
+import shlex
+import subprocess
+import sys
+import warnings
+from argparse import Action, Namespace
+from collections.abc import Callable, Iterable
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+_PLAIN_NAME = re.compile(r"\w[\w &/.'+-]*")  # what can stand between semicolons and be read back as it was
+
+
+def add_command(commands: Any, names: type[Action], unescape: Callable[[str], str]) -> None:
+    purpose = "rank candidate labels for texts, from the names of the classes alone"
+    usage = "%(prog)s FILE --text COLUMN --classes A,B,C -o OUT [options]"
+    command = commands.add_parser("propose", help=purpose, description=f"{purpose.capitalize()}.", usage=usage)
+    add = command.add_argument
+    add("file", nargs="?", metavar="FILE", help="CSV, TSV, .xlsx, Parquet or JSON; it needs no labels")
+    add("--text", required=True, metavar="COLUMN", help="the column of texts (required)")
+    add("--classes", required=True, nargs="+", action=names, metavar="NAME", help="in plain words (required)")
+    add("-o", "--output", required=True, metavar="OUT", help=".csv, .tsv, .xlsx, .parquet or .jsonl (required)")
+    add("--top", type=int, metavar="N", help="the most candidates a row (default: 3, or 2 with up to four classes)")
+    add("--encoder", metavar="NAME", help="a model's name on the hub, its folder, or tfidf, which downloads nothing")
+    add("--device", metavar="NAME", help="such as cpu or cuda (default: a GPU if there is one)")
+    add("--json", action="store_true", help="print the result as JSON")
+    add("-q", "--quiet", action="store_true", help="print no progress and no notes")
+    add = command.add_argument_group("reading FILE, where it leaves a doubt").add_argument
+    add("--delimiter", type=unescape, metavar="CHARACTER", help="what parts the columns of a CSV file, or 'tab'")
+    add("--encoding", metavar="NAME", help="of a text file, such as cp1251")
+    add("--sheet", metavar="NAME", help="of a workbook")
+
+
+def run(options: Namespace) -> tuple[str, dict[str, Any]]:
+    from pllkit._checks import first_few
+    from pllkit.encoders import TextEncoder
+    from pllkit.encoders._propose import rank_names
+    from pllkit.io._blocks import read_blocks, write_blocks
+    from pllkit.io._headers import spelling_key
+    from pllkit.io._write import _free_name, check_output_path
+
+    check_output_path(options.output, options.file)
+    classes = [name.strip() for name in options.classes if name.strip()]
+    encoder = TextEncoder(options.encoder, device=options.device)
+    reading = {name: getattr(options, name) for name in ("text", "delimiter", "encoding", "sheet")}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        blocks = list(read_blocks(options.file, **reading))
+        texts = [text for block in blocks for text in block.texts or ()]
+        ranked = rank_names(texts, classes, options.top, encoder, not options.quiet)
+    notes = list(dict.fromkeys(str(warning.message) for warning in caught if warning.category is UserWarning))
+    if encoder.name == "tfidf":
+        notes.append("tfidf matches spellings, not meanings, so it helps only where texts use the words of the names.")
+    for note in () if options.quiet else notes:
+        print(f"note: {note}", file=sys.stderr)
+    if not any(ranked):
+        raise ValueError(
+            f"{options.file}: no text under {options.text!r} matches any class. Check the column, and name the classes"
+            " in words that the texts use."
+        )
+
+    column = _free_name("candidates", {spelling_key(name) for block in blocks for name in block.table.columns})
+    cells = map(";".join if all(map(_PLAIN_NAME.fullmatch, classes)) else list, ranked)
+    rows = write_blocks(options.output, ((block, {column: list(islice(cells, len(block)))}) for block in blocks))
+
+    empty, proposed = ranked.count([]), {name for row in ranked for name in row}
+    unused = [name for name in classes if name not in proposed]
+    lines = [f"Wrote {rows:,} rows to {options.output}, with their candidates under {column!r}, best first."]
+    flags = {"--text": options.text, "--candidates": column, "--encoder": options.encoder, "--device": options.device}
+    if empty:
+        lines.append(f"Rows with no candidate, as their text is blank or matches no class: {empty:,}")
+        flags["--on-empty"] = "full"
+    if unused:
+        lines.append(f"Classes that no row was given: {first_few(unused)}")
+        flags["--classes"] = _as_one_word(classes)
+    command = _next_command(options.output, flags)
+    lines += ["These are guesses from the names alone. To learn better labels from them, run:", command]
+    values = {"output": options.output, "column": column, "rows": rows, "rows_without_candidates": empty}
+    return "\n".join(lines), {**values, "unused_classes": unused, "next": command, "notes": notes}
+
+
+def _as_one_word(names: Iterable[str]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="").writerow(names)
+    return text.getvalue()
+
+
+def _next_command(output: str, flags: dict[str, str | None]) -> str:
+    path = Path(output).expanduser()
+    resolved = path.with_stem(f"{path.stem}_resolved")
+    words = ["pllkit", "resolve", os.path.join(os.curdir, path) if str(path).startswith("-") else str(path)]
+    for flag, value in [*flags.items(), ("--ranked", ""), ("-o", str(resolved))]:
+        if value is not None:
+            words += [f"{flag}={value}"] if value.startswith("-") else filter(None, [flag, value])
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
