@@ -240,3 +240,10 @@ def test_crowd_votes_need_no_arguments(data_folder, name):
     data, stored = read(data_folder / "crowd" / f"{name}.npz"), np.load(data_folder / "crowd" / f"{name}.npz")
     np.testing.assert_array_equal(data.votes, (stored["votes"][..., None] == np.arange(data.votes.shape[1])).sum(1))
     np.testing.assert_array_equal(data.truth, stored["y"])
+
+
+@pytest.mark.parametrize("version", ["5", "7"])
+def test_a_mat_file_may_have_its_own_header_text(tmp_path, version):
+    SAVERS[version](tmp_path / "a.mat", LAYOUTS["usual"])
+    (tmp_path / "a.mat").write_bytes(b"Written by our camera".ljust(116) + (tmp_path / "a.mat").read_bytes()[116:])
+    assert read(tmp_path / "a.mat").candidates == CandidateSet(MASK)

@@ -116,7 +116,8 @@ def test_a_sheet_gives_what_it_shows(tmp_path):
         for name in old.namelist():
             text = old.read(name).replace(b"<v />", b"<v></v>").replace(b"<v/>", b"<v></v>")
             new.writestr(name, text.replace(b"<f>1+1</f><v></v>", b"<f>1+1</f><v>2</v>"))
-    assert read(tmp_path / "b.xlsx").table.iloc[0].tolist() == ["007", 2, "=A1", "a"]
+    with pytest.warns(UserWarning, match="'note'.*formulas without results"):
+        assert read(tmp_path / "b.xlsx").table.iloc[0].tolist() == ["007", 2, "=A1", "a"]
 
 
 def test_an_archive_that_unpacks_beyond_the_limit_is_refused(tmp_path):

@@ -3,6 +3,7 @@
 import csv
 import datetime
 import json
+import signal
 
 import numpy as np
 import openpyxl
@@ -93,3 +94,66 @@ def test_a_failed_write_leaves_the_old_file(data, tmp_path):
         write(tmp_path / "out.doc", data, ADDED)
     assert (tmp_path / "out.xlsx").read_text() == "old"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", "out.xlsx"]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".xlsx", ".parquet", ".jsonl"])
+def test_classes_come_back_as_they_were(tmp_path, suffix):
+    names = ["+ve", "-ve", "'+ve", "''=a", "=a", "@a", "-1", "--", "'tis", "_x0041_", "_x005F_", "_x0041\x01", "a\x0bb"]
+    frame = pd.DataFrame({"labels": names, "=note": names})
+    data = read(frame)
+    write(tmp_path / f"out{suffix}", data, {"ok": names})
+    again = read(tmp_path / f"out{suffix}", text="=note", checked="ok")
+    assert (again.candidates, again.texts) == (data.candidates, names)
+    assert [again.candidates.classes[number] for number in again.checked] == names
+
+
+def test_a_list_of_quoted_signs_is_not_taken_for_a_guarded_cell(load):
+    assert load("labels\n\"'+ve', '-ve'\"\n'+ve'\n").candidates.to_lists() == [["+ve", "-ve"], ["+ve"]]
+
+
+def test_names_with_separators_survive_a_file_of_arrays(tmp_path):
+    np.savez(tmp_path / "in.npz", candidates=[[1, 1], [0, 1], [1, 0]], classes=["a;b", "c, d"])
+    data = read(tmp_path / "in.npz")
+    write(tmp_path / "out.csv", data, {"n": [1, 2, 3]})
+    assert read(tmp_path / "out.csv").candidates == data.candidates
+
+
+def test_the_arguments_for_the_input_serve_for_the_output(load, tmp_path):
+    data = load("labels\nдичь;ёж\n".encode("cp1251"), encoding="cp1251")
+    write(tmp_path / "out.csv", data, {"n": [1]})
+    assert read(tmp_path / "out.csv", encoding="cp1251").candidates == data.candidates
+    data.table.to_excel(tmp_path / "in.xlsx", sheet_name="spring", index=False)
+    write(tmp_path / "out.xlsx", read(tmp_path / "in.xlsx", sheet="spring"), {"n": [1]})
+    assert read(tmp_path / "out.xlsx", sheet="spring").candidates == data.candidates
+
+
+@pytest.mark.parametrize(
+    ("lock", "message"),
+    [("~$out.xlsx", "open in Excel"), (".~lock.out.xlsx#", "open in LibreOffice"), ("", "read-only")],
+)
+def test_a_file_that_is_open_or_read_only_is_not_replaced(data, tmp_path, lock, message):
+    (tmp_path / "out.xlsx").write_text("old")
+    if lock:
+        (tmp_path / lock).touch()
+    else:
+        (tmp_path / "out.xlsx").chmod(0o444)
+    with pytest.raises(PermissionError, match=f"out.xlsx: .*{message}"):
+        write(tmp_path / "out.xlsx", data, ADDED)
+    assert (tmp_path / "out.xlsx").read_text() == "old"
+
+
+def test_sigterm_leaves_no_draft(data, tmp_path):
+    class Interrupts:
+        def __str__(self):
+            assert len(list(tmp_path.iterdir())) == 2
+            assert signal.getsignal(signal.SIGTERM) != signal.SIG_DFL
+            signal.raise_signal(signal.SIGTERM)
+
+    before = signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    try:
+        with pytest.raises(SystemExit, match="143"):
+            write(tmp_path / "out.csv", data, {"odd": [1, Interrupts()]})
+        assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]

@@ -21,6 +21,7 @@ from pllkit.io.formats._writers import Part
 from pllkit.io.layouts._arrays import features_of, refuse_columns
 from pllkit.io.layouts._content import find_field, read_images, read_texts
 from pllkit.io.layouts._features import absent_features, read_features, select_features
+from pllkit.io.layouts._roles import check_header
 from pllkit.io.layouts._tools import as_exported
 
 
@@ -122,6 +123,7 @@ class _Reader:
 
     def __init__(self, table: Table, features: Sequence[str] | int | None, request: Request, file: Path) -> None:
         self.request, self.file, self.folder = request, file.resolve(), file.parent.resolve()
+        check_header(table)
         self.names = _by_position(table, features, request) if isinstance(features, int) else list(features or ())
         absent = []
         for argument, name in (("text", request.text), ("image", request.image)):

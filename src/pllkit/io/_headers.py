@@ -63,6 +63,11 @@ def names_a_voter(name: str) -> bool:
     return bool(_VOTER.match(spelling_key(name)))
 
 
+def names_a_rule(name: str) -> bool:
+    """Snorkel's users call a rule a labelling function."""
+    return bool(re.match(r"(lf|rule)[\W_\d]", spelling_key(name)))
+
+
 def names_an_id(name: str) -> bool:
     """Whether a column numbers the rows. A column without a name does: pandas and R write their index so."""
     return bool(_ID.fullmatch(name.strip()))

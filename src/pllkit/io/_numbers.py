@@ -15,9 +15,12 @@ from pllkit.io._table import Place, chunks, is_blank, is_text, marks_in, spread,
 
 Floats = NDArray[np.float64]
 
-MISSING = frozenset({
+SHEET_ERRORS = frozenset({
+    "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!", "#error!",
+})  # fmt: skip
+MISSING = SHEET_ERRORS | frozenset({
     "", "na", "n/a", "n.a.", "<na>", "nan", "null", "none", "missing", "-", "--", "\u2013", "\u2014", "?", ".", "\\n",
-    "#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!",
+    "#na",
 })  # fmt: skip
 _USUAL_GAPS = frozenset({"", "NA", "N/A", "n/a", "null", "NULL", "None", "?", "-"})
 _NUMBER = r"^[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|infinity)$"

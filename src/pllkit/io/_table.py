@@ -29,6 +29,10 @@ class Unreadable(NamedTuple):
     reason: str
 
 
+class Formula(str):
+    """The text of a formula for which a workbook has no result."""
+
+
 class Arrays(NamedTuple):
     """A file's arrays by name. MATLAB counts from 1."""
 
@@ -49,6 +53,7 @@ class Table:
         rejected: Marks the rows whose labels the tool says were turned down.
         item: The name of the column that says what each row's votes are about.
         checked: The name of a column in which the tool keeps checked labels.
+        header_assumed: Whether the names are just the first row of a sheet, which might instead be data.
         widths: How many cells each row had, if some stopped short of the header.
     """
 
@@ -62,6 +67,7 @@ class Table:
     rejected: NDArray[np.bool_] | None = None
     item: str | None = None
     checked: str | None = None
+    header_assumed: bool = False
 
     @cached_property
     def names(self) -> list[str]:
@@ -108,6 +114,17 @@ class Table:
         if len(found) > 1:
             raise ContentError(f"{len(found)} columns are called {name!r}; rename them so that {argument}= finds one.")
         return found[0]
+
+
+def refuse_formulas(table: Table, position: int) -> None:
+    """Refuse a column that is needed but was never calculated."""
+    if table.column(position).dtype == object:
+        for row, cell in enumerate(table.column(position).array):
+            if isinstance(cell, Formula):
+                raise ContentError(
+                    f"{table.place(row)} holds the formula {cell!r:.60} under {table.names[position]!r}, without its"
+                    " result. Open the workbook in Excel or LibreOffice and save it, so that it is calculated."
+                )
 
 
 def frame_of(records: Sequence[dict[str, Any]], names: Sequence[str] | None = None) -> pd.DataFrame:

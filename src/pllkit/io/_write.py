@@ -1,8 +1,16 @@
 """The :func:`write` function: the user's own rows, with new columns beside them."""
 
 import dataclasses
+import json
 import os
-from collections.abc import Collection, Iterable, Mapping
+import re
+import signal
+import stat
+import sys
+import tempfile
+import threading
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -62,8 +70,21 @@ def write(
 
 
 def write_parts(target: Path, parts: Iterable[Part]) -> None:
-    with atomic_write(target) as file:
+    with exit_on_sigterm(), atomic_write(target) as file:
         WRITERS[target.suffix.lower()](file, parts)
+
+
+@contextmanager
+def exit_on_sigterm() -> Iterator[None]:
+    """Let SIGTERM raise ``SystemExit``, so that a draft is removed. A program's own handler stays."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def join_columns(
@@ -128,15 +149,40 @@ def check_output_path(
         raise ValueError(f"cannot write {path}: the name must end in one of {', '.join(suffixes)}.")
     if not target.resolve().parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: its folder does not exist.")
-    if not os.access(target.resolve().parent, os.W_OK):
-        raise PermissionError(f"cannot write {path}: its folder is not writable.")
+    try:
+        tempfile.TemporaryFile(dir=target.resolve().parent).close()
+    except OSError as error:
+        raise PermissionError(f"cannot write {path}: its folder is not writable ({error.strerror}).") from error
+    if target.exists():
+        _check_replaceable(path, target.resolve())
     return target
+
+
+def _check_replaceable(path: str | os.PathLike[str], target: Path) -> None:
+    """Replacing a file asks only its folder for leave, so the file's own state is checked here."""
+    if not os.access(target, os.W_OK) or not target.stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH):
+        raise PermissionError(f"cannot write {path}: the file is read-only. Choose another name, or allow writing.")
+    for program, name in (("Excel", f"~${target.name}"), ("LibreOffice", f".~lock.{target.name}#")):
+        if os.path.lexists(target.with_name(name)):
+            raise PermissionError(
+                f"cannot write {path}: it is open in {program}. Close it, or choose another name. If it is not open,"
+                f" delete the hidden file {name} beside it."
+            )
+    try:
+        open(target, "r+b").close()
+    except OSError as error:  # Windows locks a file that is open
+        raise PermissionError(
+            f"cannot write {path}: it may be open in Excel or another program ({error.strerror}). Close it, or choose"
+            " another name."
+        ) from error
 
 
 def _own_columns(data: Data) -> pd.DataFrame:
     if data.table is None:
         lists = data.candidates.to_lists()
-        own = {"row": np.arange(1, len(lists) + 1), "candidates": [";".join(map(str, row)) for row in lists]}
+        plain = all(re.fullmatch(r"[\w +.-]+", str(name)) for name in data.candidates.classes)
+        cells = [";".join(map(str, row)) if plain else json.dumps(row, ensure_ascii=False) for row in lists]
+        own = {"row": np.arange(1, len(lists) + 1), "candidates": cells}
         if data.truth is not None:
             own["truth"] = pd.Series([*data.candidates.classes, None], dtype=object).to_numpy()[data.truth]
         return pd.DataFrame(own)

@@ -66,7 +66,13 @@ def read_csv(text: bytes, plain_utf8: bool, request: Request) -> Table:
     kept = [i for i, name in enumerate(header) if name.strip() or not _blank(columns[i]).all()]
     frame = _frame([header[i] for i in kept], [columns[i] for i in kept])
     widths = None if widths is None else np.searchsorted(kept, widths)
-    return Table(frame, lambda row: f"line {line_numbers()[row]}", _style(delimiter, plain_utf8), widths=widths)
+    return Table(
+        frame,
+        lambda row: f"line {line_numbers()[row]}",
+        _style(delimiter, plain_utf8),
+        widths=widths,
+        header_assumed=True,
+    )
 
 
 def stream_csv(sample: Sample, request: Request, size: int) -> Iterator[Table]:
@@ -82,7 +88,13 @@ def stream_csv(sample: Sample, request: Request, size: int) -> Iterator[Table]:
         header = header or (["", *layout.header] if _has_row_names(layout.header, rows) else layout.header)
         columns, widths = _split_ragged(rows, len(header), layout.delimiter, ended=True)
         place = [f"line {line}" for line, _ in rows].__getitem__
-        yield Table(_frame(header, columns), place, _style(layout.delimiter, sample.plain_utf8), widths=widths)
+        yield Table(
+            _frame(header, columns),
+            place,
+            _style(layout.delimiter, sample.plain_utf8),
+            widths=widths,
+            header_assumed=True,
+        )
 
 
 def _find_layout(text: bytes, request: Request) -> _Layout:

@@ -6,6 +6,7 @@ import decimal
 import io
 import json
 import math
+import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -18,7 +19,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 from openpyxl.cell import WriteOnlyCell
-from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
 from pllkit.io._data import Style
 from pllkit.io._numbers import look_at, to_floats
@@ -29,6 +29,8 @@ from pllkit.io.formats._excel import SHEET_COLUMNS, SHEET_ROWS
 from pllkit.io.formats._parquet import HUGGING_FACE, as_class_ids
 
 _CELL_CHARACTERS = 32_767
+# What XML cannot hold or would change, and an underscore that would pass for the start of such an escape.
+_ESCAPED_IN_SHEETS = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 _NEVER_GUARDED = r"^(?:\w|-?[\d.,]*$)"  # most cells, which then need no closer look
 _ROWS_AT_A_TIME = 50_000
 
@@ -179,7 +181,7 @@ def _for_sheet(value: Any) -> Any:
         return value
     if isinstance(value, (datetime.date, datetime.time, datetime.timedelta)) and not getattr(value, "tzinfo", None):
         return value
-    text = ILLEGAL_CHARACTERS_RE.sub(lambda found: f"_x{ord(found[0]):04X}_", _text(value))
+    text = _ESCAPED_IN_SHEETS.sub(lambda found: f"_x{ord(found[0]):04X}_", _text(value))
     if len(text) > _CELL_CHARACTERS:
         raise ValueError(f"the cell {text!r:.40}... is too long for a sheet; write .csv or .parquet.")
     return text.encode(errors="replace").decode()

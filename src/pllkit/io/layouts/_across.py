@@ -4,12 +4,13 @@ import re
 
 import numpy as np
 
-from pllkit.io._headers import names_a_voter, spelling_key
-from pllkit.io._numbers import MISSING
+from pllkit.io._headers import names_a_rule, names_a_voter, spelling_key
+from pllkit.io._numbers import MISSING, SHEET_ERRORS
 from pllkit.io._request import ContentError, Request
-from pllkit.io._table import Table
-from pllkit.io.layouts._cells import Listed, Picks, split_cells, whole_cells
+from pllkit.io._table import Table, refuse_formulas
+from pllkit.io.layouts._cells import split_cells, whole_cells
 from pllkit.io.layouts._column import are_whole, read_column, without_abstentions
+from pllkit.io.layouts._picks import Listed, Picks
 
 _TICKS = {"x", "\u00d7", "\u2713", "\u2714", "\u2705"}
 _YES = {"1", "1.0", "1,0", "+1", "true", "t", "yes", "y", "wahr", "ja", "vrai", "oui"} | _TICKS
@@ -23,7 +24,16 @@ def holds_marks(picks: Picks) -> bool:
 
 def read_labels(table: Table, positions: list[int], request: Request) -> Listed:
     """Read the candidates or votes of one column or of several. A rejected row has none."""
+    for position in positions:
+        refuse_formulas(table, position)
     listed = _read_across(table, positions, request) if positions[1:] else read_column(table, positions[0], request)
+    errors = SHEET_ERRORS - set(map(spelling_key, request.classes or ()))
+    for code, spelling in enumerate(listed.picks.spellings):
+        if "#" in spelling and spelling_key(spelling) in errors and (listed.picks.codes == code).any():
+            raise ContentError(
+                f"{table.place(listed.picks.first_row(code))} holds the spreadsheet error {spelling.strip()} in place"
+                " of a label. Correct the cell, or clear it."
+            )
     if table.rejected is None:
         return listed
     return listed._replace(picks=listed.picks.keep(~table.rejected[listed.picks.rows]))
@@ -32,7 +42,9 @@ def read_labels(table: Table, positions: list[int], request: Request) -> Listed:
 def _read_across(table: Table, positions: list[int], request: Request) -> Listed:
     names = [table.names[position] for position in positions]
     known = set(map(spelling_key, request.classes or ()))
-    are_voters = all(map(names_a_voter, names)) and not known.issuperset(map(spelling_key, names))
+    are_voters = all(names_a_voter(name) or names_a_rule(name) for name in names) and not known.issuperset(
+        map(spelling_key, names)
+    )
     if table.ballots.issuperset(names):
         parts = [read_column(table, position, request).picks for position in positions]
         return Listed(Picks.join([part._replace(sources=None) for part in parts]), "votes")
@@ -46,6 +58,8 @@ def _read_across(table: Table, positions: list[int], request: Request) -> Listed
     numbered = len({re.sub(r"\d+$", "", name) for name in names}) == 1 and not names[0].isdigit()
     if known:
         per_class = known.issuperset(map(spelling_key, names))
+    elif {"-1", "0"} <= {key.removesuffix(".0") for key in keys} and numeric:  # marks have only one way to say no
+        per_class = False
     elif numeric and not is_mark.all():
         if not numbered:
             code = int(is_mark.argmin())
@@ -61,15 +75,32 @@ def _read_across(table: Table, positions: list[int], request: Request) -> Listed
     if per_class:
         asked = {spelling_key(name): name.strip() for name in request.candidates or ()}
         names = [asked.get(spelling_key(name), name) for name in names] if len(asked) == len(names) else names
-        return _per_class(table, names, columns, counts=numeric and not is_mark.all())
+        listed = _per_class(table, names, columns, counts=numeric and not is_mark.all())
+        if not known:
+            _doubt_marks(table, listed, request)
+        return listed
     return _per_vote(table, positions, request)
+
+
+def _doubt_marks(table: Table, listed: Listed, request: Request) -> None:
+    """Yes and no may as well be votes on two classes. A row without any mark makes that likely."""
+    way_out = "If each column is one annotator's vote, pass classes= with the values voted for."
+    request.notes.append(f"The columns were read as one for each class. {way_out}")
+    empty = np.bincount(listed.picks.rows, minlength=len(table.frame)) == 0
+    if request.on_empty == "error" and table.rejected is None and empty.any():
+        raise ContentError(
+            f"{table.place(int(empty.argmax()))} has no candidate. {way_out} If each column is a class, mark one, or"
+            " pass on_empty='full' to read such rows as unlabelled."
+        )
 
 
 def _per_vote(table: Table, positions: list[int], request: Request) -> Listed:
     columns = [split_cells(table.column(position), table.place, request) for position in positions]
     sources = np.repeat(np.arange(len(columns)), [len(column.rows) for column in columns])
-    votes = without_abstentions(Picks.join(columns)._replace(sources=sources), request)
-    return Listed(votes, "votes", annotators=[table.names[position] for position in positions])
+    names = [table.names[position] for position in positions]
+    are_rules = all(map(names_a_rule, names))
+    votes = without_abstentions(Picks.join(columns)._replace(sources=sources), request, signs=not are_rules)
+    return Listed(votes, "votes", annotators=names, may_abstain=are_rules)
 
 
 def _per_class(table: Table, names: list[str], columns: list[Picks], counts: bool) -> Listed:

@@ -16,7 +16,7 @@ from pllkit.io._limits import MAX_CLASSES, MAX_VALUES, check_limit
 from pllkit.io._request import ContentError, Request
 from pllkit.io._table import Arrays, Place
 from pllkit.io.layouts import _keys
-from pllkit.io.layouts._cells import Listed, Picks, split_cells
+from pllkit.io.layouts._cells import split_cells
 from pllkit.io.layouts._classes import (
     annotate,
     as_classes,
@@ -28,6 +28,7 @@ from pllkit.io.layouts._classes import (
 )
 from pllkit.io.layouts._features import check_finite
 from pllkit.io.layouts._keys import Keys, is_mask, is_matrix, is_numeric, is_one_hot, marks_along, part_and_name
+from pllkit.io.layouts._picks import Listed, Picks
 
 
 def from_arrays(content: Arrays, request: Request) -> Data:

@@ -18,7 +18,7 @@ from pllkit.io._headers import spelling_key
 from pllkit.io._limits import MAX_CLASSES, MAX_VALUES, SMALL_MATRIX, check_limit
 from pllkit.io._request import ContentError, Request
 from pllkit.io._table import Place
-from pllkit.io.layouts._cells import Listed, Picks
+from pllkit.io.layouts._picks import Listed, Picks
 
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00\u200b\ufeff]")
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(128) if chr(code).isalnum()}

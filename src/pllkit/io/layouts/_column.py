@@ -6,11 +6,12 @@ from collections.abc import Iterable
 import numpy as np
 
 from pllkit.io._headers import VOTE_NAMES, bare, spelling_key
-from pllkit.io._numbers import MISSING
+from pllkit.io._numbers import MISSING, SHEET_ERRORS
 from pllkit.io._request import ContentError, Request
 from pllkit.io._table import Table
-from pllkit.io.layouts._cells import Listed, Picks, split_cells
+from pllkit.io.layouts._cells import split_cells
 from pllkit.io.layouts._objects import holds_objects, read_objects
+from pllkit.io.layouts._picks import Listed, Picks
 
 _WHOLE = re.compile(r"-?\d{1,9}(\.0)?")
 _ABSTAIN = {"-1", "-1.0"}
@@ -23,16 +24,16 @@ def are_whole(keys: Iterable[str]) -> bool:
     return all(_WHOLE.fullmatch(key) or key in MISSING for key in keys)
 
 
-def without_abstentions(votes: Picks, request: Request) -> Picks:
-    """Drop -1, NA and their like, unless they are classes. Where the only other vote is 1, -1 is its opposite."""
+def without_abstentions(votes: Picks, request: Request, *, signs: bool = True) -> Picks:
+    """Drop -1, NA and their like, unless they are classes. With ``signs``, -1 stays if the only other vote is 1."""
     known = set(map(spelling_key, request.classes or ()))
     keys = set(map(spelling_key, votes.spellings))
     if are_whole(keys):
-        are_signs = not known and keys - _ABSTAIN - MISSING <= {"1", "1.0"}
+        are_signs = signs and not known and keys - _ABSTAIN - MISSING <= {"1", "1.0"}
         return votes.without(((set() if are_signs else _ABSTAIN) | MISSING) - known)
     if known:
         return votes.without((_ABSTAIN | MISSING) - known)
-    if odd := sorted({spelling for spelling in votes.spellings if spelling_key(spelling) in MISSING}):
+    if odd := sorted({spelling for spelling in votes.spellings if spelling_key(spelling) in MISSING - SHEET_ERRORS}):
         request.warn(f"{odd} were read as classes. If they stand for no vote, pass classes= without them.")
     return votes.without(_ABSTAIN)
 
@@ -44,7 +45,9 @@ def read_column(table: Table, position: int, request: Request) -> Listed:
     picks = split_cells(table.column(position), table.place, request)
     spellings = {spelling.strip() for spelling in picks.spellings}
     if name in spellings:
-        request.warn(f"{name!r} is both the column's name and a class. Is the header repeated among the rows?")
+        request.warn(
+            f"{name!r} is both the column's name and a class. Is the header missing, or repeated among the rows?"
+        )
     if name in table.ballots:
         return Listed(picks, "votes")
     are_votes = bare(name) in VOTE_NAMES
@@ -73,7 +76,7 @@ def _has_repeats(picks: Picks) -> bool:
 def _from_slots(name: str, picks: Picks, width: int, request: Request) -> Listed:
     """Read lists of one length with -1 in them: it pads a set at the end, or an annotator abstains in that place."""
     slots = np.tile(np.arange(width), len(picks.rows) // width)
-    given = without_abstentions(picks._replace(sources=slots), request)
+    given = without_abstentions(picks._replace(sources=slots), request, signs=bare(name) != "weaklabels")
     assert given.sources is not None
     padded = np.array_equal(given.sources, np.arange(len(given.rows)) - np.searchsorted(given.rows, given.rows))
     repeats = _has_repeats(given)

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from pllkit.io._headers import spelling_key
 from pllkit.io._request import ContentError
-from pllkit.io._table import Table, cells_of, first_filled
-from pllkit.io.layouts._cells import spell
+from pllkit.io._table import Table, cells_of, first_filled, refuse_formulas
 from pllkit.io.layouts._objects import as_object, holds_objects
+from pllkit.io.layouts._picks import spell
 
 
 class Field(NamedTuple):
@@ -57,6 +57,7 @@ def read_images(table: Table, field: Field | None, folder: Path) -> list[Path] |
 
 
 def _texts(table: Table, field: Field, what: str) -> list[str]:
+    refuse_formulas(table, field.position)
     cells = field.cells(table)
     for row, cell in enumerate(cells):
         if isinstance(cell, (dict, list, tuple, set)):

@@ -16,7 +16,7 @@ from pllkit.io._headers import LABEL_NAMES, bare, names_an_id, spelling_key
 from pllkit.io._limits import MAX_VALUES, check_limit
 from pllkit.io._numbers import Cells, Floats, look_at, to_floats
 from pllkit.io._request import ContentError, Request
-from pllkit.io._table import Place, Table, first_filled, is_list, is_text, to_arrow
+from pllkit.io._table import Formula, Place, Table, first_filled, is_list, is_text, refuse_formulas, to_arrow
 
 _ABOUT_LABELS = re.compile(
     r"(?i:(.*[\W_])?(labels?([\W_]?(\d+|count(s|er)?|dist(ribution)?))?|annotations|hash))|.*[a-z](Labels?|Hash)"
@@ -48,6 +48,11 @@ def read_features(table: Table, taken: Collection[int], request: Request) -> Fea
     used = {position for position, _, _ in found}
     if request.features is None and (carried := [position for position in free if position not in used]):
         request.notes.append(f"The columns {table.named(carried)} are carried along and are not features.")
+        if formulas := [i for i in carried if isinstance(first_filled(table.column(i)), Formula)]:
+            request.warn(
+                f"The columns {table.named(formulas)} hold formulas without results. If they are features, open the"
+                " workbook in Excel or LibreOffice and save it."
+            )
     return _as_matrix(table, found, request)
 
 
@@ -81,6 +86,8 @@ def select_features(table: Table, names: Sequence[str], request: Request) -> Fea
 
 def _as_matrix(table: Table, found: list[tuple[int, str, Cells]], request: Request) -> Features:
     used = {position for position, _, _ in found}
+    for position in used:
+        refuse_formulas(table, position)
     if table.widths is not None and used and (short := np.flatnonzero(table.widths <= max(used))).size:
         raise ContentError(
             f"{table.place(int(short[0]))} has {table.widths[short[0]]} cells, but the header has {len(table.names)}."

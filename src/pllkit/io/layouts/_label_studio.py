@@ -1,5 +1,7 @@
 """Label Studio's JSON export: one task a row, and one vote for each choice of each annotation."""
 
+import json
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,8 +13,8 @@ from pllkit.io._headers import spelling_key
 from pllkit.io._limits import check_filled
 from pllkit.io._request import ContentError, Request
 from pllkit.io._table import Table, cells_of, first_filled, frame_of, is_blank
-from pllkit.io.layouts._cells import spell
 from pllkit.io.layouts._objects import ballot
+from pllkit.io.layouts._picks import spell
 
 Record = dict[str, Any]
 Choice = tuple[str, ...]  # a path down a taxonomy; a plain choice has one step
@@ -79,6 +81,24 @@ def read_tasks(table: Table, request: Request) -> Table:
     return replace(table, frame=frame, place=place, ballots=frozenset(answers), checked=checked)
 
 
+def with_leaves(table: Table) -> Table:
+    """In the CSV and JSON-MIN exports, turn each taxonomy's paths into a list of the classes that they allow."""
+    frame = table.frame.copy(deep=False)
+    for position in range(len(table.names)):
+        if not re.match(r"""\[?\{['"]taxonomy['"]""", str(first_filled(table.column(position)))):
+            continue
+        rows = []
+        for row, cell in enumerate(cells_of(table.column(position))):
+            try:
+                results = _listed(json.loads(cell or "[]") if isinstance(cell, str) else [] if is_blank(cell) else cell)
+                annotation = {"result": [{"from_name": "taxonomy", "value": value} for value in results]}
+                rows.append([answer for _, answer in _answers({"data": {}, "annotations": [annotation]})])
+            except (AttributeError, RecursionError, TypeError, ValueError) as error:
+                raise ContentError(f"{table.place(row)} holds {cell!r:.60}, which is not a whole taxonomy.") from error
+        frame.isetitem(position, pd.Series(_votes(rows)[0], frame.index, object))
+    return replace(table, frame=frame)
+
+
 def _first_with_regions(tasks: list[list[Answer]]) -> int | None:
     """The first task in which one annotation answers the question for more than one region."""
     for row, answers in enumerate(tasks):
@@ -132,7 +152,7 @@ def _answers(task: Record) -> Iterator[tuple[str, Answer]]:
             if paths and not (isinstance(result["from_name"], str) and result["from_name"]):
                 raise TypeError("from_name is not a name")
             where = {key: part for key, part in value.items() if key in _REGION_KEYS and part is not None}
-            region = repr(where) if where else None
+            region = repr((where, result.get("item_index"))) if where or result.get("item_index") is not None else None
             for path in filter(None, paths):
                 steps = path[0] if isinstance(path[0], list) else _listed(path)  # nested choices are paths too
                 if choice := tuple(filter(str.strip, map(spell, steps))):

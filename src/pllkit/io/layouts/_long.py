@@ -10,30 +10,23 @@ import pyarrow as pa
 from pllkit.candidates._rows import Ints
 from pllkit.io._headers import ANSWER_NAMES, CANDIDATE_NAMES, TRUTH_NAMES, bare, names_an_id, spelling_key
 from pllkit.io._request import ContentError, Request
-from pllkit.io._table import Table, cells_of, first_filled, is_blank, to_arrow
+from pllkit.io._table import Table
 from pllkit.io.layouts._across import read_labels
-from pllkit.io.layouts._cells import Listed, spell, split_cells, whole_cells
+from pllkit.io.layouts._cells import whole_cells
 from pllkit.io.layouts._classes import class_ids
 from pllkit.io.layouts._column import without_abstentions
-from pllkit.io.layouts._objects import ballot, holds_ballots, holds_objects, to_json
+from pllkit.io.layouts._items import find_item_and_annotator, number_cells
+from pllkit.io.layouts._objects import ballot, holds_ballots, to_json
 from pllkit.io.layouts._results import find_results
 from pllkit.io.layouts._roles import find_candidates, only
 
-# Each may end in "id". Items are in order of trust.
-_ANNOTATORS = {"worker", "annotator", "rater", "coder", "judge", "labeler", "labeller", "voter", "contributor"}
-_ITEMS = (
-    {"item", "task", "question", "unit", "hit", "taskhash"},
-    {"", "object", "example", "instance", "subject", "sample", "doc", "document", "comment"},
-    {"image", "photo", "file", "filename", "url", "text", "sentence"},
-)
 _ITEMS_SAMPLED = 1000  # enough to show most columns that differ between votes, without a pass over all rows
-_FIRST_VOTES = 2 / 3  # in a table of votes, at least this share of rows is an annotator's first on the item
 
 
 def one_row_an_item(table: Table, request: Request) -> tuple[Table, Request]:
     """Gather the votes if the table has one row a vote. Return it with the request as it applies to the result."""
     request = _without_gathered_columns(table, request)
-    item, annotator = _find_item_and_annotator(table, request)
+    item, annotator = find_item_and_annotator(table, request)
     items = np.arange(len(table.frame)) if item is None else _number_items(table, item)
     asked = request.item is not None or request.annotator is not None
     if items.max() + 1 == len(items) and (annotator is None or not asked):
@@ -58,104 +51,8 @@ def _without_gathered_columns(table: Table, request: Request) -> Request:
     )
 
 
-def _find_item_and_annotator(table: Table, request: Request) -> tuple[int | None, int | None]:
-    spoken_for = {*(request.ignore or ()), *(request.features or ()), *(request.candidates or ()), request.truth or ""}
-    taken = set(map(spelling_key, spoken_for))
-    stems = {
-        position: bare(name).removesuffix("id")
-        for position, name in enumerate(table.names)
-        if bare(name) and spelling_key(name) not in taken
-    }
-    if request.annotator is None:
-        annotator = next((position for position, stem in stems.items() if stem in _ANNOTATORS), None)
-    else:
-        annotator = table.find("annotator", request.annotator)
-    if annotator is not None and _lists_annotators(table, annotator):
-        annotator = None
-    if (asked := request.item or table.item) is not None:
-        return table.find("item", asked), annotator
-    if annotator is None:
-        return None, None
-    item = _usual_item(table, {i: stem for i, stem in stems.items() if i != annotator}, annotator)
-    if item is None and request.annotator is not None:
-        raise ContentError(
-            "cannot tell which column says what each vote is about; pass item= with one of"
-            f" {table.named(range(len(table.names)))}."
-        )
-    if item is None:
-        request.warn(
-            f"The column {table.names[annotator]!r} seems to name annotators. If each row is one vote, pass item= with"
-            " the column that says what it is about."
-        )
-    return item, annotator
-
-
-def _usual_item(table: Table, stems: dict[int, str], annotator: int) -> int | None:
-    """A column with a usual name whose values repeat with other annotators, or else one whose values never repeat."""
-    voters = _codes(table.column(annotator))
-    distinct = None
-    for names in _ITEMS:
-        for position in (position for position, stem in stems.items() if stem in names):
-            items = _codes(table.column(position))
-            if items.min() < 0 and names is not _ITEMS[0]:
-                continue
-            if items.max() + 1 == len(items):
-                distinct = position if distinct is None else distinct
-            elif len(pd.unique(items * (voters.max() + 2) + voters)) >= _FIRST_VOTES * len(items):
-                return position
-        if distinct is not None and stems[distinct]:  # a plain id may number the votes, so the search goes on
-            break
-    return distinct
-
-
-def _lists_annotators(table: Table, position: int) -> bool:
-    """Whether each cell names all the annotators of its row, which is then an item already."""
-    cell = first_filled(table.column(position))
-    plural = bare(table.names[position]).removesuffix("s").removesuffix("id") in _ANNOTATORS
-    plural = plural and bare(table.names[position]).endswith("s")
-    return (
-        isinstance(cell, (list, tuple, np.ndarray))
-        or holds_objects(table.column(position))
-        or (isinstance(cell, str) and (cell.startswith("[") or (plural and bool(set(cell) & set(",;|")))))
-    )
-
-
-def name_annotators(listed: Listed, table: Table, request: Request) -> tuple[Listed, int | None]:
-    """Take the annotators from a column that lists them in the order of the row's votes. Return that column too."""
-    if request.annotator is not None:
-        position = table.find("annotator", request.annotator)
-    else:
-        plurals = {f"{name}{ending}" for name in _ANNOTATORS for ending in ("s", "ids")}
-        position = next((position for position, name in enumerate(table.names) if bare(name) in plurals), -1)
-    if position < 0 or listed.annotators is not None or listed.in_order or not _lists_annotators(table, position):
-        return listed, None
-    picks, voters = listed.picks.by_row(), split_cells(table.column(position), table.place, Request()).by_row()
-    sizes = [np.bincount(part.rows, minlength=len(table.frame)) for part in (picks, voters)]
-    if (unequal := sizes[0] != sizes[1]).any():
-        row = int(unequal.argmax())
-        problem = f"{table.place(row)} has {sizes[0][row]} votes but {sizes[1][row]} annotators"
-        if request.annotator is not None:
-            raise ContentError(f"{problem}; give one annotator for each vote.")
-        request.notes.append(f"The column {table.names[position]!r} was not used, since {problem}.")
-        return listed, position
-    sources, names = pd.factorize(np.array([name.strip() for name in voters.spellings], object)[voters.codes])
-    return listed._replace(picks=picks._replace(sources=sources), kind="votes", annotators=names.tolist()), position
-
-
-def _codes(column: pd.Series) -> Ints:
-    """Number the distinct cells in order of first appearance, with -1 for a blank. Outer spaces do not count."""
-    array = to_arrow(column)
-    if array is None or pa.types.is_nested(array.type):
-        column = pd.Series([None if is_blank(cell) else spell(cell) for cell in cells_of(column)], dtype=object)
-    cells = whole_cells(column, str)
-    merged, _ = pd.factorize(np.array([spelling.strip() for spelling in cells.spellings], object))
-    codes = np.full(len(column), -1, np.int64)
-    codes[cells.rows] = merged[cells.codes]
-    return codes
-
-
 def _number_items(table: Table, item: int) -> Ints:
-    items = _codes(table.column(item))
+    items = number_cells(table.column(item))
     if items.min() < 0:
         raise ContentError(
             f"{table.place(int(items.argmin()))} is blank under {table.names[item]!r}, so it is not known what that"
@@ -223,7 +120,7 @@ def _shared_cells(column: pd.Series, items: Ints) -> Ints | tuple[int, int]:
     early = np.flatnonzero(items < _ITEMS_SAMPLED)
     if len(early) < len(items) and isinstance(rows := _shared_cells(column.iloc[early], items[early]), tuple):
         return int(early[rows[0]]), int(early[rows[1]])
-    codes = _codes(column)
+    codes = number_cells(column)
     filled = np.flatnonzero(codes >= 0)
     _, chosen = np.unique(items, return_index=True)
     present, first = np.unique(items[filled], return_index=True)
@@ -248,7 +145,7 @@ def _find_votes(table: Table, others: list[int], varying: list[int], request: Re
 
 def _vote_cells(table: Table, positions: list[int], items: Ints, annotator: int | None, request: Request) -> list[str]:
     """Spell each item's votes: by annotator, or else as a list."""
-    listed = read_labels(table, positions, request)
+    listed = read_labels(table, positions, replace(request, on_empty="full"))  # a blank vote is no vote
     picks = listed.picks if listed.in_order else without_abstentions(listed.picks, request)
     if not request.classes and "-1" in set(listed.picks.spellings) - set(picks.spellings):
         request.warn("A vote of -1 was read as no vote. If -1 is a class, pass classes= with it.")

@@ -13,7 +13,7 @@ import pandas as pd
 from pllkit.io._headers import ANSWER_NAMES, HEAD_ROWS, VOTE_NAMES, bare, names_a_voter, spelling_key
 from pllkit.io._request import ContentError, Request
 from pllkit.io._table import Place, Table, cells_of, first_filled, is_blank
-from pllkit.io.layouts._cells import Listed, Picks, spell
+from pllkit.io.layouts._picks import Listed, Picks, spell
 
 _OPENS_OBJECT = re.compile(r"""\s*\{\s*(?:"(?:[^"\\]|\\.)*"|'[^']*'|\d+)\s*:""")
 _EMPTY = re.compile(r"\s*(\{\s*\})?\s*")
@@ -64,6 +64,12 @@ def holds_ballots(table: Table, position: int) -> bool:
         return True
     pairs = {(key, value) for cell in cells for key, value in cell.items() if isinstance(value, str) and value}
     return len(pairs) > len({value for _, value in pairs})
+
+
+def keys_vary(table: Table, position: int) -> bool:
+    """Whether the objects of a column have different keys, as votes do and the fields of a record seldom do."""
+    cells = cells_of(table.column(position).iloc[:HEAD_ROWS])
+    return len({frozenset(found) for found in map(as_object, cells) if found}) > 1
 
 
 def read_objects(table: Table, position: int, request: Request) -> Listed:

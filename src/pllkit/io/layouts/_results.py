@@ -13,9 +13,10 @@ from pllkit.candidates._parse import Classes
 from pllkit.io._headers import spelling_key, stem
 from pllkit.io._numbers import MISSING
 from pllkit.io._request import ContentError
-from pllkit.io._table import Table
-from pllkit.io.layouts._cells import Picks, whole_cells
+from pllkit.io._table import Table, refuse_formulas
+from pllkit.io.layouts._cells import whole_cells
 from pllkit.io.layouts._classes import match_classes, one_label_each
+from pllkit.io.layouts._picks import Picks
 
 _RESULTS = ["label", "probability", "runner_up", "missing_probability"]
 _REASONS = ("random", "useful")
@@ -87,6 +88,7 @@ def read_checked(table: Table, positions: Sequence[int], classes: Classes, *, id
 
 
 def _read_answers(table: Table, position: int, classes: Classes, ids: bool) -> NDArray[np.int64]:
+    refuse_formulas(table, position)
     cells = whole_cells(table.column(position), table.place)
     cells = cells.without((MISSING | {"-1", "-1.0"}) - {key for name in classes for key in _keys(name)})
     found = _match(cells, classes, ids)

@@ -7,47 +7,92 @@ import numpy as np
 import pandas as pd
 
 from pllkit.candidates._parse import Classes
-from pllkit.io._headers import CANDIDATE_NAMES, HEAD_ROWS, LABEL_NAMES, TRUTH_NAMES, bare, names_a_voter, names_an_id
+from pllkit.io._headers import (
+    ANSWER_NAMES,
+    CANDIDATE_NAMES,
+    HEAD_ROWS,
+    LABEL_NAMES,
+    TRUTH_NAMES,
+    bare,
+    names_a_rule,
+    names_a_voter,
+    names_an_id,
+)
 from pllkit.io._numbers import look_at
 from pllkit.io._request import ContentError, Request
-from pllkit.io._table import Table, first_filled
+from pllkit.io._table import Table, cells_of, first_filled
 from pllkit.io.layouts._across import holds_marks
 from pllkit.io.layouts._cells import split_cells, whole_cells
 from pllkit.io.layouts._classes import match_classes
-from pllkit.io.layouts._objects import holds_ballots, holds_objects
+from pllkit.io.layouts._objects import holds_ballots, holds_objects, keys_vary
+from pllkit.io.layouts._picks import spell
 
-_NUMBERED_LABEL = re.compile(r"(label|candidate|choice)\d+")
+_NUMBERED_LABEL = re.compile(r"(.*label|candidate|choice)\d+")
+_USUAL_NAMES = TRUTH_NAMES.union(ANSWER_NAMES, *CANDIDATE_NAMES)
+_PROSE_WORDS = 3  # a longer first cell may be a text as well as a name
+
+
+def check_header(table: Table) -> None:
+    """Refuse a sheet whose first row is like the others. Read as a header, that row would be lost."""
+    names = table.names
+    counted = any(names == list(map(str, range(first, first + len(names)))) for first in (0, 1))  # pandas' own names
+    if not table.header_assumed or counted or not _USUAL_NAMES.isdisjoint(map(bare, names)):
+        return
+    alike = False
+    for position, name in enumerate(names[:HEAD_ROWS]):
+        shapes = {shape for cell in cells_of(table.column(position).iloc[:HEAD_ROWS]) for shape in _shapes(spell(cell))}
+        if name and _shapes(name) <= shapes:
+            alike = True
+        elif name and len(name.split()) < _PROSE_WORDS:
+            return
+    if alike:
+        raise _no_header(table)
+
+
+def _shapes(cell: str) -> set[str]:
+    """The names that a cell lists, with all numbers made the same."""
+    return {part.strip(" []'\"") for part in re.split("[;|,]", re.sub(r"-?\d+(\.\d+)?", "0", cell.lower()))}
+
+
+def _no_header(table: Table) -> ContentError:
+    return ContentError(
+        f"the first row, {table.named(range(len(table.names)))}, looks like data. Add a header that names the columns."
+    )
 
 
 def find_candidates(table: Table, free: Sequence[int]) -> list[int]:
     if found := [position for position in free if table.names[position] in table.ballots | table.answers]:
         return [only(table, found, "candidates")]
-    for names in CANDIDATE_NAMES:
-        if found := [position for position in free if bare(table.names[position]) in names]:
-            return [only(table, found, "candidates")]
     free = [position for position in free if bare(table.names[position]) not in TRUTH_NAMES]
-    if found := [position for position in free if holds_ballots(table, position)]:
+    named = [[position for position in free if bare(table.names[position]) in names] for names in CANDIDATE_NAMES]
+    found = named[0] or named[1] or [position for position in free if holds_ballots(table, position)]
+    if found := found or next(filter(None, named), []):
         return [only(table, found, "candidates")]
+    objects = [position for position in free if holds_objects(table.column(position))]
     free = [position for position in free if _is_flat(table.column(position))]
     voters = [
         position
         for position, name in zip(free, map(table.names.__getitem__, free), strict=True)
-        if _NUMBERED_LABEL.fullmatch(bare(name)) or (names_a_voter(name) and re.search(r"(\d|[\W_][a-zA-Z])$", name))
+        if _NUMBERED_LABEL.fullmatch(bare(name))
+        or names_a_rule(name)
+        or (names_a_voter(name) and re.search(r"(\d|[\W_][a-zA-Z])$", name))
     ]
     if len(voters) > 1:
         return voters
-    if any(re.fullmatch(r"[-+]?\d*[.,]\d+|.*[;|].*", name) for name in table.names):
-        raise ContentError(
-            f"the first row, {table.named(range(len(table.names)))}, looks like data. Add a header that names the"
-            " columns, or pass candidates= if this is one."
-        )
+    if table.header_assumed and any(re.fullmatch(r"[-+]?\d*[.,]\d+|.*[;|].*", name) for name in table.names):
+        raise _no_header(table)
     words = [i for i in free if not names_an_id(table.names[i]) and not look_at(table.column(i)).is_numbers]
     marks = [position for position in free if _holds_marks(table, position)] if len(free) < 2000 else []
     lists = [position for position in words if _lists_classes(table, position)]
     labels = [position for position in free if bare(table.names[position]) in LABEL_NAMES - {"y"}]
-    if found := lists or (labels if len(marks) < 2 else []):
+    if found := lists or (labels if len(marks) < 2 else []) or [i for i in objects if keys_vary(table, i)]:
         return [only(table, found, "candidates")]
-    hint = f" If {table.named(marks)} are one column per class, pass them all." if len(marks) > 1 else ""
+    hint = " If those are data, add a header that names the columns." if table.header_assumed else ""
+    if len(marks) > 1:
+        hint = (
+            f" If {table.named(marks)} are one column per class, pass them all. If each is one annotator's vote, also"
+            " pass classes= with the values voted for."
+        )
     raise ContentError(
         f"cannot tell which column holds the candidates; pass candidates= with one or more of"
         f" {table.named(range(len(table.names)))}.{hint}"

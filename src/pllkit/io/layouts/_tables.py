@@ -13,16 +13,22 @@ from pllkit.io._data import Data
 from pllkit.io._headers import spelling_key, stem
 from pllkit.io._numbers import MISSING
 from pllkit.io._request import ContentError, Request
-from pllkit.io._table import Table, cells_of, class_names, first_filled
+from pllkit.io._table import Table, cells_of, class_names, first_filled, refuse_formulas
 from pllkit.io.layouts._across import read_labels
-from pllkit.io.layouts._cells import Listed, Picks, spell, split_cells, whole_cells
+from pllkit.io.layouts._cells import split_cells, whole_cells
 from pllkit.io.layouts._classes import annotate, candidate_set, class_ids, find_classes, one_label_each, tally
 from pllkit.io.layouts._content import find_field, read_images, read_texts
 from pllkit.io.layouts._features import read_features
-from pllkit.io.layouts._long import name_annotators, one_row_an_item
+from pllkit.io.layouts._items import name_annotators, warn_of_unnamed_votes
+from pllkit.io.layouts._long import one_row_an_item
+from pllkit.io.layouts._picks import Listed, Picks, spell
 from pllkit.io.layouts._results import find_results, read_checked, read_review
-from pllkit.io.layouts._roles import find_candidates, find_plain_label, find_truth
+from pllkit.io.layouts._roles import check_header, find_candidates, find_plain_label, find_truth
 from pllkit.io.layouts._tools import TOOL_NUMBERS, as_exported
+
+# Beyond both, nearly every row has a class of its own.
+_FEW_CLASSES = 20
+_CLASSES_A_ROW = 0.9
 
 
 class _Columns:
@@ -49,6 +55,7 @@ def from_table(table: Table, request: Request, folder: Path) -> Data:
     """``folder`` is where the relative paths of images start."""
     if not len(table.frame):
         raise ContentError("it has a header but no rows.")
+    check_header(table)
     table, request = one_row_an_item(as_exported(table, request), request)
     num_rows = len(table.frame)
     columns = _Columns(table, request)
@@ -80,6 +87,14 @@ def from_table(table: Table, request: Request, folder: Path) -> Data:
     excused = listed.may_abstain or (False if table.rejected is None else table.rejected)
     candidates = candidate_set(listed.picks.rows, ids, num_rows, classes, table.place, request, excused)
     truth = None if labels is None else _read_truth(table, truth_at[0], labels, classes, request)
+
+    if listed.kind is None and len(ids) == num_rows and not results:
+        warn_of_unnamed_votes(table, columns.free, request)
+    if request.classes is None and len(classes) > max(_FEW_CLASSES, num_rows * _CLASSES_A_ROW):
+        request.warn(
+            f"The {num_rows:,} rows have {len(classes):,} classes, such as {classes[0]!r:.40}. If"
+            f" {table.named(positions)} holds texts or ids, pass candidates= with the column of labels."
+        )
 
     checked, checked_at = _read_checked(columns, checked_at, results, listed, classes, request)
     results = sorted({*results, *(i for i in checked_at if stem(table.names[i]) == "checked")})
@@ -133,6 +148,7 @@ def _find_classes(
 
 def _read_true_labels(table: Table, position: int, candidates: Picks, request: Request) -> Picks:
     """NA and its like are blanks here unless they are classes."""
+    refuse_formulas(table, position)
     classes = set(map(spelling_key, request.classes or candidates.spellings))
     labels = whole_cells(table.column(position), table.place).without((MISSING | {"-1"}) - classes)
     if any(spelling_key(name) not in classes and set(name) & set(";|[") for name in labels.spellings):

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from pllkit.io._headers import spelling_key
 from pllkit.io._request import Request
 from pllkit.io._table import Table, cells_of, first_filled, frame_of
-from pllkit.io.layouts._cells import spell
-from pllkit.io.layouts._label_studio import is_export, read_tasks
+from pllkit.io.layouts._label_studio import is_export, read_tasks, with_leaves
+from pllkit.io.layouts._picks import spell
 
 # Beside votes, these describe the labelling and not the item.
 TOOL_NUMBERS = re.compile(
@@ -29,7 +29,7 @@ def as_exported(table: Table, request: Request) -> Table:
     if table.has("weak_labels") and table.has("data"):  # WRENCH
         return _with_fields(table, table.find("text", "data"))
     if table.has("annotation_id") and table.has("id"):  # Label Studio's CSV and JSON-MIN
-        return replace(table, item="id", bookkeeping=table.bookkeeping | _LABEL_STUDIO)
+        return replace(with_leaves(table), item="id", bookkeeping=table.bookkeeping | _LABEL_STUDIO)
     if table.has("HITId"):  # Mechanical Turk
         answers = frozenset(name for name in names if name.startswith("Answer."))
         own = {name for name in names if not name.startswith("Input.")} if answers else set()

@@ -1,0 +1,124 @@
+"""The names that rows list, kept as codes into their distinct spellings."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from pllkit.candidates._annotations import Kind
+from pllkit.candidates._rows import Ints
+from pllkit.io._headers import spelling_key
+from pllkit.io._table import in_one_piece, is_blank
+
+
+class Picks(NamedTuple):
+    """Row ``rows[i]`` lists ``spellings[codes[i]]``. Those of one row are in the order in which it lists them.
+
+    Attributes:
+        integers: Whether the cells were typed as such.
+        sources: The number of each pick's annotator. ``join`` and ``expand`` come before this is set.
+        values: The number of votes that each pick stands for, or its score.
+    """
+
+    rows: Ints
+    codes: Ints
+    spellings: list[str]
+    integers: bool = False
+    sources: Ints | None = None
+    values: NDArray[np.float64] | None = None
+
+    @classmethod
+    def join(cls, parts: Sequence["Picks"]) -> "Picks":
+        parts = [part for part in parts if part.spellings] or parts
+        if len(parts) == 1:
+            return parts[0]
+        offsets = np.cumsum([0, *(len(part.spellings) for part in parts)])
+        return cls(
+            np.concatenate([part.rows for part in parts]),
+            np.concatenate([part.codes + int(offset) for part, offset in zip(parts, offsets, strict=False)]),
+            [spelling for part in parts for spelling in part.spellings],
+            all(part.integers or not len(part.rows) for part in parts),
+        )
+
+    def keep(self, flags: NDArray[Any]) -> "Picks":
+        sources, values = (None if part is None else part[flags] for part in (self.sources, self.values))
+        return self._replace(rows=self.rows[flags], codes=self.codes[flags], sources=sources, values=values)
+
+    def by_row(self) -> "Picks":
+        in_order = (self.rows[1:] >= self.rows[:-1]).all()
+        return self if in_order else self.keep(np.argsort(self.rows, kind="stable"))
+
+    def without(self, unwanted: Any) -> "Picks":
+        """Drop the picks whose spelling, in lower case and trimmed, is among ``unwanted``."""
+        wanted = np.array([spelling_key(spelling) not in unwanted for spelling in self.spellings], bool)
+        if wanted.all():
+            return self
+        kept = self.keep(wanted[self.codes])
+        spellings = [spelling for spelling, flag in zip(self.spellings, wanted, strict=True) if flag]
+        return kept._replace(codes=(np.cumsum(wanted) - 1)[kept.codes], spellings=spellings)
+
+    def first_row(self, code: int) -> int:
+        return int(self.rows[self.codes == code].min())
+
+    def expand(self, inner: "Picks") -> "Picks":
+        """Replace each spelling by the picks of the row of ``inner`` that has its number."""
+        if np.array_equal(inner.rows, np.arange(len(self.spellings))):  # one name a cell
+            return inner._replace(rows=self.rows, codes=inner.codes.take(self.codes))
+        order = np.argsort(inner.rows, kind="stable")
+        starts = np.searchsorted(inner.rows[order], np.arange(len(self.spellings) + 1))
+        lists = pa.LargeListArray.from_arrays(starts, inner.codes[order].astype(np.int32)).take(self.codes)
+        return inner._replace(rows=_owners(lists, self.rows), codes=lists.flatten().to_numpy())
+
+
+class Listed(NamedTuple):
+    """What a table's rows say about their labels.
+
+    Attributes:
+        kind: What the picks are, if they are more than sets.
+        in_order: Whether the spellings are the classes, in their order.
+        annotators: The names that ``picks.sources`` point to.
+        may_abstain: Whether a row without any pick is usual, as it is among rules.
+    """
+
+    picks: Picks
+    kind: Kind | None = None
+    in_order: bool = False
+    annotators: Sequence[Hashable] | None = None
+    may_abstain: bool = False
+
+
+def _owners(lists: Any, numbers: Ints) -> Ints:
+    """The number of its list for each item."""
+    places: Ints = pc.list_parent_indices(lists).to_numpy()
+    return (
+        places
+        if len(numbers) and numbers[-1] == len(numbers) - 1 and (np.diff(numbers) == 1).all()
+        else numbers[places]
+    )
+
+
+def spell(value: Any) -> str:
+    """The text of one value. A whole number has no decimals, however it was typed."""
+    if is_blank(value):
+        return ""
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    whole = isinstance(value, (float, np.floating)) and float(value).is_integer()
+    return str(int(value) if whole else value).encode(errors="replace").decode()
+
+
+def encode(values: Any, rows: Ints) -> Picks:
+    if pa.types.is_null(values.type):
+        return Picks(rows[:0], rows[:0], [])
+    values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
+    encoded = in_one_piece(values.dictionary_encode(null_encoding="encode"))
+    numeric = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
+    return Picks(rows, encoded.indices.to_numpy(), list(map(spell, encoded.dictionary.to_pylist())), numeric)
+
+
+def split_on(cells: Any, numbers: Ints, separator: str) -> Picks:
+    lists = pc.split_pattern(cells, separator)
+    return encode(lists.flatten(), _owners(lists, numbers))
