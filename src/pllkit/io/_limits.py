@@ -32,9 +32,13 @@ def check_limit(what: str, count: int, limit: int) -> None:
         raise ContentError(f"it holds {count:,} {what}, above the limit of {limit:,}.")
 
 
+def is_mostly_blank(rows: int, columns: int, filled: int) -> bool:
+    return rows * columns > max(_ALWAYS_BLANK, _CELLS_A_VALUE * filled)
+
+
 def check_filled(rows: int, columns: int, filled: int) -> None:
     """Refuse a table that is large only because of its blanks, since a small file can ask for any number of them."""
-    if rows * columns > max(_ALWAYS_BLANK, _CELLS_A_VALUE * filled):
+    if is_mostly_blank(rows, columns, filled):
         raise ContentError(
             f"its {rows:,} rows spread {filled:,} values over {columns:,} columns, which would be nearly all blank."
             " Give the rows the same columns."

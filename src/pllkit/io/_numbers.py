@@ -1,6 +1,6 @@
 """Decides which columns hold numbers, and reads them however they were spelt."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -28,47 +28,29 @@ _NUMBER_LIKE = r"^[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+|\d{1,3}(?:[ '.,]\d{3})+(?:[.,]\
 _CODE = r"^\s*(?:0\d+|\d{16,})\s*$"
 _GROUPED = {",": r"^[-+]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?$", ".": r"^[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?$"}
 _EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+_FEWEST_SAMPLED = 20
 _OTHER_MARK = {",": ".", ".": ","}
 
 
 class Cells(NamedTuple):
-    """A column that may hold numbers: already ``values``, or ``text`` with a tidied ``sample`` of it."""
+    """A column that may hold numbers: already ``values``, or ``text`` with what a sample of it shows.
+
+    Attributes:
+        is_numbers: Whether most cells that hold anything hold a number. Codes such as 007 do not count.
+        marks: The decimal marks that the sample shows beyond doubt.
+    """
 
     values: Floats | None = None
     text: Any = None
-    sample: Any = None
+    is_numbers: bool = False
+    is_codes: bool = False
+    is_flags: bool = False
+    has_comma: bool = False
+    marks: frozenset[str] = frozenset()
 
-    @property
-    def is_numbers(self) -> bool:
-        """Whether most cells that hold anything hold a number. Codes such as 007 do not count."""
-        if self.values is not None:
-            return not np.isnan(self.values).all()
-        if self.text is None or not len(self.sample):
-            return False
-        return self.is_flags or (2 * _count(self.sample, _NUMBER_LIKE) > len(self.sample) and not self.is_codes)
-
-    @property
-    def is_codes(self) -> bool:
-        return bool(_count(self.sample, _CODE)) and not _count(self.sample, "[.,]")
-
-    @property
-    def is_flags(self) -> bool:
-        return self.text is not None and 0 < _count(self.sample, "^(?:true|false)$") == len(self.sample)
-
-    def marks(self) -> set[str]:
-        """The decimal marks that the sample shows beyond doubt."""
-        if self.text is None:
-            return set()
-        sure = self.sample.filter(pc.invert(pc.match_substring_regex(self.sample, _EITHER)))
-        return {
-            mark
-            for mark, other in _OTHER_MARK.items()
-            if _count(sure, rf"^[^{mark}]*[{mark}]\d+(?:e[-+]?\d+)?$|^[^{mark}]*(?:[{other}]\d{{3}}){{2}}$")
-        }
-
-
-def _count(text: Any, pattern: str) -> int:
-    return int(pc.sum(pc.match_substring_regex(text, pattern)).as_py() or 0)
+    @classmethod
+    def of(cls, values: Floats) -> "Cells":
+        return cls(values, is_numbers=not np.isnan(values).all())
 
 
 def _drop_missing(text: Any, spellings: Collection[str] = MISSING) -> Any:
@@ -88,17 +70,72 @@ def _as_text(value: Any) -> str | None:
     return f"{value:.17e}" if isinstance(value, (float, np.floating)) else str(value).encode(errors="replace").decode()
 
 
-def look_at(column: pd.Series) -> Cells:
+def as_array(column: pd.Series) -> Any:
+    """A column as an Arrow array. One of mixed types becomes text."""
     array = to_arrow(column)
-    if array is None:
-        array = pa.array([_as_text(value) for value in column], pa.large_string())
-    if is_text(array):
-        sample = _tidy(spread(array)).drop_null()
-        if len(sample) < 20 and len(array) > 1000:  # mostly blank
-            sample = spread(_tidy(array).drop_null())
-        return Cells(text=array, sample=sample)
+    return pa.array([_as_text(value) for value in column], pa.large_string()) if array is None else array
+
+
+def look_at(column: pd.Series) -> Cells:
+    return look_at_all([as_array(column)])[0]
+
+
+def look_at_all(arrays: Sequence[Any]) -> list[Cells]:
+    """Each call into Arrow costs as much as a thousand cells, so the samples of all columns are looked at together."""
+    texts = iter(_look_at_texts([array for array in arrays if is_text(array)]))
+    return [next(texts) if is_text(array) else _look_at_typed(array) for array in arrays]
+
+
+def _look_at_typed(array: Any) -> Cells:
     kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null)
-    return Cells(_floats(array)) if any(is_kind(array.type) for is_kind in kinds) else Cells()
+    return Cells.of(_floats(array)) if any(is_kind(array.type) for is_kind in kinds) else Cells()
+
+
+def _sample(text: Any) -> Any:
+    sample = spread(text)
+    if len(sample) < len(text) and len(_tidy(sample).drop_null()) < _FEWEST_SAMPLED:  # mostly blank
+        return spread(_tidy(text).drop_null())
+    return sample
+
+
+def _joined(texts: Sequence[Any]) -> Any:
+    pieces = [piece for text in texts for piece in chunks(text)]
+    alike = len({piece.type for piece in pieces}) == 1
+    return pa.concat_arrays(pieces if alike else [piece.cast(pa.large_string()) for piece in pieces])
+
+
+def _look_at_texts(texts: Sequence[Any]) -> list[Cells]:
+    if not texts:
+        return []
+    samples = list(map(_sample, texts))
+    cells = _tidy(_joined(samples))
+    owners = np.repeat(np.arange(len(texts)), list(map(len, samples)))
+
+    def matches(pattern: str) -> NDArray[np.bool_]:
+        return np.asarray(pc.match_substring_regex(cells, pattern).fill_null(False), bool)
+
+    def count(flags: NDArray[np.bool_]) -> NDArray[np.int64]:
+        return np.bincount(owners[flags], minlength=len(texts))
+
+    filled = count(matches(""))
+    is_codes = (count(matches(_CODE)) > 0) & (count(matches("[.,]")) == 0)
+    is_flags = (filled > 0) & (count(matches("^(?:true|false)$")) == filled)
+    is_numbers = is_flags | ((2 * count(matches(_NUMBER_LIKE)) > filled) & ~is_codes)
+    sure = ~matches(_EITHER)
+    shows = {
+        mark: count(sure & matches(rf"^[^{mark}]*[{mark}]\d+(?:e[-+]?\d+)?$|^[^{mark}]*(?:[{other}]\d{{3}}){{2}}$"))
+        for mark, other in _OTHER_MARK.items()
+    }
+    facts = np.stack([is_numbers, is_codes, is_flags, count(matches(",")) > 0], 1).tolist()
+    return [
+        Cells(None, text, *facts[i])._replace(marks=frozenset(mark for mark in shows if shows[mark][i]))
+        for i, text in enumerate(texts)
+    ]
+
+
+def together(columns: Sequence[Cells]) -> Cells:
+    """Columns of text that are spelt alike, end to end, so that one call of :func:`to_floats` reads them all."""
+    return columns[0]._replace(text=_joined([column.text for column in columns]))
 
 
 def _floats(array: Any) -> Floats:
@@ -112,7 +149,7 @@ def to_floats(cells: Cells, name: str, place: Place, decimal: str | None) -> Flo
     if cells.text is None:
         raise ContentError(f"column {name!r} does not hold numbers; leave it out of features=.")
     text = cells.text
-    marks = cells.marks()
+    marks = cells.marks
     mark = next(iter(marks)) if len(marks) == 1 else None if marks else decimal
     mark = mark or (None if marks_in(text, ".,") else ".")
     if mark == "." or (mark == "," and not marks_in(text, ".")):

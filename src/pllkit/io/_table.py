@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pllkit._checks import first_few
 from pllkit.io._data import Style
 from pllkit.io._headers import spelling_key
-from pllkit.io._limits import MAX_COLUMNS, MAX_VALUES, check_filled, check_limit
+from pllkit.io._limits import MAX_COLUMNS, MAX_DEPTH, MAX_VALUES, check_filled, check_limit, is_mostly_blank
 from pllkit.io._request import ContentError
 
 Place = Callable[[int], str]
@@ -152,8 +152,16 @@ def class_names(feature: Any) -> list[str]:
 
 def to_arrow(column: pd.Series) -> Any:
     """Return a column as one Arrow array, or ``None`` if its cells are of mixed types. Text stays in its chunks."""
+    cells = column.array
+    if column.dtype == object and _has_many_keys(cells):
+        return None
     try:
-        array = pa.array(column, from_pandas=True)
+        is_arrow = isinstance(cells, pd.arrays.ArrowExtensionArray)
+        array = (
+            cells.__arrow_array__()
+            if is_arrow
+            else pa.array(column.to_numpy() if column.dtype == object else column, from_pandas=True)
+        )
     except (pa.ArrowException, OverflowError, TypeError, ValueError):
         return None
     if pa.types.is_dictionary(array.type):
@@ -161,6 +169,26 @@ def to_arrow(column: pd.Series) -> Any:
     if array.type == getattr(pa, "string_view", pa.large_string)():
         array = array.cast(pa.large_string())
     return array if is_text(array) else in_one_piece(array)
+
+
+def _has_many_keys(cells: Any) -> bool:
+    """Whether objects differ so much that Arrow, which gives each key a column, would hold mostly blanks."""
+    keys: set[Any] = set()
+    objects = entries = 0
+    level = [((), cell) for cell in np.asarray(cells).tolist() if _may_hold_objects(cell)]
+    for _ in range(MAX_DEPTH):
+        found = [(path, cell) for path, cell in level if isinstance(cell, dict)]
+        objects, entries = max(objects, len(found)), entries + sum(len(cell) for _, cell in found)
+        inner = [((*path, key), value) for path, cell in found for key, value in cell.items()]
+        keys.update(path for path, _ in inner)
+        inner += [(path, item) for path, cell in level if not isinstance(cell, dict) for item in cell]
+        if not (level := [(path, cell) for path, cell in inner if _may_hold_objects(cell)]):
+            break
+    return is_mostly_blank(max(objects, len(cells)), len(keys), entries)
+
+
+def _may_hold_objects(cell: Any) -> bool:
+    return isinstance(cell, dict) or (isinstance(cell, list) and bool(cell) and isinstance(cell[0], (dict, list)))
 
 
 def in_one_piece(array: Any) -> Any:
@@ -206,8 +234,9 @@ def cells_of(column: pd.Series) -> list[Any]:
 
 def first_filled(column: pd.Series) -> Any:
     """The first cell that holds anything, or ``None``. It shows cheaply what kind of column this is."""
+    cells = column.array
     for start, stop in ((0, 1), (1, 100), (100, None)):
-        for cell in cells_of(column.iloc[start:stop]):
+        for cell in cells_of(column.iloc[start:stop]) if start or not len(cells) else [cells[0]]:
             if not is_blank(cell) and not (isinstance(cell, str) and not cell.strip()):
                 return cell
     return None

@@ -20,9 +20,8 @@ from pllkit.io._headers import HEAD_ROWS, filled, find_header, names_candidates,
 from pllkit.io._limits import MAX_VALUES, check_filled, check_limit, check_unpacked
 from pllkit.io._request import ContentError, Request, parsing
 from pllkit.io._table import Formula, Table
-from pllkit.io.formats._excel_archive import repack
+from pllkit.io.formats._excel_archive import SHEET_ROWS, repack
 
-SHEET_ROWS, SHEET_COLUMNS = 1_048_576, 16_384
 _MAX_CELLS = MAX_VALUES // 8
 
 Row = dict[int, Any]  # the cells that hold anything, by their column from 1

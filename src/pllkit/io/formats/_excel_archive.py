@@ -5,11 +5,17 @@ import re
 import zipfile
 from typing import IO
 
+from pllkit.io._limits import check_limit
 from pllkit.io._request import ContentError
 
+SHEET_ROWS, SHEET_COLUMNS = 1_048_576, 16_384
+
 _TAG = rb"<(?:\w+:)?"
-_EMPTY_CELL = re.compile(_TAG + rb'c r="[^<>]*(?:/>|></(?:\w+:)?c>)')
-_EMPTY_ROW = re.compile(_TAG + rb'row r="[^<>]*(?:/>|></(?:\w+:)?row>)')
+_EMPTY_CELL = re.compile(_TAG + rb"c [^<>]*(?:/>|></(?:\w+:)?c>)")
+_EMPTY_ROW = re.compile(_TAG + rb"row [^<>]*(?:/>|></(?:\w+:)?row>)")
+# Without an address, a cell or a row has its place from those before it, which must then stay.
+_UNPLACED_CELL = re.compile(_TAG + rb'c(?![^<>]* r=")[ />]')
+_UNPLACED_ROW = re.compile(_TAG + rb'row(?![^<>]* r=")[ />]')
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _PREFIX = re.compile(rb"<(\w+:)?sheetData")
 # The most empty cells that are worth a few seconds: of those that are cut out here, and of those that openpyxl gets.
@@ -46,8 +52,13 @@ def _without_empty_cells(sheet: bytes, prefix: bytes) -> bytes:
 
     cells, filled = count(b"c ", b"c>", b"c/"), count(b"v>", b"v ", b"is>")
     check(cells, _MOST_CUT)
-    if cells == count(b'c r="'):  # otherwise a cell's column follows from the cells before it
+    if not _UNPLACED_CELL.search(sheet):
         sheet = _EMPTY_CELL.sub(b"", sheet)
         cells = count(b"c ")
     check(cells, _MOST_KEPT)
-    return _EMPTY_ROW.sub(b"", sheet) if count(b"row ", b"row>", b"row/") == count(b'row r="') else sheet
+    rows = count(b"row ", b"row>", b"row/")
+    check_limit("rows in a sheet", rows, SHEET_ROWS)
+    if _UNPLACED_ROW.search(sheet):
+        check(rows, _MOST_KEPT)
+        return sheet
+    return _EMPTY_ROW.sub(b"", sheet)

@@ -25,7 +25,7 @@ from pllkit.io._numbers import look_at, to_floats
 from pllkit.io._request import ContentError
 from pllkit.io._table import cells_of, in_one_piece, is_blank, is_text, to_arrow
 from pllkit.io.formats._csv import FORMULA, guard
-from pllkit.io.formats._excel import SHEET_COLUMNS, SHEET_ROWS
+from pllkit.io.formats._excel_archive import SHEET_COLUMNS, SHEET_ROWS
 from pllkit.io.formats._parquet import HUGGING_FACE, as_class_ids
 
 _CELL_CHARACTERS = 32_767

@@ -119,7 +119,8 @@ def candidate_set(
             f"{place(int(unexpected[0]))} has no candidate{_others(unexpected)}."
             " Fill it in, remove it, or pass on_empty='full' to read such rows as unlabelled."
         )
-    check_limit("candidates in unlabelled rows", len(empty) * len(classes), MAX_VALUES // 4)
+    most = min(MAX_VALUES // 4, max(SMALL_MATRIX // 2, _CELLS_A_VOTE * len(ids)))
+    check_limit("candidates in unlabelled rows", len(empty) * len(classes), most)
     if len(empty):
         request.notes.append(f"Rows with no candidate were given every class: {len(empty):,} of {num_rows:,}.")
     return CandidateSet._from_rows(rows, classes, "full")

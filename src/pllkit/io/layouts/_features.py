@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -12,16 +12,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pllkit.io._headers import LABEL_NAMES, bare, names_an_id, spelling_key
-from pllkit.io._limits import MAX_VALUES, check_limit
-from pllkit.io._numbers import Cells, Floats, look_at, to_floats
+from pllkit.io._headers import HEAD_ROWS, LABEL_NAMES, bare, names_an_id, spelling_key
+from pllkit.io._limits import MAX_VALUES, check_filled, check_limit
+from pllkit.io._numbers import Cells, Floats, as_array, look_at_all, to_floats, together
 from pllkit.io._request import ContentError, Request
-from pllkit.io._table import Formula, Place, Table, first_filled, is_list, is_text, refuse_formulas, to_arrow
+from pllkit.io._table import Formula, Place, Table, first_filled, is_list, is_text, refuse_formulas
 
 _ABOUT_LABELS = re.compile(
     r"(?i:(.*[\W_])?(labels?([\W_]?(\d+|count(s|er)?|dist(ribution)?))?|annotations|hash))|.*[a-z](Labels?|Hash)"
 )
 _VECTOR = re.compile(r"\[\s*-?\d+(\.\d+)?([eE][-+]?\d+)?\s*,.*[.eE].*\]|\[-?\d+\.\d+,.*\]")
+_SHORT_COLUMN = 5000  # with fewer rows, reading a column costs less than the calls that do it
+
+Found = tuple[int, str, Cells]  # a feature's column, its name and its cells
 
 
 class Features(NamedTuple):
@@ -39,16 +42,11 @@ def read_features(table: Table, taken: Collection[int], request: Request) -> Fea
             raise ContentError(f"features= names {table.named(clash)}, which hold labels or are ignored.")
     else:
         positions = [position for position in free if _may_be_a_feature(table.names[position], table)]
-    found = [
-        (position, name, cells)
-        for position in positions
-        for name, cells in _unpack(table.names[position], table.column(position), table.place)
-        if request.features is not None or cells.is_numbers
-    ]
+    found = [one for one in _look_at_parts(table, positions) if request.features is not None or one[2].is_numbers]
     used = {position for position, _, _ in found}
     if request.features is None and (carried := [position for position in free if position not in used]):
         request.notes.append(f"The columns {table.named(carried)} are carried along and are not features.")
-        if formulas := [i for i in carried if isinstance(first_filled(table.column(i)), Formula)]:
+        if formulas := [i for i in carried if _holds_formulas(table.column(i))]:
             request.warn(
                 f"The columns {table.named(formulas)} hold formulas without results. If they are features, open the"
                 " workbook in Excel or LibreOffice and save it."
@@ -56,15 +54,13 @@ def read_features(table: Table, taken: Collection[int], request: Request) -> Fea
     return _as_matrix(table, found, request)
 
 
-def _find_named(table: Table, names: Sequence[str]) -> dict[str, list[tuple[int, str, Cells]]]:
+def _find_named(table: Table, names: Sequence[str]) -> dict[str, list[Found]]:
     """The features that may have these names, which are columns or their parts, such as ``box.w`` or ``vector[3]``."""
     wanted = set(map(spelling_key, names))
     wanted |= {name[: found.start()] for name in wanted for found in re.finditer(r"[.\[]", name)}
-    present: dict[str, list[tuple[int, str, Cells]]] = {}
-    for position, column in enumerate(table.names):
-        if spelling_key(column) in wanted:
-            for name, cells in _unpack(column, table.column(position), table.place):
-                present.setdefault(spelling_key(name), []).append((position, name, cells))
+    present: dict[str, list[Found]] = {}
+    for one in _look_at_parts(table, [i for i, name in enumerate(table.names) if spelling_key(name) in wanted]):
+        present.setdefault(spelling_key(one[1]), []).append(one)
     return present
 
 
@@ -84,7 +80,7 @@ def select_features(table: Table, names: Sequence[str], request: Request) -> Fea
     return _as_matrix(table, found, request)
 
 
-def _as_matrix(table: Table, found: list[tuple[int, str, Cells]], request: Request) -> Features:
+def _as_matrix(table: Table, found: list[Found], request: Request) -> Features:
     used = {position for position, _, _ in found}
     for position in used:
         refuse_formulas(table, position)
@@ -93,23 +89,41 @@ def _as_matrix(table: Table, found: list[tuple[int, str, Cells]], request: Reque
             f"{table.place(int(short[0]))} has {table.widths[short[0]]} cells, but the header has {len(table.names)}."
             " Give it a cell for each column, blank where the value is missing."
         )
-    marks = {mark for _, _, cells in found for mark in cells.marks()}
+    marks = {mark for _, _, cells in found for mark in cells.marks}
     if not found:
         return Features(None, None, request.decimal or ".")
     check_limit("feature values", len(found) * len(table.frame), MAX_VALUES)
     values = np.empty((len(table.frame), len(found)), order="F")
-    for column, (_, name, cells) in zip(values.T, found, strict=True):
-        column[:] = to_floats(
-            cells, name, table.place, request.decimal or _assumed_mark(cells, marks, table.style.delimiter)
-        )
+    alike: dict[tuple[Any, ...], list[int]] = {}
+    for column, (_, _, cells) in enumerate(found):
+        mark = request.decimal or _assumed_mark(cells, marks, table.style.delimiter)
+        is_short = cells.text is not None and len(values) < _SHORT_COLUMN
+        alike.setdefault((mark, cells.marks, cells.is_flags, is_short or -1 - column), []).append(column)
+    for (mark, *_), columns in alike.items():
+        values.T[columns] = _read_alike([found[column] for column in columns], table.place, mark)
     names = tuple(name for _, name, _ in found)
     check_finite(values, table.place, names)
     return Features(values, names, request.decimal or ("," if marks == {","} else "."))
 
 
+def _read_alike(found: list[Found], place: Place, mark: str | None) -> Floats:
+    """Read columns in one go, ``[columns, rows]``. If that fails, halve them until the faulty one can be named."""
+    if len(found) == 1:
+        return to_floats(found[0][2], found[0][1], place, mark)[None]
+    try:
+        return to_floats(together([cells for _, _, cells in found]), "", str, mark).reshape(len(found), -1)
+    except ContentError:
+        halves = found[: len(found) // 2], found[len(found) // 2 :]
+        return np.concatenate([_read_alike(half, place, mark) for half in halves])
+
+
 def _may_be_a_feature(name: str, table: Table) -> bool:
     is_label = bare(name) in LABEL_NAMES - {"y"} or _ABOUT_LABELS.fullmatch(name)
     return not (is_label or names_an_id(name) or name in table.bookkeeping)
+
+
+def _holds_formulas(column: pd.Series) -> bool:
+    return column.dtype == object and isinstance(first_filled(column), Formula)
 
 
 def check_finite(values: NDArray[Any], place: Place, names: tuple[str, ...] | None = None) -> None:
@@ -123,24 +137,33 @@ def _assumed_mark(cells: Cells, marks: set[str], delimiter: str) -> str | None:
     """The mark of a column whose own cells do not tell. ``None`` makes 1,234 and 1.234 errors."""
     if cells.text is None:
         return None
-    if not pc.any(pc.match_substring(cells.sample, ",")).as_py():
+    if not cells.has_comma:
         return None if marks == {","} else "."
     if len(marks) == 1:
         return next(iter(marks))
     return "," if delimiter == ";" and not marks else None
 
 
-def _unpack(name: str, column: pd.Series, place: Place) -> Iterator[tuple[str, Cells]]:
-    """Yield a column, or the parts of one that holds a vector or an object in each cell."""
-    array = to_arrow(column)
-    if is_text(array) and len(array) and _VECTOR.fullmatch(str(first_filled(column))):  # as a sheet has to hold it
+def _look_at_parts(table: Table, positions: Iterable[int]) -> list[Found]:
+    parts = [
+        (position, name, part)
+        for position in positions
+        for name, part in _unpack(table.names[position], as_array(table.column(position)), table.place)
+    ]
+    looked = iter(look_at_all([part for _, _, part in parts if not isinstance(part, Cells)]))
+    return [(position, name, part if isinstance(part, Cells) else next(looked)) for position, name, part in parts]
+
+
+def _unpack(name: str, array: Any, place: Place) -> Iterator[tuple[str, Any]]:
+    """Yield a column, or the parts of one that holds a vector or an object in each cell, as an array or as cells."""
+    if is_text(array) and _VECTOR.fullmatch(_first_text(array)):  # as a sheet has to hold it
         with suppress(ValueError, TypeError, RecursionError):
             vectors = [json.loads(cell) if cell and cell.strip() else None for cell in array.to_pylist()]
             array = pa.array(vectors, pa.list_(pa.float64()))
     if isinstance(array, pa.StructArray):
         for field, part in zip(array.type, array.flatten(), strict=True):
             if not names_an_id(field.name):
-                yield from _unpack(f"{name}.{field.name}", pd.Series(pd.arrays.ArrowExtensionArray(part)), place)
+                yield from _unpack(f"{name}.{field.name}", part, place)
     elif is_list(array) and (pa.types.is_floating(array.type.value_type) or pa.types.is_integer(array.type.value_type)):
         sizes = pc.list_value_length(array).fill_null(0).to_numpy()
         width = int(np.bincount(sizes)[1:].argmax()) + 1 if sizes.any() else 0
@@ -154,8 +177,13 @@ def _unpack(name: str, column: pd.Series, place: Place) -> Iterator[tuple[str, C
             yield name, Cells()
             return
         check_limit("feature values", width * len(array), MAX_VALUES)
+        check_filled(len(array), width, int(sizes.sum()))
         parts = np.full((width, len(array)), np.nan)
         parts[:, sizes > 0] = array.flatten().to_numpy(zero_copy_only=False).reshape(-1, width).T
-        yield from ((f"{name}[{i}]", Cells(part)) for i, part in enumerate(parts))
+        yield from ((f"{name}[{i}]", Cells.of(part)) for i, part in enumerate(parts))
     else:
-        yield name, look_at(column if array is None else pd.Series(pd.arrays.ArrowExtensionArray(array)))
+        yield name, array
+
+
+def _first_text(array: Any) -> str:
+    return array[0].as_py() or next(filter(None, array[:HEAD_ROWS].to_pylist()), "")

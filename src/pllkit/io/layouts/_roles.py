@@ -18,7 +18,7 @@ from pllkit.io._headers import (
     names_a_voter,
     names_an_id,
 )
-from pllkit.io._numbers import look_at
+from pllkit.io._numbers import as_array, look_at_all
 from pllkit.io._request import ContentError, Request
 from pllkit.io._table import Table, cells_of, first_filled
 from pllkit.io.layouts._across import holds_marks
@@ -29,6 +29,7 @@ from pllkit.io.layouts._picks import spell
 
 _NUMBERED_LABEL = re.compile(r"(.*label|candidate|choice)\d+")
 _USUAL_NAMES = TRUTH_NAMES.union(ANSWER_NAMES, *CANDIDATE_NAMES)
+_MOST_SEARCHED = 2000  # among more columns, the labels are not looked for by what they hold
 _PROSE_WORDS = 3  # a longer first cell may be a text as well as a name
 
 
@@ -81,9 +82,12 @@ def find_candidates(table: Table, free: Sequence[int]) -> list[int]:
         return voters
     if table.header_assumed and any(re.fullmatch(r"[-+]?\d*[.,]\d+|.*[;|].*", name) for name in table.names):
         raise _no_header(table)
-    words = [i for i in free if not names_an_id(table.names[i]) and not look_at(table.column(i)).is_numbers]
-    marks = [position for position in free if _holds_marks(table, position)] if len(free) < 2000 else []
-    lists = [position for position in words if _lists_classes(table, position)]
+    looked = look_at_all([as_array(table.column(position)) for position in free])
+    words = [
+        i for i, cells in zip(free, looked, strict=True) if not cells.is_numbers and not names_an_id(table.names[i])
+    ]
+    marks = [position for position in free if _holds_marks(table, position)] if len(free) < _MOST_SEARCHED else []
+    lists = [position for position in words if _lists_classes(table, position)] if len(words) < _MOST_SEARCHED else []
     labels = [position for position in free if bare(table.names[position]) in LABEL_NAMES - {"y"}]
     if found := lists or (labels if len(marks) < 2 else []) or [i for i in objects if keys_vary(table, i)]:
         return [only(table, found, "candidates")]
