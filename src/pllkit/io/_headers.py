@@ -3,7 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
+from pllkit.io._limits import MAX_COLUMNS
 from pllkit.io._request import ContentError, Request
 
 HEAD_ROWS = 100
@@ -49,7 +51,8 @@ def spelling_key(name: object) -> str:
     return unicodedata.normalize("NFC", str(name)).strip().lower()
 
 
-def bare(name: object) -> str:
+@lru_cache(maxsize=MAX_COLUMNS)  # every search for a role goes through all names
+def bare(name: str) -> str:
     """A name without case, spaces and punctuation, to look up among the usual ones."""
     return re.sub(r"[\W_]+", "", spelling_key(name))
 

@@ -68,6 +68,7 @@ class Table:
     item: str | None = None
     checked: str | None = None
     header_assumed: bool = False
+    _split: tuple[pd.DataFrame, list[pd.Series]] | None = None
 
     @cached_property
     def names(self) -> list[str]:
@@ -80,12 +81,10 @@ class Table:
             positions.setdefault(spelling_key(name), []).append(position)
         return positions
 
-    @cached_property
-    def _columns(self) -> list[pd.Series]:
-        return [column for _, column in self.frame.items()]
-
     def column(self, position: int) -> pd.Series:
-        return self._columns[position]
+        if not self._split or self._split[0] is not self.frame:  # pandas is slow to make a Series, so copies share them
+            self._split = self.frame, [column for _, column in self.frame.items()]
+        return self._split[1][position]
 
     def has(self, name: str) -> bool:
         return spelling_key(name) in self._positions
@@ -134,8 +133,8 @@ def frame_of(records: Sequence[dict[str, Any]], names: Sequence[str] | None = No
         check_limit("columns", len(names), MAX_COLUMNS)
         check_limit("cells", len(names) * len(records), MAX_VALUES)
         check_filled(len(records), len(names), sum(map(len, records)))
-    columns = {name: pd.Series([record.get(name) for record in records], dtype=object) for name in names}
-    return pd.DataFrame(columns, index=pd.RangeIndex(len(records)))
+    cells = np.fromiter((record.get(name) for name in names for record in records), object, len(names) * len(records))
+    return pd.DataFrame(cells.reshape(len(names), len(records)).T, columns=names, dtype=object, copy=False)
 
 
 def class_names(feature: Any) -> list[str]:
@@ -175,7 +174,9 @@ def _has_many_keys(cells: Any) -> bool:
     """Whether objects differ so much that Arrow, which gives each key a column, would hold mostly blanks."""
     keys: set[Any] = set()
     objects = entries = 0
-    level = [((), cell) for cell in np.asarray(cells).tolist() if _may_hold_objects(cell)]
+    level: list[tuple[tuple[Any, ...], Any]] = [
+        ((), cell) for cell in np.asarray(cells).tolist() if _may_hold_objects(cell)
+    ]
     for _ in range(MAX_DEPTH):
         found = [(path, cell) for path, cell in level if isinstance(cell, dict)]
         objects, entries = max(objects, len(found)), entries + sum(len(cell) for _, cell in found)

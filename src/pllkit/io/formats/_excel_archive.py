@@ -50,14 +50,14 @@ def _without_empty_cells(sheet: bytes, prefix: bytes) -> bytes:
                 " workbook, or save it as CSV."
             )
 
+    rows = count(b"row ", b"row>", b"row/")
+    check_limit("rows in a sheet", rows, SHEET_ROWS)
     cells, filled = count(b"c ", b"c>", b"c/"), count(b"v>", b"v ", b"is>")
     check(cells, _MOST_CUT)
     if not _UNPLACED_CELL.search(sheet):
         sheet = _EMPTY_CELL.sub(b"", sheet)
         cells = count(b"c ")
     check(cells, _MOST_KEPT)
-    rows = count(b"row ", b"row>", b"row/")
-    check_limit("rows in a sheet", rows, SHEET_ROWS)
     if _UNPLACED_ROW.search(sheet):
         check(rows, _MOST_KEPT)
         return sheet

@@ -3,11 +3,12 @@
 import re
 
 import numpy as np
+import pandas as pd
 
 from pllkit.io._headers import names_a_rule, names_a_voter, spelling_key
 from pllkit.io._numbers import MISSING, SHEET_ERRORS
 from pllkit.io._request import ContentError, Request
-from pllkit.io._table import Table, refuse_formulas
+from pllkit.io._table import Table, cells_of, refuse_formulas
 from pllkit.io.layouts._cells import split_cells, whole_cells
 from pllkit.io.layouts._column import are_whole, read_column, without_abstentions
 from pllkit.io.layouts._picks import Listed, Picks
@@ -95,11 +96,18 @@ def _doubt_marks(table: Table, listed: Listed, request: Request) -> None:
 
 
 def _per_vote(table: Table, positions: list[int], request: Request) -> Listed:
-    columns = [split_cells(table.column(position), table.place, request) for position in positions]
-    sources = np.repeat(np.arange(len(columns)), [len(column.rows) for column in columns])
+    size = len(table.frame)
+    if len(positions) > size:  # end to end, since each column costs more than its few cells
+        cells = pd.Series([cell for position in positions for cell in cells_of(table.column(position))], dtype=object)
+        votes = split_cells(cells, lambda cell: table.place(cell % size), request)
+        votes = votes._replace(rows=votes.rows % size, sources=votes.rows // size)
+    else:
+        columns = [split_cells(table.column(position), table.place, request) for position in positions]
+        sources = np.repeat(np.arange(len(columns)), [len(column.rows) for column in columns])
+        votes = Picks.join(columns)._replace(sources=sources)
     names = [table.names[position] for position in positions]
     are_rules = all(map(names_a_rule, names))
-    votes = without_abstentions(Picks.join(columns)._replace(sources=sources), request, signs=not are_rules)
+    votes = without_abstentions(votes, request, signs=not are_rules)
     return Listed(votes, "votes", annotators=names, may_abstain=are_rules)
 
 
