@@ -38,6 +38,10 @@ def strong(x, data):
     return cutout(weak(x, data), data.cutout)
 
 
+def view(x, strength, data):
+    return {"weak": weak, "strong": strong}[strength](x, data)
+
+
 def mostly_strong(x, data):
     """A strong view of seven rows in ten, and a weak one of the rest."""
     count = round(0.7 * len(x))

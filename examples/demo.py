@@ -1,35 +1,17 @@
 """Corrupts the digits so that some true labels are missing, and trains on them with and without the updater."""
 
-import augment
 import harness
-import models
 import torch
-
-from pllkit import FredisLoss, FredisUpdater
 
 
 def train(run, rewrite):
-    data = run.data
+    """FREDIS, with a round after each epoch of the second half or with none."""
     torch.manual_seed(run.args.seed)
-    model = models.build(run.args.model, data).to(run.device)
-    optimizer = run.optimizer(model)
-    loss_fn = FredisLoss(len(data.x), data.num_classes).to(run.device)
-    updater = FredisUpdater(data.candidates, seed=run.args.seed)
-
-    for epoch in run.epochs():
-        for index in run.batches(epoch, optimizer):
-            mask = updater.candidates[index].to(run.device)
-            view_logits = model(augment.three_views(data.x[index], data)).unflatten(0, (3, -1))
-            loss_fn(view_logits, mask, index).backward()
-            optimizer.step()
-            optimizer.zero_grad()
-            loss_fn.update(view_logits, mask, index)
-            updater.observe(view_logits[0].softmax(-1), index)
-        if rewrite and epoch >= run.args.epochs // 2:
-            updater.step()
-
-    run.print(f"\n{'With' if rewrite else 'Without'} the updater:\n{run.describe(updater.candidates)}")
-    return run.finish(model)
+    start = (run.args.epochs // 2 + 1) / run.args.epochs if rewrite else None
+    method = run.build("fredis", start=start, complement_weight=0.1, seed=run.args.seed)
+    run.fit(method, optimizer=run.optimizer(method))
+    run.print(f"\n{'With' if rewrite else 'Without'} the updater:\n{run.describe(method.candidates)}")
+    return run.finish(method.network)
 
 
 def main(argv=None):

@@ -1,11 +1,13 @@
-"""What the training scripts share around their loops: flags, devices, batches, checkpoints and scores."""
+"""What the training scripts share: flags, devices, batches, checkpoints, scores, and a loop for any method."""
 
 import argparse
 import math
 import os
 import time
+from functools import partial
 from pathlib import Path
 
+import augment
 import data as data_sets
 import models
 import numpy as np
@@ -13,9 +15,10 @@ import torch
 import torch.distributed as dist
 from tqdm import tqdm
 
-from pllkit import metrics
+from pllkit import methods, metrics
 
 PLACES = ("device", "folder", "resume", "save_sets", "plot")  # flags that a resumed run may change
+VERSION = 2  # of a checkpoint
 
 
 def parser(description, **defaults):
@@ -44,6 +47,12 @@ def parser(description, **defaults):
     add("--resume", metavar="FILE", help="save here after each epoch, and go on from here if the file exists")
     flags.set_defaults(**defaults)
     return flags
+
+
+def parts_in_version_1(method, names):
+    """Version 1 stored each part of a method by itself, mostly under the name that the method has for it."""
+    renamed = {"model": getattr(method, "projected", method.network), "loss": method.loss_fn}
+    return {name: renamed[name] if name in renamed else getattr(method, name) for name in names if name != "optimizer"}
 
 
 class Run:
@@ -82,9 +91,52 @@ class Run:
                 dist.broadcast(tensor, 0)
 
     def optimizer(self, model):
-        return torch.optim.SGD(
-            model.parameters(), self.args.lr, 0.9, weight_decay=self.args.weight_decay, nesterov=True
-        )
+        trained = [weight for weight in model.parameters() if weight.requires_grad]
+        return torch.optim.SGD(trained, self.args.lr, 0.9, weight_decay=self.args.weight_decay, nesterov=True)
+
+    def train(self, name, **settings):
+        """Train the method of that name, and return its accuracy."""
+        method = self.build(name, **settings)
+        self.fit(method, optimizer=self.optimizer(method))
+        return self.finish(models.Mean(method.classifiers()))
+
+    def build(self, name, dropout=0.0, **settings):
+        """The method of that name, on a new network."""
+        args, data = self.args, self.data
+        method = methods.get(name)(models.build(args.model, data, dropout), data.candidates, **settings)
+        method.prepare(methods.Run(data.x, partial(augment.view, data=data), args.epochs, args.batch_size, self.device))
+        return method.to(self.device)
+
+    def fit(self, method, **optimizers):
+        """The loop that every method of pllkit.methods asks for."""
+        for epoch in self.epochs(method=method, **optimizers):
+            progress = epoch / self.args.epochs
+            with torch.no_grad():
+                method.before_epoch(progress)
+            for index in self.batches(epoch, *optimizers.values()):
+                batch = method.run.batch(index, method.candidates)
+                method.loss(batch, progress).backward()
+                self._average_gradients(method)
+                for optimizer in optimizers.values():
+                    optimizer.step()
+                    optimizer.zero_grad()
+                with torch.no_grad():
+                    method.after_step(batch, progress)
+            if self.world > 1:  # batch-norm statistics differ by process, and a method may now predict with them
+                for buffer in method.buffers():
+                    dist.broadcast(buffer, 0)
+            with torch.no_grad():
+                method.after_epoch((epoch + 1) / self.args.epochs)
+
+    def _average_gradients(self, method):
+        """DistributedDataParallel expects one network and one pass a step, which many methods do not keep to."""
+        if self.world > 1:
+            trained = [weight for weight in method.parameters() if weight.requires_grad]
+            parts = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in trained]
+            total = torch.cat([part.flatten() for part in parts])
+            dist.all_reduce(total)
+            for weight, part in zip(trained, total.split([part.numel() for part in parts]), strict=True):
+                weight.grad = part.view(weight.shape) / self.world
 
     def teacher_momentum(self, published):
         """Targets improve only as fast as their teacher turns over, so in a short run let it do that 200 times."""
@@ -128,10 +180,12 @@ class Run:
             version, settings = saved["format_version"], saved["settings"]
         except Exception as error:  # torch raises half a dozen kinds for a file that is not whole
             raise SystemExit(f"{path} is damaged or is not a checkpoint ({type(error).__name__}).") from error
-        if version != 1:
-            raise SystemExit(f"{path} has format version {version}; these examples read version 1.")
+        if version not in range(1, VERSION + 1):
+            raise SystemExit(f"{path} has format version {version}; these examples read up to version {VERSION}.")
         if changed := {name: value for name, value in settings.items() if self._settings().get(name) != value}:
             raise SystemExit(f"{path} is from a run with other settings: {changed}.")
+        if version == 1 and "method" in parts:
+            parts = parts_in_version_1(parts["method"], saved["parts"]) | {"optimizer": parts["optimizer"]}
         for name, part in parts.items():
             part.load_state_dict(saved["parts"][name])
         self.print(f"resumed after epoch {saved['epochs_done']}")
@@ -140,7 +194,7 @@ class Run:
     def _save(self, parts, epochs_done):
         if not self.args.resume or self.rank > 0:
             return
-        state = {"format_version": 1, "settings": self._settings(), "epochs_done": epochs_done}
+        state = {"format_version": VERSION, "settings": self._settings(), "epochs_done": epochs_done}
         draft = Path(f"{self.args.resume}.part")  # a kill while writing leaves the last checkpoint whole
         draft.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("wb") as file:

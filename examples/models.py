@@ -29,6 +29,13 @@ class Projected(nn.Module):
         return self.network.classifier(features), nn.functional.normalize(self.head(features), dim=-1)
 
 
+class Mean(nn.ModuleList):
+    """The mean logits of several networks."""
+
+    def forward(self, x):
+        return torch.stack([network(x) for network in self]).mean(0)
+
+
 def dense(inputs, outputs):
     return [nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), nn.ReLU()]
 
