@@ -14,8 +14,9 @@ from pathlib import Path
 
 from timing import print_header, print_row
 
+from pllkit import methods
+
 sys.path.append(str(Path(__file__).parent.parent / "examples"))
-import baselines
 import data
 
 BUDGET = "--data fashion-mnist --model mlp --limit 12000 --epochs 16 --batch-size 256"
@@ -24,7 +25,7 @@ SETTINGS = {
     "instance-dependent": "--noise instance-dependent --mean-size 7.4",
 }
 METHODS = {
-    **{name: f"baselines --method {name}" for name in baselines.METHODS},
+    **{name: f"baselines --method {name}" for name in [*methods.names(), "lws_sigmoid"]},
     "noise_aware_ensemble": "recipe",
     "fredis": "fredis",
     "dirk": "dirk",

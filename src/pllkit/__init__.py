@@ -40,6 +40,8 @@ __all__ = [
     "ProdenLoss",
     "RcLoss",
     "RefLoss",
+    "StatelessLoss",
+    "TableLoss",
     "ValenLoss",
     "corruption",
     "estimate_noise",
@@ -77,6 +79,8 @@ if TYPE_CHECKING:
         ProdenLoss,
         RcLoss,
         RefLoss,
+        StatelessLoss,
+        TableLoss,
         ValenLoss,
     )
 else:

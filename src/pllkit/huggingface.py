@@ -1,5 +1,6 @@
 """Candidate sets in Hugging Face's ``Trainer``. Needs the ``huggingface`` extra."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +11,28 @@ from pllkit._extras import needs_extra
 from pllkit._storage import atomic_write
 from pllkit.candidates import CandidateSet
 from pllkit.nn import CcLoss
+from pllkit.nn._protocol import check_plain_loss, wants_fresh_logits
 
 with needs_extra("pllkit.huggingface", "huggingface"):
-    from transformers import Trainer
+    from transformers import Trainer, TrainerCallback
     from transformers.trainer_utils import get_last_checkpoint
 
 __all__ = ["CandidateTrainer"]
 
 _STATE_FILE = "pllkit_loss.pt"
 _PADDING = -100
+
+
+class _AfterStep(TrainerCallback):
+    def __init__(self, action: Callable[[], None]) -> None:
+        self.action = action
+
+    def on_step_end(self, *args: Any, **kwargs: Any) -> None:
+        self.action()
+
+
+def _logits_of(outputs: Any) -> Any:
+    return outputs["logits"] if isinstance(outputs, dict) else outputs[0]
 
 
 class CandidateTrainer(Trainer):
@@ -30,7 +44,9 @@ class CandidateTrainer(Trainer):
 
     Args:
         candidates: The sets that the training data's ``labels`` point into.
-        loss_fn: A loss that is called and updated as ``(logits, mask, index)``, such as :class:`~pllkit.nn.ProdenLoss`.
+        loss_fn: A loss that is called as ``(logits, mask, index)``, such as :class:`~pllkit.nn.ProdenLoss`. If it has
+            an ``update``, that gets the same logits, or those of a second pass after the optimiser's step if
+            ``loss_fn.fresh_logits`` is true.
         eval_candidates: The sets that the evaluation data's ``labels`` point into, if not the same. Evaluation
             reports :class:`~pllkit.nn.CcLoss`, and changes no state.
         args, kwargs: Those of ``Trainer``.
@@ -61,11 +77,14 @@ class CandidateTrainer(Trainer):
         eval_candidates: CandidateSet | None = None,
         **kwargs: Any,
     ) -> None:
+        check_plain_loss(loss_fn)
         super().__init__(*args, **kwargs)
         self.candidates = candidates
         self.eval_candidates = eval_candidates
         self.loss_fn: Any = loss_fn.to(self.args.device)
         self.model_accepts_loss_kwargs = False  # our loss is a mean, so Trainer must scale it when accumulating
+        self._awaiting_step: list[tuple[torch.nn.Module, dict[str, Any], Tensor, Tensor]] = []
+        self.add_callback(_AfterStep(self._update_from_fresh_logits))
 
     def compute_loss(
         self,
@@ -78,19 +97,30 @@ class CandidateTrainer(Trainer):
         if "labels" not in inputs:
             raise ValueError("the batch has no labels; give the data a labels column with each example's row number.")
         rows: Tensor = inputs["labels"]
-        outputs = model(**{name: value for name, value in inputs.items() if name != "labels"})
+        features = {name: value for name, value in inputs.items() if name != "labels"}
+        outputs = model(**features)
         held_out = not model.training and self.eval_candidates is not None
         sets = self.eval_candidates if held_out else self.candidates
         given = rows != _PADDING
         index = rows * given
         mask = sets[index] & given[..., None]  # type: ignore[index]
-        logits = outputs["logits"] if isinstance(outputs, dict) else outputs[0]
+        logits = _logits_of(outputs)
         if model.training:
             loss = self.loss_fn(logits, mask, index)
-            self.loss_fn.update(logits, mask, index)
+            if wants_fresh_logits(self.loss_fn):
+                self._awaiting_step.append((model, features, mask, index))
+            elif hasattr(self.loss_fn, "update"):
+                self.loss_fn.update(logits, mask, index)
         else:
             loss = CcLoss()(logits, mask)
         return (loss, outputs if isinstance(outputs, dict) else (loss, *outputs)) if return_outputs else loss
+
+    def _update_from_fresh_logits(self) -> None:
+        """Pass again over the batches of the step just made: several, if gradients are accumulated."""
+        batches, self._awaiting_step = self._awaiting_step, []
+        for model, features, mask, index in batches:
+            with torch.no_grad():
+                self.loss_fn.update(_logits_of(model(**features)), mask, index)
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
         """:meta private:"""
@@ -101,6 +131,7 @@ class CandidateTrainer(Trainer):
 
     def train(self, resume_from_checkpoint: str | bool | None = None, *args: Any, **kwargs: Any) -> Any:
         """:meta private:"""
+        self._awaiting_step.clear()  # of a run that was interrupted
         folder = resume_from_checkpoint
         if folder is True:
             folder = get_last_checkpoint(self.args.output_dir)  # type: ignore[no-untyped-call]

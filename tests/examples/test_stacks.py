@@ -106,6 +106,46 @@ def test_trainer_checkpoints_carry_the_loss_and_evaluation_changes_no_state(tmp_
         trainer().train(True)
 
 
+class WithoutUpdate(torch.nn.Module):
+    def forward(self, logits, mask, index):
+        return pllkit.functional.cc_loss(logits, mask).mean()
+
+
+@pytest.mark.xdist_group("transformers")
+def test_trainer_updates_each_loss_from_the_logits_that_it_asks_for(tmp_path):
+    import transformers
+
+    from pllkit.huggingface import CandidateTrainer
+
+    class Table(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.logits = torch.nn.Parameter(torch.arange(12.0).view(4, 3).sin())
+
+        def forward(self, input_ids, labels=None):
+            return {"logits": self.logits[input_ids]}
+
+    sets, index = pllkit.CandidateSet.from_lists([[0, 1], [1, 2]] * 2), torch.arange(4)
+    batches = {"per_device_train_batch_size": 2, "gradient_accumulation_steps": 2, "max_steps": 1}
+    settings = transformers.TrainingArguments(tmp_path, optim="sgd", learning_rate=0.5, use_cpu=True, **batches)
+
+    def trained(loss_fn):
+        items = [{"input_ids": row, "labels": row} for row in range(4)]
+        trainer = CandidateTrainer(Table(), settings, train_dataset=items, candidates=sets, loss_fn=loss_fn)
+        trainer.train()
+        return trainer.model.logits.detach()
+
+    before, same_logits, fresh = Table().logits.detach(), pllkit.ProdenLoss(4, 3), pllkit.RcLoss(4, 3)
+    trained(same_logits)
+    for loss_fn, logits in [(same_logits, before), (fresh, trained(fresh))]:
+        expected = pllkit.functional.candidate_posterior(logits, sets[index])
+        torch.testing.assert_close(loss_fn.confidence(sets[index], index), expected)
+    assert not torch.allclose(fresh.confidence(sets[index], index), same_logits.confidence(sets[index], index))
+    assert not torch.allclose(trained(WithoutUpdate()), before)
+    with pytest.raises(TypeError, match="DirkLoss needs more than the logits"):
+        trained(pllkit.DirkLoss())
+
+
 @pytest.mark.xdist_group("transformers")
 def test_pretrained_embeddings_into_the_classifier():
     need("sentence-transformers/all-MiniLM-L6-v2")

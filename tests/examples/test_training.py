@@ -11,6 +11,7 @@ import pytest
 import scipy.io
 import torch
 
+from pllkit import methods
 from tests.support import ROOT, same, torchrun
 
 BASELINES = "proden rc cc lws lws_sigmoid cavl plcr noise_aware exp log mae mse gce ce alim pop irnet"
@@ -43,6 +44,40 @@ def run(command):
 @pytest.mark.parametrize("command", [*SCRIPTS, *(f"baselines --method {name}" for name in BASELINES.split())])
 def test_each_method_learns_the_digits(command):
     assert run(f"{command} {EASY}") > 0.7
+
+
+@pytest.mark.parametrize("name", [name for name in methods.names() if name not in BASELINES.split()])
+def test_every_other_name_trains_through_the_same_script(name, monkeypatch):
+    harness = importlib.import_module("harness")
+    monkeypatch.setattr(harness.Run, "finish", lambda self, model: self.predict(model, self.data.test_x))
+    command = f"baselines --method {name} {EASY} --model linear --limit 50"
+    still, trained = run(f"{command} --lr 1e-9"), run(command)
+    assert trained.isfinite().all()
+    assert not torch.allclose(still, trained, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("command", "name", "settings"),
+    [
+        ("fredis", "fredis", {"seed": 0}),
+        ("dirk --noise unreliable", "dirk", {}),
+        ("dirk --noise unreliable --ref-weight 0.1 --queue-size 25", "dirk_ref", {}),
+        ("recipe", "noise_aware_ensemble", {"dropout": 0.5}),
+    ],
+)
+def test_a_teaching_loop_trains_the_same_network_as_its_method(command, name, settings, monkeypatch):
+    harness, ends = importlib.import_module("harness"), []
+    monkeypatch.setattr(harness.Run, "finish", lambda self, model: ends.append((self.args, model)))
+    run(f"{command} --limit 100 --batch-size 50 --epochs 8")
+    ((args, taught),) = ends
+
+    again = harness.Run(args)
+    method = again.build(name, **settings)
+    if command == "recipe":  # on a table it has no kernels for Muon
+        again.fit(method, adam=torch.optim.AdamW(method.parameters(), weight_decay=args.weight_decay, fused=True))
+    else:
+        again.fit(method, optimizer=again.optimizer(method))
+    torch.testing.assert_close(method.network.state_dict(), taught.state_dict())
 
 
 def test_in_the_demo_the_updater_helps(capsys):
@@ -110,6 +145,42 @@ def test_checkpoints_of_version_1_open_and_bad_ones_are_refused(tmp_path, capsys
     with pytest.raises(SystemExit, match="damaged"):
         run(command)
     assert path.read_bytes() == stored[:-50]
+
+
+@pytest.mark.parametrize("name", ["pop", "pico", "idgp", "valen", "fredis"])
+def test_a_run_that_version_1_began_ends_as_it_did_there(name, tmp_path, monkeypatch):
+    """The file holds each script's checkpoint after 38 epochs of 40, and the network that it ended with."""
+    stored = torch.load(ROOT / "tests" / "formats" / "example-methods-v1.pt")
+    monkeypatch.chdir(tmp_path)
+    np.savez("tiny.npz", **{key: value.numpy() for key, value in stored["data"].items()})
+    torch.save(stored[name]["checkpoint"], "run.pt")
+    ends = []
+    monkeypatch.setattr(importlib.import_module("harness").Run, "finish", lambda self, model: ends.append(model))
+    run(f"{stored[name]['command']} --resume run.pt")
+    torch.testing.assert_close(list(ends[0].parameters()), stored[name]["network"], atol=1e-4, rtol=0)
+
+
+def test_a_checkpoint_of_version_2_opens(tmp_path, capsys):
+    (tmp_path / "run.pt").write_bytes((ROOT / "tests" / "formats" / "example-v2.pt").read_bytes())
+    run(f"baselines --method pop --model linear --limit 20 --epochs 2 --resume {tmp_path}/run.pt")
+    assert "resumed after epoch 2" in capsys.readouterr().out
+
+
+def test_a_method_runs_under_torchrun_as_in_one_process(tmp_path):
+    """Without batch norm and with no random views, only rounding tells the two apart."""
+    script = tmp_path / "plain.py"
+    script.write_text(
+        f"import sys; sys.path.insert(0, {str(ROOT / 'examples')!r})\n"
+        "import augment, baselines; augment.view = lambda x, strength, data: x; baselines.main()"
+    )
+    flags = f"{EASY} --method pop --model linear --limit 100 --resume {tmp_path}"
+    torchrun(script, *f"{flags}/two.pt --device cpu".split())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(importlib.import_module("augment"), "view", lambda x, strength, data: x)
+        run(f"baselines {flags}/one.pt")
+    one, two = (torch.load(tmp_path / name)["parts"]["method"] for name in ("one.pt", "two.pt"))
+    for key in ("network.classifier.weight", "loss_fn.table.values"):
+        torch.testing.assert_close(one[key], two[key], atol=1e-4, rtol=0)
 
 
 def test_fredis_runs_under_torchrun_and_its_checkpoint_loads_in_one_process(tmp_path):

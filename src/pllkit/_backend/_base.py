@@ -58,7 +58,7 @@ class Backend:
         """Evaluate ``formula(self, logits, *constants)``, through a faster kernel where there is one."""
         return formula(self, logits, *constants)
 
-    def derive(self, formula: Callable[..., Array], logits: Array, *constants: Array) -> Array:
+    def run_without_gradient(self, formula: Callable[..., Array], logits: Array, *constants: Array) -> Array:
         """As :meth:`run`, for a formula that needs no gradient."""
         return formula(self, logits, *constants)
 
@@ -93,7 +93,7 @@ class Backend:
     def clip(self, x: Array, low: float | None = None, high: float | None = None) -> Array:
         return self.lib.clip(x, low, high)
 
-    def floor(self, x: Array, low: float) -> Array:
+    def at_least(self, x: Array, low: float) -> Array:
         """As ``clip(x, low)``, with a cheaper gradient."""
         return self.clip(x, low)
 

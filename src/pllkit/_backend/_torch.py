@@ -59,7 +59,7 @@ class TorchBackend(Backend):
     def clip(self, x: Array, low: float | None = None, high: float | None = None) -> Array:
         return x.clamp(low, high)
 
-    def floor(self, x: Array, low: float) -> Array:
+    def at_least(self, x: Array, low: float) -> Array:
         return torch.threshold(x, low, low)
 
     def sum(self, x: Array) -> Array:

@@ -54,7 +54,7 @@ class EagerTorchBackend(TorchBackend):
     def run(self, formula: Callable[..., Array], logits: Array, *constants: Array) -> Array:
         return _apply_fused(logits, formula, constants)
 
-    def derive(self, formula: Callable[..., Array], logits: Array, *constants: Array) -> Array:
+    def run_without_gradient(self, formula: Callable[..., Array], logits: Array, *constants: Array) -> Array:
         quick = SHORTCUTS[formula.__name__](logits, *constants) if logits.is_cpu else None
         return formula(self, logits, *constants) if quick is None else quick
 

@@ -44,7 +44,7 @@ def average_loss(logits: Array, mask: Array, *, base: Base = "gce", exponent: fl
         return xp.run(cross_entropy, logits, even)
     if base == "gce":
         # The floor changes p^q by under 1e-26, and keeps exp off the slow path that it takes to underflow.
-        powers = xp.exp(xp.floor(xp.log_softmax(logits) * exponent, -60))
+        powers = xp.exp(xp.at_least(xp.log_softmax(logits) * exponent, -60))
         return (xp.sum(even) - xp.sum(even * powers))[..., 0] / exponent
     probs, keep = xp.softmax(logits), xp.sum(even)
     if base == "mae":

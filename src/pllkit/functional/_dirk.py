@@ -30,7 +30,7 @@ def _with_mass(xp: Backend, logits: Array, inside: Array, candidate_mass: float)
 def _rectified(xp: Backend, logits: Array, mask: Array, candidate_mass: float | None) -> Array:
     mask = read_mask(xp, mask, logits)
     if candidate_mass is None:
-        return xp.derive(_ranked, logits, mask)
+        return xp.run_without_gradient(_ranked, logits, mask)
     check_setting("candidate_mass", candidate_mass, 0, 1, "(]")
     return _with_mass(xp, logits, xp.cast(mask, logits), candidate_mass)
 

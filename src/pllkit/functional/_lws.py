@@ -78,7 +78,7 @@ def lws_weights(logits: Array, mask: Array) -> Array:
     """
     xp, logits = read_logits(logits)
     logits, mask = xp.constant(logits), read_mask(xp, mask, logits)
-    return xp.derive(_both_sides, logits, mask)
+    return xp.run_without_gradient(_both_sides, logits, mask)
 
 
 def lws_weights_within(xp: Backend, stored: Array, mask: Array) -> Array:

@@ -55,4 +55,4 @@ def candidate_posterior(logits: Array, mask: Array) -> Array:
         array([0.5, 0.5, 0. ])
     """
     xp, logits = read_logits(logits)
-    return xp.derive(_posterior, xp.constant(logits), read_mask(xp, mask, logits))
+    return xp.run_without_gradient(_posterior, xp.constant(logits), read_mask(xp, mask, logits))

@@ -15,7 +15,7 @@ class Idgp(Method):
     """Both networks see the examples as they are, a weak view and a strong one.
 
     They train apart for the share ``warmup`` of the run. The weight of their agreement then rises from 0 to 1 over
-    ``ramp`` runs. The authors take 100 epochs, and a short run that reaches the full weight does worse.
+    ``ramp`` times the run's length. The defaults are the authors' 10 and 100 epochs, in a run of 40.
     """
 
     def __init__(

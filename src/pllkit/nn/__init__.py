@@ -2,10 +2,12 @@
 
 ``loss_fn(logits, mask, index)`` only reads state, and ``loss_fn.update(logits, mask, index)`` writes it.
 Stored confidence is read through the mask of the call, so an updater may rewrite the sets in between.
+Where ``loss_fn.fresh_logits`` is true, ``update`` takes the logits of a second pass, after the optimiser's step.
 """
 
 from pllkit.nn._able import AbleLoss
 from pllkit.nn._alim import AlimLoss
+from pllkit.nn._base import StatelessLoss, TableLoss
 from pllkit.nn._confidence import CavlLoss, LwsLoss, ProdenLoss, RcLoss
 from pllkit.nn._dataset import IndexedDataset
 from pllkit.nn._ensemble import NoiseAwareEnsembleLoss
@@ -38,5 +40,7 @@ __all__ = [
     "ProdenLoss",
     "RcLoss",
     "RefLoss",
+    "StatelessLoss",
+    "TableLoss",
     "ValenLoss",
 ]

@@ -65,17 +65,31 @@ class Loss(Stateful, Synced):
 
 
 class StatelessLoss(Loss):
-    """A loss that takes ``index`` and ``update`` only so that it can stand in for a stateful one."""
+    """The base of a loss that keeps nothing between steps. A subclass fills in :meth:`losses`.
+
+    It takes ``index`` and ``update`` only so that it can stand in for a stateful loss.
+
+    Args:
+        reduction: ``"mean"`` over the rows that have a candidate, ``"sum"`` or ``"none"``.
+
+    Example:
+        >>> class MissedMass(StatelessLoss):
+        ...     def losses(self, logits, mask):
+        ...         return (logits.softmax(-1) * ~mask).sum(-1) * mask.any(-1)
+        >>> MissedMass()(torch.zeros(1, 4), torch.tensor([[True, False, False, False]]))
+        tensor(0.7500)
+    """
 
     def __init__(self, *, reduction: Reduction = "mean") -> None:
         super().__init__(reduction)
 
-    def _losses(self, logits: Tensor, mask: Tensor) -> Any:
-        raise NotImplementedError
+    def losses(self, logits: Tensor, mask: Tensor) -> Any:
+        """Return each example's loss ``[...]``, unreduced. A row with no candidate is padding, and must give 0."""
+        raise NotImplementedError(f"{type(self).__name__} must define losses(self, logits, mask).")
 
     def forward(self, logits: Tensor, mask: Tensor, index: Tensor | None = None) -> Tensor:
         """Return the loss of ``logits`` ``[..., K]`` under the bool ``mask`` ``[..., K]``. ``index`` is ignored."""
-        return self._reduce(self._losses(logits, mask), mask)
+        return self._reduce(self.losses(logits, mask), mask)
 
     def update(self, logits: Tensor, mask: Tensor, index: Tensor | None = None) -> None:
         """Do nothing: there is no state."""
@@ -124,13 +138,46 @@ class ExampleLoss(Loss):
 
 
 class TableLoss(ExampleLoss):
-    """The plain protocol: a method says how to use an example's weights, and what to write next."""
+    """The base of a loss that stores weights over each example's candidates. A subclass fills in :meth:`next_weights`.
 
-    def _losses(self, logits: Tensor, mask: Tensor, weights: Tensor) -> Any:
+    The weights start even, and are read through the mask of the call, scaled to a sum of 1. The table follows
+    ``.to(device)``, is in ``state_dict()``, and stays equal across processes. The arguments are as in
+    :class:`ProdenLoss`.
+
+    Example:
+        >>> class Sharpened(TableLoss):
+        ...     def next_weights(self, logits, mask, index):
+        ...         return (2 * logits).masked_fill(~mask, -torch.inf).softmax(-1)
+        >>> loss_fn, mask, index = Sharpened(10, 3), torch.tensor([[True, True, False]]), torch.tensor([7])
+        >>> loss_fn.update(torch.tensor([[0.2, 0.1, 0.7]]).log(), mask, index)
+        >>> loss_fn.confidence(mask, index)
+        tensor([[0.8000, 0.2000, 0.0000]])
+    """
+
+    _always_dense = False  # true where non-candidates have weights too
+
+    def __init__(
+        self,
+        num_examples: int,
+        num_classes: int,
+        *,
+        max_candidates: int | None = None,
+        reduction: Reduction = "mean",
+        sync: bool = True,
+    ) -> None:
+        if self._always_dense:
+            table = ExampleTable(num_examples, num_classes)
+        else:
+            table = confidence_table(num_examples, num_classes, max_candidates)
+        super().__init__(table, reduction, sync)
+
+    def losses(self, logits: Tensor, mask: Tensor, weights: Tensor) -> Any:
+        """Return each example's loss ``[...]`` given its stored ``weights``; in the base class, the cross-entropy."""
         return F.soft_cross_entropy(logits, weights)
 
-    def _next_weights(self, logits: Tensor, mask: Tensor, rows: Tensor) -> Any:
-        raise NotImplementedError
+    def next_weights(self, logits: Tensor, mask: Tensor, index: Tensor) -> Any:
+        """Return the weights ``[..., K]`` to store, from 0 to 1. :meth:`confidence` gives the old ones."""
+        raise NotImplementedError(f"{type(self).__name__} must define next_weights(self, logits, mask, index).")
 
     def forward(self, logits: Tensor, mask: Tensor, index: Tensor) -> Tensor:
         """Return the loss, and leave the state as it is.
@@ -138,13 +185,13 @@ class TableLoss(ExampleLoss):
         ``logits`` and the bool ``mask`` are ``[..., K]``; ``index``, ``[...]``, is each example's row in the data set.
         """
         logits, mask, rows = self._read_batch(logits, mask, index)
-        return self._finish(self._losses(logits, mask, self._weights(mask, rows)), mask, rows)
+        return self._finish(self.losses(logits, mask, self._weights(mask, rows)), mask, rows)
 
     def update(self, logits: Tensor, mask: Tensor, index: Tensor) -> None:
         """Write the batch's new weights. Does nothing in ``eval()`` mode, and skips rows that are not finite."""
         if self.training:
             logits, mask, rows = self._read_batch(logits, mask, index)
-            self._write(rows, self._next_weights(logits, mask, rows))
+            self._write(rows, self.next_weights(logits.detach(), mask, rows.view(mask.shape[:-1])))
 
 
 def void_unless_finite(weights: Tensor, *sources: Tensor) -> Tensor:

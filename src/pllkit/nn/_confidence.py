@@ -10,8 +10,7 @@ from pllkit._checks import check_choice, check_number
 from pllkit.functional._cavl import cavl_target
 from pllkit.functional._inputs import read_outside
 from pllkit.functional._lws import LINKS, Link, lws_weights_within
-from pllkit.nn._base import Reduction, TableLoss, confidence_table, void_unless_finite
-from pllkit.nn._stores import ExampleTable
+from pllkit.nn._base import Reduction, TableLoss, void_unless_finite
 
 
 class ProdenLoss(TableLoss):
@@ -54,12 +53,12 @@ class ProdenLoss(TableLoss):
         reduction: Reduction = "mean",
         sync: bool = True,
     ) -> None:
-        super().__init__(confidence_table(num_examples, num_classes, max_candidates), reduction, sync)
+        super().__init__(num_examples, num_classes, max_candidates=max_candidates, reduction=reduction, sync=sync)
         self.momentum = check_number("momentum", momentum, 0, 1)
 
-    def _next_weights(self, logits: Tensor, mask: Tensor, rows: Tensor) -> Any:
+    def next_weights(self, logits: Tensor, mask: Tensor, index: Tensor) -> Any:
         posterior = F.candidate_posterior(logits, mask)
-        return posterior.float().lerp(self._weights(mask, rows), self.momentum) if self.momentum else posterior
+        return posterior.float().lerp(self.confidence(mask, index), self.momentum) if self.momentum else posterior
 
 
 class RcLoss(ProdenLoss):
@@ -108,9 +107,9 @@ class CavlLoss(TableLoss):
     def __init__(
         self, num_examples: int, num_classes: int, *, reduction: Reduction = "mean", sync: bool = True
     ) -> None:
-        super().__init__(ExampleTable(num_examples, num_classes, 1), reduction, sync)
+        super().__init__(num_examples, num_classes, max_candidates=1, reduction=reduction, sync=sync)
 
-    def _next_weights(self, logits: Tensor, mask: Tensor, rows: Tensor) -> Any:
+    def next_weights(self, logits: Tensor, mask: Tensor, index: Tensor) -> Any:
         xp = torch_backend()
         return void_unless_finite(cavl_target(xp, logits, read_outside(xp, mask, logits)), logits)
 
@@ -133,6 +132,7 @@ class LwsLoss(TableLoss):
     """
 
     fresh_logits = True
+    _always_dense = True
 
     def __init__(
         self,
@@ -145,15 +145,15 @@ class LwsLoss(TableLoss):
         sync: bool = True,
     ) -> None:
         check_choice("link", link, LINKS)
-        super().__init__(ExampleTable(num_examples, num_classes), reduction, sync)
+        super().__init__(num_examples, num_classes, reduction=reduction, sync=sync)
         self.leverage = check_number("leverage", leverage)
         self.link = link
 
     def _weights(self, mask: Tensor, rows: Tensor) -> Any:
         return lws_weights_within(torch_backend(), self._table.read(rows).view(mask.shape), mask)
 
-    def _losses(self, logits: Tensor, mask: Tensor, weights: Tensor) -> Any:
+    def losses(self, logits: Tensor, mask: Tensor, weights: Tensor) -> Any:
         return F.lws_loss(logits, mask, weights, leverage=self.leverage, link=self.link)
 
-    def _next_weights(self, logits: Tensor, mask: Tensor, rows: Tensor) -> Any:
+    def next_weights(self, logits: Tensor, mask: Tensor, index: Tensor) -> Any:
         return F.lws_weights(logits, mask)

@@ -13,7 +13,6 @@ from pllkit.functional._missing_rate import evidence
 from pllkit.functional._sets import TINY, normalise_, scale_rows_
 from pllkit.nn._base import Reduction, TableLoss
 from pllkit.nn._noise_aware import RateLearner
-from pllkit.nn._stores import ExampleTable
 
 
 class NoiseAwareEnsembleLoss(TableLoss, RateLearner):
@@ -55,6 +54,8 @@ class NoiseAwareEnsembleLoss(TableLoss, RateLearner):
         tensor([[0.2000, 0.8000]])
     """
 
+    _always_dense = True
+
     def __init__(
         self,
         num_examples: int,
@@ -69,7 +70,7 @@ class NoiseAwareEnsembleLoss(TableLoss, RateLearner):
         reduction: Reduction = "mean",
         sync: bool = True,
     ) -> None:
-        super().__init__(ExampleTable(num_examples, num_classes), reduction, sync)
+        super().__init__(num_examples, num_classes, reduction=reduction, sync=sync)
         self.ensemble_weight = check_number("ensemble_weight", ensemble_weight, 0, 1, "[]")
         self.temperature = check_number("temperature", temperature, ends="()")
         self.momentum = check_number("momentum", momentum, 0, 1)
@@ -79,7 +80,7 @@ class NoiseAwareEnsembleLoss(TableLoss, RateLearner):
         logits = self._table.read(rows).view(mask.shape).clamp_min(TINY).log_().div_(self.temperature)
         return F.noise_aware_posterior(logits, mask, **self._settings(logits))
 
-    def _losses(self, logits: Tensor, mask: Tensor, weights: Tensor) -> Any:
+    def losses(self, logits: Tensor, mask: Tensor, weights: Tensor) -> Any:
         check_setting("ensemble_weight", self.ensemble_weight, 0, 1, "[]")
         own = F.noise_aware_posterior(logits, mask, **self._settings(logits))
         return F.soft_cross_entropy(logits, own.lerp(weights.to(own.dtype), self.ensemble_weight))

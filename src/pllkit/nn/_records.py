@@ -10,7 +10,7 @@ from pllkit import functional as F
 from pllkit._backend._torch_eager import torch_backend
 from pllkit._checks import check_choice, check_count, check_number, check_shape
 from pllkit.functional._records import moved_mean, rebalanced
-from pllkit.nn._base import Reduction, confidence_table
+from pllkit.nn._base import Reduction
 from pllkit.nn._stores import Summary
 from pllkit.nn._views import _ViewLoss
 
@@ -63,12 +63,12 @@ class RecordsLoss(_ViewLoss):
         sync: bool = True,
     ) -> None:
         check_choice("base", base, ("proden", "corr"))
-        super().__init__(confidence_table(num_examples, num_classes, max_candidates), reduction, sync)
+        super().__init__(num_examples, num_classes, max_candidates=max_candidates, reduction=reduction, sync=sync)
         self.base = base
         self.momentum = check_number("momentum", momentum, 0, 1)
         self._feature_mean = Summary(check_count("feature_dim", feature_dim), signed=True)
 
-    def _losses(self, logits: Tensor, mask: Tensor, weights: Tensor) -> Any:
+    def losses(self, logits: Tensor, mask: Tensor, weights: Tensor) -> Any:
         if self.base == "corr":
             return F.fredis_loss(logits, mask, weights, complement_weight=1.0)
         return F.soft_cross_entropy(logits, weights.expand_as(logits)).sum(0)

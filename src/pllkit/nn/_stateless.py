@@ -26,7 +26,7 @@ class CcLoss(StatelessLoss):
         tensor(0.6931)
     """
 
-    def _losses(self, logits: Tensor, mask: Tensor) -> Any:
+    def losses(self, logits: Tensor, mask: Tensor) -> Any:
         return F.cc_loss(logits, mask)
 
 
@@ -49,7 +49,7 @@ class AverageLoss(StatelessLoss):
         self.base = base
         self.exponent = check_number("exponent", exponent, 0, 1, "(]")
 
-    def _losses(self, logits: Tensor, mask: Tensor) -> Any:
+    def losses(self, logits: Tensor, mask: Tensor) -> Any:
         return F.average_loss(logits, mask, base=self.base, exponent=self.exponent)
 
 
@@ -66,7 +66,7 @@ class ExpLoss(StatelessLoss):
         tensor(0.6065)
     """
 
-    def _losses(self, logits: Tensor, mask: Tensor) -> Any:
+    def losses(self, logits: Tensor, mask: Tensor) -> Any:
         return F.exp_loss(logits, mask)
 
 
@@ -83,7 +83,7 @@ class LogLoss(StatelessLoss):
         tensor(0.8109)
     """
 
-    def _losses(self, logits: Tensor, mask: Tensor) -> Any:
+    def losses(self, logits: Tensor, mask: Tensor) -> Any:
         return F.log_loss(logits, mask)
 
 

@@ -9,7 +9,7 @@ from pllkit import functional as F
 from pllkit._backend._torch_eager import torch_backend
 from pllkit._checks import check_number
 from pllkit.functional._inputs import read_logits, read_mask
-from pllkit.nn._base import Reduction, TableLoss, confidence_table
+from pllkit.nn._base import Reduction, TableLoss
 
 
 class _ViewLoss(TableLoss):
@@ -23,7 +23,7 @@ class _ViewLoss(TableLoss):
         first = views.detach()[0]
         return views, read_mask(torch_backend(), mask, first), self._table.rows_for(index, first)
 
-    def _next_weights(self, logits: Tensor, mask: Tensor, rows: Tensor) -> Any:
+    def next_weights(self, logits: Tensor, mask: Tensor, index: Tensor) -> Any:
         return F.view_consensus(logits, mask, temperature=self.temperature)
 
 
@@ -54,10 +54,10 @@ class PlcrLoss(_ViewLoss):
         reduction: Reduction = "mean",
         sync: bool = True,
     ) -> None:
-        super().__init__(confidence_table(num_examples, num_classes, max_candidates), reduction, sync)
+        super().__init__(num_examples, num_classes, max_candidates=max_candidates, reduction=reduction, sync=sync)
         self.consistency_weight = check_number("consistency_weight", consistency_weight)
 
-    def _losses(self, logits: Tensor, mask: Tensor, weights: Tensor) -> Any:
+    def losses(self, logits: Tensor, mask: Tensor, weights: Tensor) -> Any:
         return F.plcr_loss(logits, mask, weights, consistency_weight=self.consistency_weight)
 
 
@@ -91,12 +91,12 @@ class FredisLoss(_ViewLoss):
         reduction: Reduction = "mean",
         sync: bool = True,
     ) -> None:
-        super().__init__(confidence_table(num_examples, num_classes, max_candidates), reduction, sync)
+        super().__init__(num_examples, num_classes, max_candidates=max_candidates, reduction=reduction, sync=sync)
         self.consistency_weight = check_number("consistency_weight", consistency_weight)
         self.complement_weight = check_number("complement_weight", complement_weight)
         self.temperature = check_number("temperature", temperature, ends="()")
 
-    def _losses(self, logits: Tensor, mask: Tensor, weights: Tensor) -> Any:
+    def losses(self, logits: Tensor, mask: Tensor, weights: Tensor) -> Any:
         return F.fredis_loss(
             logits,
             mask,

@@ -139,8 +139,8 @@ class FredisUpdater(Updater):
     def _digest(self, probs: NDArray[Any], rows: Ints) -> tuple[NDArray[Any], ...]:
         mask = self._candidates._rows.dense(rows)
         gap = np.take_along_axis(probs, probs.argmax(-1, keepdims=True), -1) - probs  # faster than max
-        removable, addable = gap >= self.remove_threshold, (gap <= self.refine_threshold) > mask
-        doomed = np.flatnonzero(~(mask > removable).any(-1))
+        removable, addable = gap >= self.remove_threshold, (gap <= self.refine_threshold) & ~mask
+        doomed = np.flatnonzero(~(mask & ~removable).any(-1))
         likeliest = np.zeros(len(rows), np.int32)
         likeliest[doomed] = (probs[doomed] - 2 * (~mask[doomed]).view(np.int8)).argmax(-1)
         return removable.view(np.int8) - addable.view(np.int8), likeliest
