@@ -1,16 +1,21 @@
 """Time ``pllkit.io.read`` against ``pandas.read_csv`` on made-up CSV files of a million rows.
 
-Run ``python benchmarks/reading.py``. Both readers use one thread, and the clock is the process's CPU time.
+Run ``python benchmarks/reading.py``. Both readers use one thread, and the clock is the process's CPU time. With
+``--costly`` it instead shows the time and the peak memory of small files that ask for much, on Linux.
 """
 
 import argparse
+import json
+import multiprocessing
 import tempfile
 import time
+import zipfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 
 import pllkit.io
@@ -39,6 +44,54 @@ def cases(rows: int) -> Iterator[tuple[str, pd.DataFrame, dict, dict]]:
     yield "2 features, 10 columns of 0/1", narrow.join(marks), {}, {"candidates": list(marks)}
     votes = pd.DataFrame(rng.choice(["cat", "dog", "fox", "owl"], (rows, 3))).add_prefix("vote")
     yield "2 features, 3 columns of votes", narrow.join(votes), {}, {}
+    long = {"task": np.arange(rows) // 5, "worker": rng.integers(0, 3000, rows), "label": votes["vote0"]}
+    yield "one row a vote, 5 votes an item", pd.DataFrame(long), {}, {}
+
+
+def workbook(path: Path, rows: bytes) -> None:
+    """Save a header and one row, followed by these rows of XML."""
+    book = openpyxl.Workbook()
+    for row in (["x", "labels"], [1, "a;b"]):
+        book.active.append(row)
+    book.save(plain := path.with_name("plain.xlsx"))
+    with zipfile.ZipFile(plain) as old, zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b"</sheetData>", rows + b"</sheetData>"))
+
+
+def costly_files(folder: Path, size: int) -> Iterator[tuple[str, Path]]:
+    text, lines, sheet = folder / "a.csv", folder / "a.jsonl", folder / "a.xlsx"
+    text.write_text("".join(f"x{i}," for i in range(size)) + "labels\n" + ("1.5," * size + "a;b\n") * 2)
+    yield f"CSV of 2 rows and {size:,} columns", text
+    lines.write_text("".join(json.dumps({"labels": ["a"], f"key{i}": 1}) + "\n" for i in range(size)))
+    yield f"{size:,} JSON lines, each with a key of its own", lines
+    rows = size * 23 // 20
+    text.write_text("vote1,vote2\n" + "".join(f"c{i},c{i}\n" for i in range(rows)))
+    yield f"{rows:,} rows of votes on as many classes", text
+    row = '<row r="{0}"><c r="B{0}" t="inlineStr"><is><t>a</t></is></c><c r="XFD{0}" s="0"/></row>'
+    workbook(sheet, "".join(map(row.format, range(3, size + 2))).encode())
+    yield f"xlsx of {size:,} rows with empty cells in column XFD", sheet
+    workbook(sheet, b"<row>" + b"<c/>" * 1300 * size + b"</row>")
+    yield f"xlsx with {1300 * size:,} empty cells in a row", sheet
+
+
+def cost(path: Path) -> str:
+    """Read a file, and describe what this process has spent."""
+    start, outcome = time.process_time(), "read"
+    try:
+        pllkit.io.read(path)
+    except ValueError:
+        outcome = "refused"
+    peak = next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM"))
+    return f"{outcome} | {time.process_time() - start:.1f} s | {int(peak.split()[1]) >> 10} MiB"
+
+
+def show_costs(size: int) -> None:
+    print("| file | result | time | peak memory |\n|---|---|--:|--:|")
+    with tempfile.TemporaryDirectory() as folder:
+        for name, path in costly_files(Path(folder), size):
+            with multiprocessing.get_context("spawn").Pool(1) as fresh:
+                print(f"| {name} | {fresh.apply(cost, (path,))} |", flush=True)
 
 
 def seconds(call: Callable[[], object], repeats: int) -> float:
@@ -54,7 +107,11 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--repeats", type=int, default=3, help="the best time counts")
+    parser.add_argument("--costly", type=int, nargs="?", const=20_000, metavar="SIZE")
     options = parser.parse_args(argv)
+    if options.costly:
+        show_costs(options.costly)
+        return
     print(f"| {options.rows:,} rows | `pandas.read_csv` | `pllkit.io.read` | ratio |\n|---|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "table.csv"

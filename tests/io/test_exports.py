@@ -285,3 +285,14 @@ def test_choices_on_regions_are_not_merged(load):
     boxes = [{"x": x, "y": 0, "choices": [name]} for x, name in enumerate("ab")]
     with pytest.raises(ValueError, match=r"task 1 \(id 5\) answers 'kind' for several regions"):
         load(json.dumps([task(5, annotation(1, *boxes))]), "a.json")
+
+
+def test_a_batch_is_known_below_a_title_and_in_capitals(load):
+    header, _, rows = TOOLS["Mechanical Turk"].partition("\n")
+    data = load(f"Batch 12\n\n{header.upper()}\n{rows}")
+    assert (data.votes.tolist(), data.feature_names) == ([[1, 1], [0, 1]], ("INPUT.X",))
+
+
+def test_a_true_label_that_no_rule_gives_is_a_class(load):
+    rows = {"0": {"label": 2, "weak_labels": [0, -1]}, "1": {"label": "n/a", "weak_labels": [1, 1]}}
+    assert load(json.dumps(rows), "a.json").truth.tolist() == [2, -1]

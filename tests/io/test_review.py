@@ -74,6 +74,10 @@ def test_our_columns_are_known(load, order):
     assert any("Checked labels" in note for note in data.notes)
 
 
+def test_our_columns_are_known_as_words(load):
+    assert load(SHEET.format("").replace("runner_up", "Runner up")).feature_names == ("x",)
+
+
 def test_an_empty_checked_column_is_read_only_if_asked_for(load):
     assert load(SHEET.format("")).checked is None
     assert load(SHEET.format(""), checked="checked").checked.tolist() == [-1, -1, -1]
@@ -119,3 +123,8 @@ def test_checked_labels_in_a_file_of_arrays(tmp_path):
     assert read(tmp_path / "a.npz", checked="known").checked.tolist() == [-1, 0, -1]
     with pytest.raises(ValueError, match="text= is for the column of a table"):
         read(tmp_path / "a.npz", text="body")
+
+
+def test_predictions_are_neither_features_nor_truth(load):
+    data = load("x,labels,label,probability,runner_up\n1.5,0;1,1,0.6,0\n")
+    assert (data.feature_names, data.truth, data.result_columns) == (("x",), None, OURS[:3])

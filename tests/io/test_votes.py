@@ -225,3 +225,17 @@ def test_real_votes_and_rules(data_folder):
     assert read(music).annotations == Annotations.from_matrix(
         np.load(music)["votes"], classes=np.load(music)["classes"]
     )
+
+
+def test_odd_spellings_do_not_part_an_items_votes(load):
+    rows = ["1,Zo\u00eb,red fox,2", "\uff11,Bo,red\xa0fox,n/a", "2 ,Zoe\u0308,owl,3", "2,Bo,\u22121,3"]
+    with pytest.warns(UserWarning, match="-1 was read as no vote"):
+        data = load("\n".join(["task,worker,label,x", *rows]))
+    assert (data.votes.tolist(), data.annotations.annotators) == ([[0, 2], [1, 0]], ("Zo\u00eb", "Bo"))
+    assert data.features.tolist() == [[2], [3]]
+
+
+def test_counts_may_be_text_but_not_words():
+    assert read(pd.DataFrame({"label_counts": [{"a": "2", "b": 1}]})).votes.tolist() == [[2, 1]]
+    with pytest.raises(ValueError, match="index 1 gives 'a' the text 'n/a'"):
+        read(pd.DataFrame({"labels": [{"a": 2}, {"a": "n/a"}]}))

@@ -59,7 +59,7 @@ def bare(name: str) -> str:
 
 def stem(name: object) -> str:
     """A column's name without the number that the writer adds where the name is taken."""
-    return re.sub(r"_\d+$", "", spelling_key(name))
+    return re.sub(r"_\d+$", "", re.sub(r"[ -]", "_", spelling_key(name)))
 
 
 def names_a_voter(name: str) -> bool:

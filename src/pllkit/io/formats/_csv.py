@@ -26,6 +26,7 @@ from pllkit.io.formats._text import Sample
 _DELIMITERS = "\t;,| "
 _ONE_COLUMN = "\x1f"  # a delimiter that no text uses
 _END = "\x1e"
+_SHORT_ROWS_FIT = 0.75  # Mechanical Turk leaves the last columns out of every row; that still beats a single column
 _PADDED_QUOTE = re.compile(r' +"')
 FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
 _HARMLESS = re.compile(r"\s*(?:[-+](?:[\d.,]+|\d{1,3}(?:[' \xa0\u202f]\d{3})+(?:[.,]\d+)?)(?:[eE][-+]?\d+)?%?|-+)\s*")
@@ -59,16 +60,19 @@ def read_csv(text: bytes, plain_utf8: bool, request: Request) -> Table:
             columns, widths = _split_ragged(rows, len(header), delimiter, text.endswith((b"\n", b"\r")))
 
     @cache
-    def line_numbers() -> NDArray[np.int64]:
+    def line_numbers(count: int) -> NDArray[np.int64]:
         with _long_cells():
-            return np.fromiter((line for line, _ in _data_records(_lines(text), layout)), np.int64)
+            return np.fromiter((line for line, _ in islice(_data_records(_lines(text), layout), count)), np.int64)
+
+    def place(row: int) -> str:
+        return f"line {line_numbers(1 << int(row).bit_length())[row]}"  # counted only as far as it is asked for
 
     kept = [i for i, name in enumerate(header) if name.strip() or not _blank(columns[i]).all()]
     frame = _frame([header[i] for i in kept], [columns[i] for i in kept])
     widths = None if widths is None else np.searchsorted(kept, widths)
     return Table(
         frame,
-        lambda row: f"line {line_numbers()[row]}",
+        place,
         _style(delimiter, plain_utf8),
         widths=widths,
         header_assumed=True,
@@ -217,6 +221,9 @@ def _sniff(text: bytes, request: Request) -> str:
             continue
         named = names_candidates(header, request)
         fit = sum(len(cells) == len(header) for cells in body) / max(len(body), 1)
+        widths = set(map(len, body))
+        if delimiter != " " and len(widths) == 1 and len(header) / 2 < min(widths) < len(header):
+            fit = _SHORT_ROWS_FIT
         if delimiter == _ONE_COLUMN:
             scores[delimiter] = (named, 0.0 if named else 0.5, 1)
         elif delimiter == " " and (scores or fit < 1 or not all(map(has_number, body))):

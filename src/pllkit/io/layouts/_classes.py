@@ -22,13 +22,14 @@ from pllkit.io.layouts._picks import Listed, Picks
 
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00\u200b\ufeff]")
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(128) if chr(code).isalnum()}
+_LOOKALIKES = {**_FULL_WIDTH, 0xA0: ord(" "), 0x202F: ord(" ")}  # and no-break spaces
 _CELLS_A_VOTE = 2000  # lets a thousand classes have one vote a row
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
 
 
 def _tidy(spellings: Sequence[str]) -> list[str]:
     names = [unicodedata.normalize("NFC", _INVISIBLE.sub("", spelling)).strip() for spelling in spellings]
-    names = [name if name.isascii() else name.translate(_FULL_WIDTH) for name in names]
+    names = [name if name.isascii() else name.translate(_LOOKALIKES) for name in names]
     if all(_INTEGER.fullmatch(name.removesuffix(".0")) for name in names):  # a gap makes pandas write 1 as 1.0
         return [name.removesuffix(".0") for name in names]
     return names

@@ -1,13 +1,17 @@
 """Finds the columns that say what a vote is about, and who cast it."""
 
+import re
+import unicodedata
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from pllkit.candidates._rows import Ints
 from pllkit.io._headers import HEAD_ROWS, bare, spelling_key
+from pllkit.io._numbers import MISSING
 from pllkit.io._request import ContentError, Request
 from pllkit.io._table import Table, cells_of, first_filled, is_blank, to_arrow
 from pllkit.io.layouts._cells import split_cells, whole_cells
@@ -22,6 +26,7 @@ _ITEMS = (
     {"image", "photo", "file", "filename", "url", "text", "sentence"},
 )
 _FIRST_VOTES = 2 / 3  # in a table of votes, at least this share of rows is an annotator's first on the item
+_NUMBER = re.compile(r"-?\d[\d.,]*")
 _FEW_COLUMNS = 12  # a bare table of votes has no more
 
 
@@ -105,17 +110,24 @@ def name_annotators(listed: Listed, table: Table, request: Request) -> tuple[Lis
             raise ContentError(f"{problem}; give one annotator for each vote.")
         request.notes.append(f"The column {table.names[position]!r} was not used, since {problem}.")
         return listed, position
-    sources, names = pd.factorize(np.array([name.strip() for name in voters.spellings], object)[voters.codes])
+    sources, names = pd.factorize(tidy_ids(voters.spellings)[voters.codes])
     return listed._replace(picks=picks._replace(sources=sources), kind="votes", annotators=names.tolist()), position
 
 
+def tidy_ids(spellings: list[str]) -> NDArray[np.object_]:
+    """Ids without outer spaces and odd forms of letters. Their case stays, since it tells generated ids apart."""
+    return np.array([unicodedata.normalize("NFKC", spelling).strip() for spelling in spellings], object)
+
+
 def number_cells(column: pd.Series) -> Ints:
-    """Number the distinct cells in order of first appearance, with -1 for a blank. Outer spaces do not count."""
+    """Number the distinct cells in order of first appearance, with -1 for a blank. Among numbers, NA is a blank."""
     array = to_arrow(column)
     if array is None or pa.types.is_nested(array.type):
         column = pd.Series([None if is_blank(cell) else spell(cell) for cell in cells_of(column)], dtype=object)
     cells = whole_cells(column, str)
-    merged, _ = pd.factorize(np.array([spelling.strip() for spelling in cells.spellings], object))
+    if all(_NUMBER.fullmatch(name.strip()) or spelling_key(name) in MISSING for name in cells.spellings):
+        cells = cells.without(MISSING)
+    merged, _ = pd.factorize(tidy_ids(cells.spellings))
     codes = np.full(len(column), -1, np.int64)
     codes[cells.rows] = merged[cells.codes]
     return codes

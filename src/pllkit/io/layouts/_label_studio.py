@@ -49,7 +49,7 @@ def read_tasks(table: Table, request: Request) -> Table:
     for row, task in enumerate(tasks):
         try:
             for name, answer in _answers(task):
-                if (control := controls.setdefault(spelling_key(name), name)) not in answers:
+                if (control := controls.setdefault(spelling_key(name), name.strip())) not in answers:
                     check_filled(len(tasks), len(controls), len(tasks))
                     answers[control] = [[] for _ in tasks]
                 answers[control][row].append(answer)

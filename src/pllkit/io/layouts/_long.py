@@ -15,7 +15,7 @@ from pllkit.io.layouts._across import read_labels
 from pllkit.io.layouts._cells import whole_cells
 from pllkit.io.layouts._classes import class_ids
 from pllkit.io.layouts._column import without_abstentions
-from pllkit.io.layouts._items import find_item_and_annotator, number_cells
+from pllkit.io.layouts._items import find_item_and_annotator, number_cells, tidy_ids
 from pllkit.io.layouts._objects import ballot, holds_ballots, to_json
 from pllkit.io.layouts._results import find_results
 from pllkit.io.layouts._roles import find_candidates, only
@@ -99,7 +99,10 @@ def _gather(
         f"Each row was read as a vote in {table.named(positions)}{by}{on}, which gave {len(frame):,} items.{undo}"
     )
     if dropped := [position for position in varying if position not in positions]:
-        request.notes.append(f"The columns {table.named(dropped)} differ between an item's votes, and were left out.")
+        request.notes.append(
+            f"The columns {table.named(dropped)} differ between an item's votes, and were left out. The first differs"
+            f" on {' and '.join(table.place(row) for row in shared[dropped[0]])}."
+        )
     gathered = replace(
         table,
         frame=frame,
@@ -140,7 +143,7 @@ def _find_votes(table: Table, others: list[int], varying: list[int], request: Re
     differing = [position for position in unnamed if position in varying]
     if found := [position for position in named if position in varying] or named:
         return [only(table, found, "candidates")]
-    return differing if len(differing) == 1 else unnamed if len(unnamed) == 1 else find_candidates(table, free)
+    return differing if len(differing) == 1 else find_candidates(table, free)
 
 
 def _vote_cells(table: Table, positions: list[int], items: Ints, annotator: int | None, request: Request) -> list[str]:
@@ -162,7 +165,7 @@ def _vote_cells(table: Table, positions: list[int], items: Ints, annotator: int 
     if annotator is not None:
         cells = whole_cells(table.column(annotator), table.place)
         names = np.full(len(items), "", object)
-        names[cells.rows] = np.array([spelling.strip() for spelling in cells.spellings], object)[cells.codes]
+        names[cells.rows] = tidy_ids(cells.spellings)[cells.codes]
         voters = names[picks.rows].tolist()
         if "" in voters:
             request.notes.append(f"Votes with a blank {table.names[annotator]!r} count as those of one annotator.")

@@ -16,7 +16,7 @@ from pllkit.io._table import Place, Table, cells_of, first_filled, is_blank
 from pllkit.io.layouts._picks import Listed, Picks, spell
 
 _OPENS_OBJECT = re.compile(r"""\s*\{\s*(?:"(?:[^"\\]|\\.)*"|'[^']*'|\d+)\s*:""")
-_EMPTY = re.compile(r"\s*(\{\s*\})?\s*")
+_EMPTY = re.compile(r"\s*(?:(?:\{\s*\}|\[\])\s*)?")
 _LONGEST_LITERAL = 100_000  # Python's parser takes far more memory than the text
 
 
@@ -49,8 +49,8 @@ def as_object(cell: Any) -> dict[Any, Any] | None:
 
 def holds_objects(column: pd.Series) -> bool:
     cell = first_filled(column)
-    if isinstance(cell, str) and _EMPTY.fullmatch(cell):
-        cell = next((cell for cell in cells_of(column) if isinstance(cell, str) and not _EMPTY.fullmatch(cell)), None)
+    if isinstance(cell, (str, list)) and _EMPTY.fullmatch(str(cell)):
+        cell = next((cell for cell in cells_of(column) if not is_blank(cell) and not _EMPTY.fullmatch(str(cell))), None)
     found = as_object(cell)
     return found is not None and "choices" not in found  # Label Studio's way to write a list
 
@@ -75,6 +75,14 @@ def keys_vary(table: Table, position: int) -> bool:
 def read_objects(table: Table, position: int, request: Request) -> Listed:
     name = table.names[position]
     rows, keys, values = _entries(table.column(position), table.place)
+    if "count" in bare(name):
+        values = [_as_count(value) for value in values]
+    if len({isinstance(value, str) for value in values if value != ""}) > 1 and not _names_annotators(name, request):
+        at = next(at for at, value in enumerate(values) if isinstance(value, str) and value)
+        raise ContentError(
+            f"{table.place(int(rows[at]))} gives {keys[at]!r:.60} the text {values[at]!r:.60} where other rows have"
+            f" numbers. Correct it, or pass annotator= with {name!r} if the keys are annotators."
+        )
     if _keys_are_annotators(name, rows, keys, values, request):
         sources, annotators = pd.factorize(np.array(keys, object))
         codes, spellings = pd.factorize(np.array([v if type(v) is str else spell(v) for v in values], object))
@@ -96,12 +104,20 @@ def read_objects(table: Table, position: int, request: Request) -> Listed:
     return Listed(picks, "votes") if (weights > 1).any() else Listed(picks._replace(values=None))
 
 
+def _as_count(value: Any) -> Any:
+    return int(value) if isinstance(value, str) and re.fullmatch(r"[0-9]{1,9}", value.strip()) else value
+
+
+def _names_annotators(name: str, request: Request) -> bool:
+    return request.annotator is not None and spelling_key(request.annotator) == spelling_key(name)
+
+
 def _entries(column: pd.Series, place: Place) -> tuple[Any, list[str], list[Any]]:
     """The row, the key and the value of every entry. A list gives an entry for each of its values."""
     rows, keys, values = [], [], []
     for row, cell in enumerate(cells_of(column)):
         found = as_object(cell)
-        if found is None and not (is_blank(cell) or cell == [] or (isinstance(cell, str) and _EMPTY.fullmatch(cell))):
+        if found is None and not (is_blank(cell) or _EMPTY.fullmatch(str(cell))):
             raise ContentError(f"{place(row)} holds {cell!r:.60}, which is not a whole object as in the other rows.")
         for key, given in (found or {}).items():
             for value in given if isinstance(given, (list, np.ndarray)) else (given,):
@@ -118,7 +134,7 @@ def _entries(column: pd.Series, place: Place) -> tuple[Any, list[str], list[Any]
 
 def _keys_are_annotators(name: str, rows: Any, keys: list[str], values: list[Any], request: Request) -> bool:
     """Tell ``{annotator: class id}`` from ``{class: count}``."""
-    if any(isinstance(value, str) for value in values) or spelling_key(request.annotator) == spelling_key(name):
+    if any(isinstance(value, str) for value in values) or _names_annotators(name, request):
         return True
     distinct = set(map(spelling_key, set(keys)))
     numbers = np.array(values, np.float64)

@@ -116,7 +116,10 @@ def encode(values: Any, rows: Ints) -> Picks:
     values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
     encoded = in_one_piece(values.dictionary_encode(null_encoding="encode"))
     numeric = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
-    return Picks(rows, encoded.indices.to_numpy(), list(map(spell, encoded.dictionary.to_pylist())), numeric)
+    spellings = [
+        "-1" if name == "\u22121" else name for name in map(spell, encoded.dictionary.to_pylist())
+    ]  # as typeset
+    return Picks(rows, encoded.indices.to_numpy(), spellings, numeric)
 
 
 def split_on(cells: Any, numbers: Ints, separator: str) -> Picks:

@@ -18,7 +18,8 @@ from pllkit.io.layouts._cells import whole_cells
 from pllkit.io.layouts._classes import match_classes, one_label_each
 from pllkit.io.layouts._picks import Picks
 
-_RESULTS = ["label", "probability", "runner_up", "missing_probability"]
+_PREDICTIONS = ["label", "probability", "runner_up"]
+_RESULTS = [*_PREDICTIONS, "missing_probability"]
 _REASONS = ("random", "useful")
 _WHOLE = re.compile(r"([-+]?\d{1,15})(?:[.,]0+)?")
 
@@ -26,11 +27,14 @@ _WHOLE = re.compile(r"([-+]?\d{1,15})(?:[.,]0+)?")
 def find_results(table: Table) -> list[int]:
     """Find them all, also where a person has moved them. Learning from them would only confirm them."""
     stems = list(map(stem, table.names))
-    width = len(_RESULTS)
-    starts = [start for start, name in enumerate(stems) if name == "label" and stems[start : start + width] == _RESULTS]
-    found = [start + offset for start in starts for offset in range(width)]
+    found: list[int] = []
+    for start in (start for start, name in enumerate(stems) if name == _RESULTS[0]):
+        for run in (_RESULTS, _PREDICTIONS):
+            if stems[start : start + len(run)] == run:
+                found += range(start, start + len(run))
+                break
     review = find_review(table)
-    if not found and "runner_up" in stems and (review is not None or "missing_probability" in stems):
+    if len(found) < len(_RESULTS) and "runner_up" in stems and (review is not None or "missing_probability" in stems):
         found = [position for name in _RESULTS if (position := _latest(table, name)) is not None]
     if review is None and found and stems[max(found) + 1 : max(found) + 3] == ["review", "checked"]:
         review = max(found) + 1 if not whole_cells(table.column(max(found) + 1), table.place).spellings else None

@@ -133,7 +133,8 @@ def _lists_classes(table: Table, position: int) -> bool:
 
 def find_truth(table: Table, free: Sequence[int]) -> list[int]:
     """The column of true labels, if there is one."""
-    found = [position for position in free if bare(table.names[position]) in TRUTH_NAMES]
+    names = TRUTH_NAMES | {"label"} if table.has("weak_labels") else TRUTH_NAMES  # as WRENCH has it
+    found = [position for position in free if bare(table.names[position]) in names]
     return [only(table, found, "truth")] if found else []
 
 

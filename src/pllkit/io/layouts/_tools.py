@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pllkit.io._headers import spelling_key
+from pllkit.io._headers import bare, spelling_key
 from pllkit.io._request import Request
 from pllkit.io._table import Table, cells_of, first_filled, frame_of
 from pllkit.io.layouts._label_studio import is_export, read_tasks, with_leaves
@@ -18,38 +18,41 @@ TOOL_NUMBERS = re.compile(
     r"(?i)(.*[\W_])?(trust|agreement|confidence|timestamp|(lead|work)[\W_]?time.*|time[\W_]?(spent|taken)"
     r"|(created|updated|started|submitted)[\W_]?at)([\W_]?score)?"
 )
-_LABEL_STUDIO = {"annotator", "annotation_id", "lead_time", "agreement", "created_at", "updated_at"}
+_LABEL_STUDIO = {"annotator", "annotationid", "leadtime", "agreement", "createdat", "updatedat"}
 
 
 def as_exported(table: Table, request: Request) -> Table:
     """Know a tool by its columns. A sheet that we wrote from an export is known by those that it keeps."""
     names = table.names
+    spelt = {bare(name): name for name in names}
     if is_export(table):
         return read_tasks(table, request)
-    if table.has("weak_labels") and table.has("data"):  # WRENCH
+    if "weaklabels" in spelt and table.has("data"):  # WRENCH
         return _with_fields(table, table.find("text", "data"))
-    if table.has("annotation_id") and table.has("id"):  # Label Studio's CSV and JSON-MIN
-        return replace(with_leaves(table), item="id", bookkeeping=table.bookkeeping | _LABEL_STUDIO)
-    if table.has("HITId"):  # Mechanical Turk
-        answers = frozenset(name for name in names if name.startswith("Answer."))
-        own = {name for name in names if not name.startswith("Input.")} if answers else set()
+    if "annotationid" in spelt:  # Label Studio's CSV and JSON-MIN
+        own = {name for name in names if bare(name) in _LABEL_STUDIO}
+        item = "id" if "annotator" in spelt and "id" in names else None
+        return replace(with_leaves(table), item=item, bookkeeping=table.bookkeeping | own)
+    if "hitid" in spelt:  # Mechanical Turk
+        answers = frozenset(name for name in names if name.lower().startswith("answer."))
+        own = {name for name in names if not name.lower().startswith("input.")} if answers else set()
         table = replace(table, answers=answers, bookkeeping=table.bookkeeping | own)
-        return _rejecting(table, "AssignmentStatus", {"rejected"}, request)
+        return _rejecting(table, spelt.get("assignmentstatus"), {"rejected"}, request)
     if table.has("_unit_id"):  # CrowdFlower, later Figure Eight and Appen
-        own = {name for name in names if re.fullmatch(r"_.*|orig_.*|.*(_gold(_reason)?|:confidence)", name)}
-        return _rejecting(replace(table, bookkeeping=table.bookkeeping | own), "_tainted", {"true"}, request)
-    if table.has("_task_hash") or table.has("_input_hash") or (table.has("accept") and table.has("answer")):  # Prodigy
+        own = {name for name in names if re.fullmatch(r"(?i)_.*|orig_.*|.*(_gold(_reason)?|:confidence)", name)}
+        return _rejecting(replace(table, bookkeeping=table.bookkeeping | own), spelt.get("tainted"), {"true"}, request)
+    if table.has("_task_hash") or table.has("_input_hash") or {"accept", "answer"} <= set(names):  # Prodigy
         own = {name for name in names if name.startswith("_") or name in ("answer", "config", "meta", "score")}
-        answers = frozenset({"accept" if table.has("accept") else "label"})
+        answers = frozenset({"accept" if "accept" in names else "label"})
         table = replace(table, answers=answers, bookkeeping=table.bookkeeping | own)
-        return _rejecting(table, "answer", {"reject", "ignore"}, request)
+        return _rejecting(table, spelt.get("answer"), {"reject", "ignore"}, request)
     return table
 
 
-def _rejecting(table: Table, name: str, verdicts: set[str], request: Request) -> Table:
-    if not table.has(name) or spelling_key(name) in map(spelling_key, request.ignore or ()):
+def _rejecting(table: Table, name: str | None, verdicts: set[str], request: Request) -> Table:
+    if name is None or spelling_key(name) in map(spelling_key, request.ignore or ()):
         return table
-    cells = cells_of(table.column(table.find("ignore", name)))
+    cells = cells_of(table.column(table.names.index(name)))
     rejected: NDArray[np.bool_] = np.array([spelling_key(spell(cell)) in verdicts for cell in cells], bool)
     if not rejected.any():
         return table
