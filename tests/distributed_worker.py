@@ -1,15 +1,22 @@
 """What each of two real processes does for test_distributed.py."""
 
 import sys
+from datetime import timedelta
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import torch
 import torch.distributed as dist
+import torch.distributed.checkpoint as dcp
 from torch.distributed.algorithms.join import Join
+from torch.distributed.checkpoint.state_dict import get_model_state_dict, set_model_state_dict
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
 from torch.nn.parallel import DistributedDataParallel
 
 import pllkit
-from tests.support import CLASSES, ROWS, WIDTH, advance, batch, everything, feed, states
+from pllkit._distributed import _host_group
+from tests.support import CLASSES, ROWS, STATEFUL, WIDTH, advance, batch, everything, feed, states
 
 SPLITS = [3, 1, 6, 0, 4, 3, 5]  # of each step's six rows, how many rank 0 has
 
@@ -41,8 +48,31 @@ def train(system, batches):
         optimizer.zero_grad()
 
 
+def sharded():
+    """A sharded model that holds every stateful loss and a teacher."""
+    layer = torch.nn.Linear(WIDTH, CLASSES)
+    parts = {name: method.make() for name, method in STATEFUL.items()}
+    model = torch.nn.ModuleDict({"layer": layer, "teacher": pllkit.EmaTeacher(layer), **parts})
+    fully_shard(layer, mesh=init_device_mesh("cpu", (2,)))
+    return model, parts
+
+
+def through_distributed_checkpoint(folder):
+    """Return the losses' states, after a trip through the files of ``torch.distributed.checkpoint``."""
+    (model, parts), (restored, restored_parts) = sharded(), sharded()
+    for step in range(3):
+        for name, part in parts.items():
+            feed(name, part, share(batch(step), dist.get_rank(), 3), step)
+    dcp.save(get_model_state_dict(model), checkpoint_id=folder)
+    state = get_model_state_dict(restored)
+    dcp.load(state, checkpoint_id=folder)
+    set_model_state_dict(restored, state)
+    assert torch.equal(restored["layer"].weight.full_tensor(), model["layer"].weight.full_tensor())
+    return states(restored_parts)
+
+
 def main(folder):
-    dist.init_process_group("gloo")
+    dist.init_process_group("gloo", timeout=timedelta(seconds=345))
     rank, results = dist.get_rank(), {}
 
     parts = everything()
@@ -70,6 +100,11 @@ def main(folder):
             for name, part in parts.items():
                 feed(name, part, batch(step) if step else share(batch(0), rank, 3), 0)
     results["fewer batches"] = states(parts)
+
+    results["distributed checkpoint"] = through_distributed_checkpoint(f"{folder}/sharded")
+
+    with patch.object(dist, "get_backend_config", return_value="cuda:nccl"):
+        results["side timeout"] = _host_group()._get_backend(torch.device("cpu")).options._timeout.total_seconds()
 
     torch.save(results, f"{folder}/rank{rank}.pt")
     dist.destroy_process_group()

@@ -61,3 +61,12 @@ def test_a_rank_with_fewer_batches_keeps_up_under_join(ranks):
         for name, part in parts.items():
             feed(name, part, batch(step), 0)
     assert_all_hold(ranks, "fewer batches", states(parts))
+
+
+def test_the_losses_in_a_sharded_model_survive_a_distributed_checkpoint(ranks):
+    losses = {name: part for name, part in everything().items() if name not in UPDATERS}
+    assert_all_hold(ranks, "distributed checkpoint", advance(losses, range(3)))
+
+
+def test_the_group_beside_nccl_has_the_jobs_timeout(ranks):
+    assert ranks[0]["side timeout"] == 345

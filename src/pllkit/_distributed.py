@@ -4,6 +4,7 @@ import math
 import sys
 import weakref
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Any
 
 from pllkit._backend import Array
@@ -16,6 +17,18 @@ def in_distributed_job() -> bool:
     return dist is not None and dist.is_available() and dist.is_initialized() and dist.get_world_size() > 1
 
 
+def _job_timeout() -> timedelta | None:
+    """The timeout that the job was started with, or None if this torch does not tell. It has no public way to ask."""
+    import torch.distributed as dist
+
+    world: Any = dist.group.WORLD
+    try:
+        timeout: timedelta = world._get_backend(world._device_types[0]).options._timeout
+    except (AttributeError, IndexError, RuntimeError):
+        return None
+    return timeout
+
+
 def _host_group() -> Any:
     """A group that carries CPU tensors. Under NCCL that takes a gloo group beside it, made on first use."""
     import torch.distributed as dist
@@ -23,7 +36,7 @@ def _host_group() -> Any:
     if "cpu:" in dist.get_backend_config():
         return None
     if dist.group.WORLD not in _HOST_GROUPS:
-        _HOST_GROUPS[dist.group.WORLD] = dist.new_group(backend="gloo")
+        _HOST_GROUPS[dist.group.WORLD] = dist.new_group(backend="gloo", timeout=_job_timeout())
     return _HOST_GROUPS[dist.group.WORLD]
 
 

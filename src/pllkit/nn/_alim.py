@@ -58,7 +58,7 @@ class AlimLoss(ExampleLoss):
         self.momentum = check_number("momentum", momentum, 0, 1)
         self.hard = hard
         self._leads = ExampleTable(num_examples, 1)
-        self._weight = Summary()
+        self._weight = Summary(largest=1.001)
         self._weight.values.fill_(check_number("noncandidate_weight", noncandidate_weight, 0, 1, "[]"))
 
     def adapt(self, missing_rate: float) -> float:

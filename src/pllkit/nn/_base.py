@@ -16,6 +16,8 @@ from pllkit.nn._stores import ExampleTable
 
 Reduction = Literal["mean", "sum", "none"]
 
+_ROUNDING = 1.02  # what a distribution may add up to, once a checkpoint has been cast to bfloat16
+
 
 class Loss(Stateful, Synced):
     fresh_logits: bool = False
@@ -98,6 +100,8 @@ class StatelessLoss(Loss):
 class ExampleLoss(Loss):
     """A loss with a row of weights per example."""
 
+    _row_totals: tuple[float, ...] = (1.0,)  # what a row of each of the first tables may add up to
+
     def __init__(self, table: ExampleTable, reduction: Reduction, sync: bool) -> None:
         super().__init__(reduction, sync)
         self._table = table
@@ -124,6 +128,18 @@ class ExampleLoss(Loss):
 
     def _tables(self) -> tuple[ExampleTable, ...]:
         return (self._table,)
+
+    def _check_meaning(self, source: str, given: dict[str, Tensor]) -> None:
+        if not type(self).__module__.startswith("pllkit."):  # a user's subclass need not scale what it stores
+            return
+        names = {store: name for name, store in self._stores().items()}
+        for table, total in zip(self._tables(), self._row_totals, strict=False):
+            values = given[f"{names[table]}.values"]
+            if not values.is_meta and (most := float(values.float().sum(-1).max())) > _ROUNDING * total:
+                raise ValueError(
+                    f"{source} is damaged, or from another method: a row of its weights adds up to {most:.3g}, and"
+                    f" here none may exceed {total:g}."
+                )
 
     def _write(self, rows: Tensor, *weights: Tensor) -> None:
         """Store one batch of weights in each table, on every rank."""

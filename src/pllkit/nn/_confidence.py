@@ -133,6 +133,7 @@ class LwsLoss(TableLoss):
 
     fresh_logits = True
     _always_dense = True
+    _row_totals = (2.0,)  # 1 on the set, and 1 off it
 
     def __init__(
         self,

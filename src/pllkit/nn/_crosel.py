@@ -33,8 +33,8 @@ class PredictionHistory(Stateful):
         super().__init__()
         shape = check_count("passes", passes), check_count("num_examples", num_examples)
         self.threshold = check_number("threshold", threshold, 0, 1)
-        self._labels, self._probs = Summary(*shape), Summary(*shape)
-        self._selected = Summary(num_examples)
+        self._labels, self._probs = Summary(*shape), Summary(*shape, largest=1)
+        self._selected = Summary(num_examples, largest=1)
 
     def update(self, logits: Tensor, mask: Array) -> None:
         """Add a pass, the logits ``[N, K]`` of every example, forget the oldest, and select anew."""

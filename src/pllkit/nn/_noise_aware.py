@@ -9,7 +9,7 @@ from pllkit import functional as F
 from pllkit._backend import Array, backend_of
 from pllkit._backend._torch_eager import torch_backend
 from pllkit.functional._inputs import read_logits, read_mask
-from pllkit.functional._missing_rate import NUM_BINS, evidence, missing_rate_of, tally
+from pllkit.functional._missing_rate import MAX_RATE, NUM_BINS, evidence, missing_rate_of, tally
 from pllkit.functional._noise_aware import check_rates
 from pllkit.nn._base import Loss, Reduction
 from pllkit.nn._stores import Summary
@@ -26,7 +26,7 @@ class RateLearner(Loss):
         self.max_weight = max_weight
         self._given_rate = missing_rate
         if missing_rate is None:
-            self._evidence, self._rate = Summary(3, NUM_BINS), Summary()
+            self._evidence, self._rate = Summary(3, NUM_BINS), Summary(largest=1.001 * MAX_RATE)
 
     @property
     def missing_rate(self) -> float:

@@ -66,7 +66,7 @@ class PapiLoss(ExampleLoss):
         self.temperature = check_number("temperature", temperature, ends="()")
         self.momentum = check_number("momentum", momentum, 0, 1)
         self.prototype_momentum = check_number("prototype_momentum", prototype_momentum, 0, 1)
-        self._prototypes = Summary(num_classes, check_count("feature_dim", feature_dim), signed=True)
+        self._prototypes = Summary(num_classes, check_count("feature_dim", feature_dim), signed=True, largest=1.1)
 
     def _next_weights(self, logits: Tensor, mask: Tensor, rows: Tensor) -> Any:
         return F.candidate_posterior(logits, mask).float().lerp(self._weights(mask, rows), self.momentum)

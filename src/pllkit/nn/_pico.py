@@ -2,16 +2,15 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from pllkit import functional as F
 from pllkit._backend._torch_eager import torch_backend
 from pllkit._checks import check_number
 from pllkit.functional._inputs import read_logits, read_outside
-from pllkit.functional._pico import moved_prototypes
 from pllkit.functional._sets import best_candidate
 from pllkit.nn._base import ExampleLoss, Reduction, confidence_table, void_unless_finite
+from pllkit.nn._prototypes import move_prototypes
 from pllkit.nn._stores import Queue, Summary
 
 
@@ -77,7 +76,7 @@ class PicoLoss(ExampleLoss):
         self.momentum = check_number("momentum", momentum, 0, 1)
         self.prototype_momentum = check_number("prototype_momentum", prototype_momentum, 0, 1)
         self._queue = Queue(queue_size, feature_dim, num_classes)
-        self._prototypes = Summary(num_classes, feature_dim, signed=True)
+        self._prototypes = Summary(num_classes, feature_dim, signed=True, largest=1.1)
 
     def prototype_logits(self, features: Tensor) -> Tensor:
         """Return the cosine of each vector ``[..., D]`` with each class's prototype, ``[..., K]``, without gradient."""
@@ -145,9 +144,7 @@ class PicoLoss(ExampleLoss):
     def _push(self, queries: Tensor, keys: Tensor, labels: Tensor) -> None:
         queries, keys, labels = self._gather(queries, keys, labels)
         self._queue.push(keys, labels)
-        prototypes = self._prototypes.values
-        moved = moved_prototypes(torch_backend(), prototypes, queries, labels, self.prototype_momentum)
-        prototypes.copy_(torch.where(labels.sum(0)[:, None] > 0, moved, prototypes))
+        move_prototypes(self._prototypes, queries, labels, self.prototype_momentum)
 
     def _write_nothing(self) -> None:
         super()._write_nothing()

@@ -66,7 +66,7 @@ class PicoPlusLoss(PicoLoss):
         )
         self.neighbours = 0
         self._closeness = ExampleTable(num_examples, 1)  # (2 + cosine) / 3, since a table takes only positive values
-        self._reliable = Summary(num_examples)
+        self._reliable = Summary(num_examples, largest=1)
         self._reliable.values.fill_(1)
         self._queued_reliable = Queue(queue_size, 1, 1)  # moves in step with the queue of keys
 

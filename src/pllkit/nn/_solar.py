@@ -67,7 +67,7 @@ class SolarLoss(ExampleLoss):
         self.iterations = check_count("iterations", iterations)
         self.threshold = check_number("threshold", threshold, 0, 1, "[]")
         self._queue = Queue(queue_size, num_classes, 1)  # probabilities on the set, and their total
-        self._prior = Summary(num_classes)
+        self._prior = Summary(num_classes, largest=1.001)
         self._prior.values.fill_(1 / num_classes)
 
     def select(self, logits: Tensor, mask: Tensor, share: float = 0.2) -> Selection:

@@ -4,6 +4,7 @@ Rows that must not be written (padding, NaN) are sent to one spare row at the en
 """
 
 import os
+import warnings
 from pathlib import Path
 
 import torch
@@ -42,7 +43,20 @@ class Store:
 
     def bounds(self, name: str) -> tuple[float, float]:
         """The range of sound values in a saved tensor."""
-        return 0, torch.finfo(torch.float32).max
+        raise NotImplementedError
+
+    def load(self, source: str, saved: dict[str, Tensor], assign: bool) -> None:
+        """Copy in tensors that have been checked. With ``assign``, a store on the meta device moves to theirs."""
+        device = next(iter(saved.values())).device
+        if self.values.is_meta and device.type != "meta":
+            if assign:
+                self.move(device)
+            else:
+                message = f"{source} was not loaded, since the module is on the meta device; pass assign=True."
+                warnings.warn(message, stacklevel=2)
+        with torch.no_grad():
+            for name, tensor in self.saved().items():
+                tensor.copy_(saved[name])
 
     @property
     def device(self) -> torch.device:
@@ -101,10 +115,13 @@ class ExampleTable(Store):
         self._last_writer = torch.zeros(num_examples + 1, dtype=torch.int32)
 
     def saved(self) -> dict[str, Tensor]:
-        return {"values": self.values[:-1]} | ({} if self.ids is None else {"ids": self.ids[:-1]})
+        if self.ids is None:
+            return {"values": self.values[:-1]}
+        num_classes = torch.tensor(self.num_classes, device="cpu")
+        return {"values": self.values[:-1], "ids": self.ids[:-1], "num_classes": num_classes}
 
     def bounds(self, name: str) -> tuple[float, float]:
-        return (0, self.num_classes - 1) if name == "ids" else (0, 1.001)
+        return {"values": (0, 1.001), "ids": (0, self.num_classes - 1), "num_classes": (self.num_classes,) * 2}[name]
 
     def rows_for(self, index: Tensor | None, batch: Tensor) -> Tensor:
         """Check ``index`` against a batch ``[..., K]``, and return it flat, on the table's device."""
@@ -207,9 +224,11 @@ class Queue(Store):
 class Summary(Store):
     """One small float32 tensor that sums up what a module has seen."""
 
-    def __init__(self, *shape: int, signed: bool = False) -> None:
+    largest: float = torch.finfo(torch.float32).max
+
+    def __init__(self, *shape: int, signed: bool = False, largest: float = largest) -> None:
         self.values = torch.zeros(shape, dtype=torch.float32)
-        self.signed = signed
+        self.signed, self.largest = signed, largest
 
     def read(self) -> Tensor:
         return _pinned(self.values)
@@ -218,5 +237,4 @@ class Summary(Store):
         return {"values": self.values}
 
     def bounds(self, name: str) -> tuple[float, float]:
-        low, high = super().bounds(name)
-        return -high if self.signed else low, high
+        return -self.largest if self.signed else 0, self.largest

@@ -1,7 +1,7 @@
 """A moving average of a model."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, Literal
 
 import torch
@@ -10,7 +10,8 @@ from typing_extensions import Self
 
 from pllkit._backend._torch_eager import torch_backend
 from pllkit._checks import check_choice, check_number
-from pllkit.nn._stateful import check_checkpoint, stamp_version, target_device
+from pllkit.nn._checkpoints import Entry, Versioned, check_entries
+from pllkit.nn._stateful import target_device
 
 
 def _unwrap(model: torch.nn.Module) -> torch.nn.Module:
@@ -25,7 +26,7 @@ def _widen(value: Any) -> Any:
     return torch_backend().working(value) if isinstance(value, Tensor) and value.is_floating_point() else value
 
 
-class EmaTeacher(torch.nn.Module):
+class EmaTeacher(Versioned):
     r"""An exponential moving average of a model. Calling it runs that average, without gradient.
 
     .. math:: \theta_\text{teacher} \leftarrow m \, \theta_\text{teacher} + (1 - m) \, \theta
@@ -112,11 +113,9 @@ class EmaTeacher(torch.nn.Module):
         super()._apply(move, recurse)  # type: ignore[no-untyped-call]
         return self
 
-    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
-        stamp_version(destination, prefix)
+    def _kept_keys(self) -> list[str]:
+        return list(self.model.state_dict(prefix="model."))
 
-    def _load_from_state_dict(self, state_dict: Mapping[str, Any], prefix: str, *rest: Any) -> None:
-        given = {key: value for key, value in state_dict.items() if key.startswith(prefix)}
-        if given:  # checked here as a whole; torch then loads the child
-            expected = self.model.state_dict(prefix=f"{prefix}model.")
-            check_checkpoint(self, given, {key: (value, None) for key, value in expected.items()}, prefix)
+    def _load_kept(self, source: str, given: dict[str, Any], version: int, assign: bool) -> None:
+        """Only check the average as a whole: torch then loads it, as a child."""
+        check_entries(source, given, {key: Entry(held) for key, held in self.model.state_dict(prefix="model.").items()})

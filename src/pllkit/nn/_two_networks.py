@@ -1,5 +1,7 @@
 """IDGP and VALEN, which train a second network beside the classifier."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -12,6 +14,8 @@ from pllkit.nn._stores import ExampleTable
 
 
 class _TwoTableLoss(ExampleLoss):
+    _row_totals = (1.0, 1.0)
+
     def __init__(
         self,
         num_examples: int,
@@ -48,6 +52,7 @@ class IdgpLoss(_TwoTableLoss):
     """
 
     part_of_method = "idgp"
+    _row_totals = (1.0, math.inf)  # the second holds a chance for each label, not a distribution
 
     def forward(
         self,
