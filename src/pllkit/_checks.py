@@ -96,10 +96,13 @@ def check_labels(name: str, labels: Any, num_classes: int) -> NDArray[np.intp]:
     return ids.astype(np.intp, copy=False)
 
 
-def check_probs(name: str, probs: NDArray[Any], rows: Any = None, *, finite: bool = True) -> NDArray[np.bool_]:
-    """Check that each row of a table ``[B, ..., K]`` holds distributions, and return which rows are finite.
+def check_probs(
+    name: str, probs: NDArray[Any], rows: Any = None, *, finite: bool = True, padding: bool = False
+) -> NDArray[np.bool_]:
+    """Check that each row of a table ``[B, ..., K]`` holds distributions, and return which rows are usable.
 
-    ``rows`` are the numbers to report. With ``finite=False``, rows with NaN or infinity may pass.
+    ``rows`` are the numbers to report. With ``finite=False``, rows with NaN or infinity may pass. With
+    ``padding=True``, so may rows of zeros. Neither kind is usable.
     """
     if probs.dtype.kind not in "fiub":
         raise TypeError(f"{name} must hold probabilities, got {probs.dtype}.")
@@ -108,6 +111,8 @@ def check_probs(name: str, probs: NDArray[Any], rows: Any = None, *, finite: boo
         totals = np.einsum("...k->...", probs, dtype=np.result_type(probs, np.float32))  # faster than sum
     inner = tuple(range(1, totals.ndim))
     usable = np.asarray(np.isfinite(totals).all(inner))
+    if padding:
+        usable = usable & (totals != 0).any(inner)
     bad = usable & (np.abs(totals - 1) > 0.02).any(inner)  # bfloat16 rounds a distribution by up to 1%
     if probs.size and not probs.min() >= 0:
         bad |= (probs < 0).any((*inner, -1))

@@ -171,3 +171,16 @@ def test_a_damaged_file_is_refused_or_read_right(tmp_path):
                 refusals.append(str(error))
     assert len(refusals) > len(whole)
     assert all("sets.npz is damaged" in message for message in refusals)
+
+
+def test_scikit_learn_splits_a_set_into_sets_with_the_same_classes():
+    from sklearn.model_selection import train_test_split
+    from sklearn.utils import _safe_indexing
+
+    candidates = CandidateSet.from_lists([["low"], ["low", "high"], ["high"], ["medium"]] * 2)
+    train_rows, test_rows, train, test = train_test_split(np.arange(8), candidates, random_state=0)
+    assert (train, test) == (candidates.take(train_rows), candidates.take(test_rows))
+    assert train.classes == ("high", "low", "medium")
+    for rows in (np.arange(8) < 3, slice(3), [0, 1, 2]):
+        assert _safe_indexing(candidates, rows) == candidates.take([0, 1, 2])
+    assert candidates[train_rows, ...].tolist() == np.take(candidates, train_rows, axis=0).tolist()

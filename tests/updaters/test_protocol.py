@@ -7,7 +7,7 @@ import torch
 from hypothesis import given
 from scipy.special import softmax
 
-from pllkit import CandidateSet, IrnetUpdater, PopUpdater
+from pllkit import CandidateSet, IrnetUpdater, NoiseAwareLoss, PopUpdater
 from tests.support import ROWS, UPDATERS, batch, batches, golden
 
 every_updater = pytest.mark.parametrize("make", UPDATERS.values(), ids=UPDATERS)
@@ -80,3 +80,13 @@ def test_irnet_matches_a_naive_loop(swap, batch):
     report = updater.step(views)
     assert np.array_equal(updater.candidates.to_numpy(), expected)
     assert (report.added, report.removed) == ((expected > mask).sum(), (expected < mask).sum())
+
+
+@pytest.mark.parametrize("name", UPDATERS)
+def test_a_padding_row_of_a_posterior_is_passed_over(name):
+    b, padded, short = batch(0), UPDATERS[name](), UPDATERS[name]()
+    b.mask[4:] = False
+    posterior = NoiseAwareLoss(missing_rate=0.2).posterior(b.logits, b.mask)
+    padded.observe(posterior, b.index)
+    short.observe(posterior[:4], b.index[:4])
+    assert padded.state_dict() == short.state_dict()

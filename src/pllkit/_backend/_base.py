@@ -33,6 +33,10 @@ class Backend:
         """Whether values can be read without waiting for a device or breaking a trace."""
         return True
 
+    def must_check(self, index: Array) -> bool:
+        """Whether to check an index's range on the host: where that is free, and where the device would not."""
+        return self.on_host(index)
+
     def asarray(self, x: Array, like: Array = None) -> Array:
         """Return ``x`` as this library's array, on the device of ``like``."""
         return self.lib.asarray(x)

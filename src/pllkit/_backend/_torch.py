@@ -25,7 +25,7 @@ class TorchBackend(Backend):
             x = torch.as_tensor(x if torch.compiler.is_compiling() else np.require(x, requirements=["C", "W"]))
         if like is None or x.device == like.device:
             return x
-        return x.to(like.device, non_blocking=x.is_cpu)
+        return x.to(like.device, non_blocking=x.is_cpu and like.is_cuda)  # on MPS it may read freed memory
 
     def kind(self, x: Array) -> str:
         if x.dtype == torch.bool:

@@ -36,12 +36,15 @@ class _Fused(torch.autograd.Function):
 
 
 # Function.apply only adds the dispatch for torch.func, which never gets here, at a tenth of a small loss's time.
-_apply_fused: Callable[..., Tensor] = super(torch.autograd.Function, _Fused).apply
+_apply_fused: Callable[..., Tensor] = getattr(super(torch.autograd.Function, _Fused), "apply", _Fused.apply)
 
 
 class EagerTorchBackend(TorchBackend):
     def on_host(self, x: Array) -> bool:
         return bool(x.is_cpu)
+
+    def must_check(self, index: Array) -> bool:
+        return bool(index.is_cpu or index.is_mps)
 
     def asarray(self, x: Array, like: Array = None) -> Array:
         if type(x) is Tensor and x.is_cpu and like is not None and like.is_cpu:
@@ -52,10 +55,16 @@ class EagerTorchBackend(TorchBackend):
         return x.detach() if x.requires_grad else x
 
     def run(self, formula: Callable[..., Array], logits: Array, *constants: Array) -> Array:
+        for constant in constants:
+            if constant is not None and constant.requires_grad:  # from a learnt setting; a kernel would not pass it on
+                return formula(_PORTABLE, logits, *constants)
+        if formula.__name__ not in KERNELS:
+            return formula(_PORTABLE, logits, *constants)
         return _apply_fused(logits, formula, constants)
 
     def run_without_gradient(self, formula: Callable[..., Array], logits: Array, *constants: Array) -> Array:
-        quick = SHORTCUTS[formula.__name__](logits, *constants) if logits.is_cpu else None
+        shortcut = SHORTCUTS.get(formula.__name__)
+        quick = shortcut(logits, *constants) if shortcut and logits.is_cpu else None
         return formula(self, logits, *constants) if quick is None else quick
 
     def surely_above(self, x: Array, low: float) -> bool:
@@ -116,10 +125,24 @@ class EagerTorchBackend(TorchBackend):
 _PORTABLE, _EAGER = TorchBackend(torch), EagerTorchBackend(torch)
 
 
+def _has_private_hooks() -> bool:
+    """Whether this torch still has every private name that the kernels and ``torch_backend`` use."""
+    try:
+        _ = torch._C._are_functorch_transforms_active, torch._C._is_tracing, torch._C._len_torch_dispatch_stack
+        _ = forward_ad._current_level, torch._log_softmax_backward_data, torch._C._functorch.is_legacy_batchedtensor
+    except AttributeError:
+        return False
+    return True
+
+
+_HAS_PRIVATE_HOOKS = _has_private_hooks()
+
+
 def torch_backend() -> Backend:
-    """The shortcuts, unless something is tracing or transforming the call."""
+    """The shortcuts, unless this torch cannot take them, or something is tracing or transforming the call."""
     if (
-        torch.compiler.is_compiling()
+        not _HAS_PRIVATE_HOOKS
+        or torch.compiler.is_compiling()
         or torch._C._are_functorch_transforms_active()
         or forward_ad._current_level >= 0
         or torch._C._is_tracing()

@@ -79,7 +79,7 @@ class Rows(NamedTuple):
         return np.repeat(np.arange(self.num_rows), self.sizes)
 
     def cells(self) -> Ints:
-        cells = np.repeat(np.arange(self.num_rows) * self.width, self.sizes)
+        cells = np.repeat(np.arange(self.num_rows, dtype=np.int64) * self.width, self.sizes)
         cells += self.ids
         return cells
 
@@ -98,7 +98,7 @@ class Rows(NamedTuple):
     def _cells_of(self, index: Ints) -> tuple[Ints, Ints]:
         """Where the given rows' ids are stored, and where they fall in a flat dense table of those rows."""
         sizes, places = self.locate(index)
-        cells = np.repeat(np.arange(len(index)) * self.width, sizes)
+        cells = np.repeat(np.arange(len(index), dtype=np.int64) * self.width, sizes)
         cells += self.ids[places]
         return places, cells
 

@@ -196,7 +196,7 @@ class CandidateSet:
     def __getitem__(self, index: Array) -> Array:
         """Return the bool mask ``[..., K]`` of the rows ``index``, in its array type and on its device.
 
-        An index on a GPU or under ``jax.jit`` is not read, so its range is not checked here. The first one
+        An index on a CUDA device or under ``jax.jit`` is not read, so its range is not checked here. The first one
         copies the sets to its device.
         """
         if isinstance(index, tuple):
@@ -204,7 +204,7 @@ class CandidateSet:
                 raise TypeError("a CandidateSet is indexed by rows alone; take the mask first: candidates[rows][:, k].")
             index = index[0]
         xp = backend_of(index)
-        if not xp.on_host(index):
+        if not xp.must_check(index):
             return self._lookup_on_device(index)
         rows = row_numbers(index, len(self))
         return xp.asarray(self._rows.dense(rows.reshape(-1)).reshape(*rows.shape, self.num_classes), index)
@@ -224,13 +224,25 @@ class CandidateSet:
     def __iter__(self) -> Iterator[NDArray[np.bool_]]:
         return (self[row] for row in range(len(self)))
 
-    def take(self, index: Array) -> Self:
+    def take(self, index: Array, axis: Literal[0] = 0) -> Self:
         """Return the given rows as a new set: row numbers, a slice, or one bool per row.
+
+        scikit-learn's ``train_test_split`` and cross-validation split a set in this way too, and keep its classes.
 
         >>> CandidateSet.from_lists([["a"], ["b", "c"]]).take([1]).to_lists()
         [['b', 'c']]
         """
+        if axis != 0:
+            raise ValueError(f"a CandidateSet is taken by rows alone, so axis must be 0, got {axis!r}.")
         return self._from_rows(self._rows.take(row_numbers(index, len(self)).reshape(-1)), self._classes)
+
+    @property
+    def iloc(self) -> "_RowTaker":
+        """:meta private:"""
+        return _RowTaker(self)  # scikit-learn splits whatever has this by take(), and any other array by []
+
+    loc = iloc
+    """:meta private:"""
 
     def contains(self, labels: Array) -> NDArray[np.bool_]:
         """Say for each row whether its label, a name or an id, is a candidate.
@@ -331,3 +343,11 @@ class CandidateSet:
         return cls._from_rows(
             Rows(rows.starts.astype(np.int64), rows.ids.astype(id_type(len(names))), len(names)), names
         )
+
+
+class _RowTaker:
+    def __init__(self, candidates: CandidateSet) -> None:
+        self._candidates = candidates
+
+    def __getitem__(self, index: Array) -> Array:
+        return self._candidates[index] if np.isscalar(index) else self._candidates.take(index)

@@ -1,10 +1,10 @@
 """Every loss and confidence rule as a pure function on torch, NumPy or JAX arrays.
 
-Logits ``[..., K]`` and a bool mask of the same shape go in; one loss per example, ``[...]``, comes out in the
-array type of the logits. Half precision is computed and returned in float32. Targets, teachers and pools get
-no gradient. A row with no candidate has loss 0 and gradient 0. Shapes are checked on every call and values
-never, so no call waits for a GPU. A logit of ``-inf`` is harmless on a class that has no weight in the target;
-on one that has, the loss is huge or infinite.
+Logits ``[..., K]`` and a bool mask of the same shape go in; one loss per example, ``[...]``, comes out in the array
+type of the logits. Half precision is computed and returned in float32. Targets, teachers and pools get no gradient,
+and the settings of a loss get theirs if they ask for one. A row with no candidate has loss 0 and gradient 0. Shapes
+and settings on the host are checked on every call and other values never, so no call waits for a GPU. A logit of
+``-inf`` is harmless on a class that has no weight in the target; on one that has, the loss is huge or infinite.
 """
 
 from pllkit.functional._able import able_contrast_loss

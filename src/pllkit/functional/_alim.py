@@ -30,7 +30,7 @@ def alim_target(logits: Array, mask: Array, *, noncandidate_weight: float, hard:
     xp, logits = read_logits(logits)
     logits, outside = xp.constant(logits), read_outside(xp, mask, logits)
     keep = nonempty(xp, outside)
-    penalty = xp.clip_(xp.log(keep * noncandidate_weight), HIDDEN)
+    penalty = xp.clip_(xp.log(xp.constant(keep * noncandidate_weight)), HIDDEN)
     weighted = xp.add_product_(xp.clip_(logits - xp.max(logits), LOWEST), outside, penalty)
     return xp.one_hot(xp.argmax(weighted), weighted, keep) if hard else xp.multiply_(xp.softmax(weighted), keep)
 

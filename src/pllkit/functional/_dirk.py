@@ -58,7 +58,7 @@ def rectify(teacher_logits: Array, mask: Array, *, candidate_mass: float | None 
         array([0.227, 0.682, 0.091])
     """
     xp, logits = read_logits(teacher_logits, "teacher_logits")
-    return _rectified(xp, xp.constant(logits), mask, candidate_mass)
+    return xp.constant(_rectified(xp, xp.constant(logits), mask, candidate_mass))
 
 
 def dirk_loss(logits: Array, teacher_logits: Array, mask: Array, *, candidate_mass: float | None = None) -> Array:

@@ -1,8 +1,9 @@
 """Shape checks and casts at the door of every function. No value is read."""
 
+import sys
 from typing import Any
 
-from pllkit._backend import Array, Backend, backend_of
+from pllkit._backend import Array, Backend, backend_of, to_numpy
 from pllkit._checks import check_number, check_shape
 
 
@@ -65,6 +66,16 @@ def read_views(view_logits: Array, mask: Array) -> tuple[Backend, Array, Array]:
 
 
 def check_setting(name: str, value: Any, low: float = 0, high: float = float("inf"), ends: str = "[)") -> None:
-    """Check a hyper-parameter's range, unless it is an array: a scheduled or learnt one is not read."""
+    """Check a hyper-parameter's range, unless it is an array on a device or in a trace, which is not read."""
     if isinstance(value, float) or not hasattr(value, "shape"):
         check_number(name, value, low, high, ends)
+    elif not _compiling() and backend_of(value).on_host(value):
+        values = to_numpy(value)
+        for extreme in (values.min(), values.max()) if values.size else ():
+            check_number(name, extreme.item(), low, high, ends)
+
+
+def _compiling() -> bool:
+    """Whether ``torch.compile`` is tracing the call, which turns NumPy's numbers into tensors too."""
+    torch = sys.modules.get("torch")
+    return torch is not None and bool(torch.compiler.is_compiling())

@@ -25,7 +25,7 @@ def _likelihood(
         weight = size * odds / xp.clip_(num_classes - size, 1)
     else:
         weight = size * (odds / (max(num_classes - 1, 1) * (1 - flip_rate)))
-    return xp, logits, mask, xp.constant(xp.clip(weight, None, max_weight))
+    return xp, logits, mask, xp.clip(weight, None, max_weight)
 
 
 def noise_aware_loss(
@@ -42,7 +42,7 @@ def noise_aware_loss(
     Args:
         logits: Unnormalised scores, shape ``[..., K]``.
         mask: True for each candidate, shape ``[..., K]``.
-        missing_rate: The share of sets that lack the true label, in [0, 1).
+        missing_rate: The share of sets that lack the true label, in [0, 1). A learnt one gets no gradient at 0.
         flip_rate: The chance of each wrong label being a candidate, if known.
         max_weight: A cap on :math:`e`. For large sets it passes 1, and a candidate would count against itself.
 
@@ -82,4 +82,5 @@ def noise_aware_posterior(
         array([0.8, 0.1, 0.1])
     """
     xp, logits, mask, weight = _likelihood(logits, mask, missing_rate, flip_rate, max_weight)
-    return xp.multiply_(xp.softmax(weigh(xp, xp.constant(logits), mask, weight)[1]), xp.max(xp.cast(mask, logits)))
+    _, weighted = weigh(xp, xp.constant(logits), mask, xp.constant(weight))
+    return xp.multiply_(xp.softmax(weighted), xp.max(xp.cast(mask, logits)))

@@ -13,9 +13,8 @@ def _positive_weights(xp: Backend, members: Array, absent: Array, count: int, te
     likeness = xp.matmul(directions[:count], directions.T)  # from 0 to 1 / temperature
     if not isinstance(temperature, (int, float)) or temperature < 0.02:  # exp would overflow
         likeness = xp.add_product_(likeness, negative, HIDDEN)
-        likeness = xp.clip_(likeness - xp.max(likeness), -60)
-    weights = xp.exp_(likeness)
-    return xp.drop_(weights, negative)
+        return xp.exp(xp.clip(likeness - xp.max(likeness), -60)) * (1 - negative)
+    return xp.drop_(xp.exp_(likeness), negative)
 
 
 def ref_loss(

@@ -1,7 +1,7 @@
 """The differentiable terms that the losses are made of. Each maps logits ``[..., K]`` to ``[...]``.
 
 These are the definitions. Call them through ``xp.run``, which on torch swaps in the kernel of the same
-name. Every argument after the logits is a constant.
+name, if there is one and no argument after the logits needs a gradient.
 """
 
 from pllkit._backend import HIDDEN, LOWEST, Array, Backend
@@ -17,7 +17,9 @@ def weigh(xp: Backend, logits: Array, mask: Array, weight: Array | None) -> tupl
     if weight is None:
         return logits, xp.add_product(logits, xp.cast(~mask, logits), HIDDEN)
     shifted = logits - xp.max(xp.constant(logits))  # or large logits would round the weight away
-    return shifted, xp.add_product(shifted, xp.cast(~mask, logits), xp.clip(xp.log(weight), HIDDEN))
+    is_zero = weight == 0  # kept out of the logarithm, whose gradient there is NaN
+    log_weight = xp.where(is_zero, HIDDEN, xp.log(xp.where(is_zero, 1.0, weight)))
+    return shifted, xp.add_product(shifted, xp.cast(~mask, logits), log_weight)
 
 
 def marginal(xp: Backend, logits: Array, mask: Array, weight: Array | None) -> Array:

@@ -15,8 +15,8 @@ def _read_weights(
         confidence, outside = confidence * keep, xp.multiply_(outside, keep)
     offset = minus_entropy(xp, confidence)
     if not is_one(consistency_weight):
-        confidence, offset = xp.constant(confidence * consistency_weight), offset * consistency_weight
-    return confidence, outside if is_one(complement_weight) else xp.constant(outside * complement_weight), offset
+        confidence, offset = confidence * consistency_weight, offset * consistency_weight
+    return confidence, outside if is_one(complement_weight) else outside * complement_weight, offset
 
 
 def plcr_loss(view_logits: Array, mask: Array, confidence: Array, *, consistency_weight: float = 1.0) -> Array:
@@ -111,4 +111,5 @@ def view_consensus(view_logits: Array, mask: Array, *, temperature: float = 1.0)
     """
     check_setting("temperature", temperature, ends="()")
     xp, logits, outside = read_views(view_logits, mask)
-    return restricted_softmax(xp, xp.divide_(xp.constant(logits).sum(0), len(logits) * temperature), outside)
+    mean = xp.divide_(xp.constant(logits).sum(0), len(logits) * temperature)
+    return restricted_softmax(xp, xp.constant(mean), outside)

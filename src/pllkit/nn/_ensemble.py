@@ -11,6 +11,7 @@ from pllkit._checks import check_number
 from pllkit.functional._inputs import check_setting
 from pllkit.functional._missing_rate import evidence
 from pllkit.functional._sets import TINY, normalise_, scale_rows_
+from pllkit.functional._terms import cross_entropy
 from pllkit.nn._base import Reduction, TableLoss
 from pllkit.nn._noise_aware import RateLearner
 
@@ -83,7 +84,7 @@ class NoiseAwareEnsembleLoss(TableLoss, RateLearner):
     def losses(self, logits: Tensor, mask: Tensor, weights: Tensor) -> Any:
         check_setting("ensemble_weight", self.ensemble_weight, 0, 1, "[]")
         own = F.noise_aware_posterior(logits, mask, **self._settings(logits))
-        return F.soft_cross_entropy(logits, own.lerp(weights.to(own.dtype), self.ensemble_weight))
+        return torch_backend().run(cross_entropy, logits, own.lerp(weights.to(own.dtype), self.ensemble_weight))
 
     def update(self, logits: Tensor, mask: Tensor, index: Tensor) -> None:
         """Average in the batch's predictions, and learn the rate. Does nothing in ``eval()`` mode."""

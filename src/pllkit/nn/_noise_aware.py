@@ -38,6 +38,7 @@ class RateLearner(Loss):
         if rate is None:
             self._rate.check_device(logits)
             rate = self._rate.read()
+            rate = rate.item() if torch_backend().on_host(rate) else rate  # a plain number is quicker to check
         return {"missing_rate": rate, "flip_rate": self.flip_rate, "max_weight": self.max_weight}
 
     def _learn_rate(self, rows: Array) -> None:

@@ -1,6 +1,5 @@
 """REF, with its queue."""
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -65,9 +64,7 @@ class RefLoss(Loss):
         confidence = read_constant(torch_backend(), "confidence", confidence, keys, (*leading, num_classes))
         confidence = confidence.reshape(-1, num_classes)
         if torch_backend().on_host(confidence):
-            values = confidence.numpy()
-            given = np.flatnonzero(values.any(-1))
-            check_probs("confidence", values[given], given, finite=False)
+            check_probs("confidence", confidence.numpy(), finite=False, padding=True)
         return keys.reshape(-1, keys.shape[-1]), confidence
 
     def forward(

@@ -32,6 +32,13 @@ def _pinned(values: Tensor) -> Tensor:
     return _opaque_copy(values) if torch.compiler.is_compiling() else values
 
 
+def _put_rows(table: Tensor, rows: Tensor, values: Tensor) -> None:
+    if table.is_mps:  # which has index_copy_ only from torch 2.8
+        table[rows] = values
+    else:
+        table.index_copy_(0, rows, values)
+
+
 class Store:
     """A bundle of tensors that a :class:`Stateful` module moves, saves and loads."""
 
@@ -141,8 +148,8 @@ class ExampleTable(Store):
             )
         if xp.kind(index) != "integer":
             raise TypeError(f"index must hold integer row numbers, got {index.dtype}.")
-        if xp.on_host(index):
-            check_index(index.numpy(), self.num_examples)
+        if xp.must_check(index):
+            check_index(index.cpu().numpy(), self.num_examples)
         rows: Tensor = xp.asarray(index, self.values)
         return rows if rows.ndim == 1 and rows.dtype == torch.int64 else rows.reshape(-1).long()
 
@@ -180,9 +187,9 @@ class ExampleTable(Store):
             order = torch.arange(rows.shape[0], dtype=torch.int32, device=rows.device)
             winners = self._last_writer.scatter_reduce_(0, rows, order, "amax", include_self=False)[rows]
             columns = tuple(column.index_select(0, winners) for column in columns)
-        self.values.index_copy_(0, rows, columns[0])
+        _put_rows(self.values, rows, columns[0])
         if self.ids is not None:
-            self.ids.index_copy_(0, rows, columns[1])
+            _put_rows(self.ids, rows, columns[1])
 
 
 class Queue(Store):
@@ -216,8 +223,8 @@ class Queue(Store):
         good = (confidence.sum(-1) + 0 * features.sum(-1)) > 0
         place, count = good.cumsum(0) - 1, good.sum()
         slots = torch.where(good & (place >= count - self.size), (self.cursor + place) % self.size, self.size)
-        self.values.index_copy_(0, slots, features)
-        self.confidence.index_copy_(0, slots, confidence)
+        _put_rows(self.values, slots, features)
+        _put_rows(self.confidence, slots, confidence)
         self.cursor.copy_((self.cursor + count) % self.size)
 
 

@@ -26,6 +26,14 @@ def _widen(value: Any) -> Any:
     return torch_backend().working(value) if isinstance(value, Tensor) and value.is_floating_point() else value
 
 
+def _move_towards(tensors: list[Tensor], targets: list[Tensor], share: float) -> None:
+    if tensors and hasattr(torch, "_foreach_lerp_"):  # private, but one launch on a GPU for all tensors
+        torch._foreach_lerp_(tensors, targets, share)
+    else:
+        for tensor, target in zip(tensors, targets, strict=True):
+            tensor.lerp_(target, share)
+
+
 class EmaTeacher(Versioned):
     r"""An exponential moving average of a model. Calling it runs that average, without gradient.
 
@@ -94,9 +102,8 @@ class EmaTeacher(Versioned):
                 smooth = self._buffer_policy == "average" and ours.is_floating_point()
                 (averaged if smooth else copied).append((ours, theirs))
         with torch.no_grad():
-            if averaged:
-                targets = [theirs.to(ours) for ours, theirs in averaged]
-                torch._foreach_lerp_([ours for ours, _ in averaged], targets, 1 - self.momentum)
+            targets = [theirs.to(ours) for ours, theirs in averaged]
+            _move_towards([ours for ours, _ in averaged], targets, 1 - self.momentum)
             for ours, theirs in copied:
                 ours.copy_(theirs)
 

@@ -101,11 +101,11 @@ class Updater(Synced):
         """Note class probabilities ``[..., K]`` for the rows ``index`` ``[...]``, for the next :meth:`step`.
 
         Of several observations of one row the last counts. A row with NaN (a skipped mixed-precision step) is
-        passed over. A batch on a GPU is copied to the host.
+        passed over, and so is a row of zeros (padding). A batch on a GPU is copied to the host.
         """
         rows = check_index(index, len(self._candidates))
         table, rows = self._read_probs(probs, rows.shape), rows.reshape(-1)
-        usable = check_probs("probs", table, rows, finite=False)
+        usable = check_probs("probs", table, rows, finite=False, padding=True)
         self._take_in(*((table, rows) if usable.all() else (table[usable], rows[usable])))
 
     def _take_in(self, table: NDArray[Any], rows: Ints) -> None:
