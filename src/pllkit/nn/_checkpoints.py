@@ -64,13 +64,13 @@ class Versioned(torch.nn.Module):
     def _own_keys(self) -> list[str]:
         """The keys of a subclass's parameters, buffers and extra state."""
         own: dict[str, Any] = {}
-        super()._save_to_state_dict(own, "", keep_vars=True)  # type: ignore[no-untyped-call]
+        super()._save_to_state_dict(own, "", keep_vars=True)
         return list(own)
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         if self._kept_keys() or self._own_keys():
             destination[f"{prefix}format_version"] = self.format_version
-        super()._save_to_state_dict(destination, prefix, keep_vars)  # type: ignore[no-untyped-call]
+        super()._save_to_state_dict(destination, prefix, keep_vars)
 
     def _load_from_state_dict(
         self,
@@ -104,9 +104,7 @@ class Versioned(torch.nn.Module):
 
         missing: list[str] = []
         for_torch = {prefix + key: value for key, value in for_torch.items()}
-        super()._load_from_state_dict(  # type: ignore[no-untyped-call]
-            for_torch, prefix, local_metadata, strict, missing, unexpected_keys, error_msgs
-        )
+        super()._load_from_state_dict(for_torch, prefix, local_metadata, strict, missing, unexpected_keys, error_msgs)
         if missing and version == 1:
             warnings.warn(
                 f"{source} lacks {first_few(missing)}, which pllkit did not save in format version 1. They keep their"
