@@ -38,6 +38,13 @@ def golden(name):
     ]
 
 
+def jax_in_float64():
+    """A context in which JAX keeps float64. It was experimental in the JAX that goes with our lowest NumPy and SciPy."""
+    import jax.experimental
+
+    return (jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64)(True)
+
+
 def python(*arguments, **options):
     """Run Python in a new process, and return what it prints."""
     done = subprocess.run(

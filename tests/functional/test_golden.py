@@ -11,7 +11,7 @@ import torch
 from pllkit import functional as F
 from pllkit._backend import backend_of
 from pllkit.functional._pico import moved_prototypes
-from tests.support import golden
+from tests.support import golden, jax_in_float64
 
 close = partial(np.testing.assert_allclose, atol=1e-6, rtol=0)
 
@@ -50,7 +50,7 @@ class On:
 
 @pytest.fixture(params=["numpy", "torch", "jax"])
 def on(request):
-    with jax.enable_x64(True):
+    with jax_in_float64():
         yield On(request.param)
 
 

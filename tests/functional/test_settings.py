@@ -9,7 +9,7 @@ import torch
 
 import pllkit
 from pllkit import functional as F
-from tests.support import CLASSES, ROWS, batch
+from tests.support import CLASSES, ROWS, batch, jax_in_float64
 
 B = batch(0)
 MASK = B.mask.clone().index_fill_(0, torch.tensor([5]), False)  # the last row is padding
@@ -88,7 +88,7 @@ def test_a_learnt_setting_gets_the_gradient_of_the_loss(setting, call):
 @each_setting([LOSSES[0], LOSSES[4]])
 def test_jax_gives_a_setting_that_gradient_too(setting, call):
     value = learnt(0.3)
-    with jax.enable_x64(True):
+    with jax_in_float64():
         slope = jax.jit(jax.grad(lambda traced: call(traced, lambda x: jax.numpy.asarray(x.numpy())).sum()))(0.3)
     assert float(slope) == pytest.approx(float(torch.autograd.grad(call(value).sum(), value)[0]))
 
