@@ -39,7 +39,7 @@ def golden(name):
 
 
 def jax_in_float64():
-    """A context in which JAX keeps float64. It was experimental in the JAX that goes with our lowest NumPy and SciPy."""
+    """A context in which JAX keeps float64. It is experimental in the JAX that goes with our lowest SciPy."""
     import jax.experimental
 
     return (jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64)(True)

@@ -1,5 +1,7 @@
 """Candidate sets in Hugging Face's ``Trainer``. Needs the ``huggingface`` extra."""
 
+import copy
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,7 @@ from torch import Tensor
 from pllkit._extras import needs_extra
 from pllkit._storage import atomic_write
 from pllkit.candidates import CandidateSet
-from pllkit.nn import CcLoss
+from pllkit.nn import AverageLoss, CcLoss
 from pllkit.nn._protocol import check_plain_loss, wants_fresh_logits
 
 with needs_extra("pllkit.huggingface", "huggingface"):
@@ -32,6 +34,8 @@ class _AfterStep(TrainerCallback):
 
 
 def _logits_of(outputs: Any) -> Any:
+    if isinstance(outputs, Tensor):
+        return outputs
     return outputs["logits"] if isinstance(outputs, dict) else outputs[0]
 
 
@@ -40,7 +44,9 @@ class CandidateTrainer(Trainer):
 
     ``Trainer`` drops columns that the model does not take, such as an index, but it keeps ``labels`` and its
     collators pad them. So the index travels there: one row number for each example, or one for each token, with -100
-    for a token to ignore. The loss's state goes into every checkpoint, and comes back on resume.
+    for a token to ignore. The loss's state goes into every checkpoint, and comes back on resume and with
+    ``load_best_model_at_end``. With ``model_init``, each ``train()`` starts from the state that the loss was given in.
+    ``label_smoothing_factor`` gives that share of the loss to the cross-entropy against all classes evenly.
 
     Args:
         candidates: The sets that the training data's ``labels`` point into.
@@ -83,6 +89,11 @@ class CandidateTrainer(Trainer):
         self.eval_candidates = eval_candidates
         self.loss_fn: Any = loss_fn.to(self.args.device)
         self.model_accepts_loss_kwargs = False  # our loss is a mean, so Trainer must scale it when accumulating
+        if self.args.label_names is None:
+            self.label_names = ["labels"]  # or Trainer drops the column, unless the model's forward takes it
+        if self.compute_loss_func is not None:
+            warnings.warn("compute_loss_func is not used, since CandidateTrainer trains on loss_fn.", stacklevel=2)
+        self._first_state = None if self.model_init is None else copy.deepcopy(loss_fn.state_dict())
         self._awaiting_step: list[tuple[torch.nn.Module, dict[str, Any], Tensor, Tensor]] = []
         self.add_callback(_AfterStep(self._update_from_fresh_logits))
 
@@ -113,7 +124,14 @@ class CandidateTrainer(Trainer):
                 self.loss_fn.update(logits, mask, index)
         else:
             loss = CcLoss()(logits, mask)
-        return (loss, outputs if isinstance(outputs, dict) else (loss, *outputs)) if return_outputs else loss
+        if smoothing := self.args.label_smoothing_factor:
+            every_class = given[..., None].expand_as(mask)
+            loss = (1 - smoothing) * loss + smoothing * AverageLoss(base="ce")(logits, every_class)
+        if not return_outputs:
+            return loss
+        if isinstance(outputs, Tensor):
+            outputs = (outputs,)
+        return loss, outputs if isinstance(outputs, dict) else (loss, *outputs)
 
     def _update_from_fresh_logits(self) -> None:
         """Pass again over the batches of the step just made: several, if gradients are accumulated."""
@@ -126,7 +144,9 @@ class CandidateTrainer(Trainer):
         """:meta private:"""
         super().save_model(output_dir, _internal_call)
         if self.args.should_save:
-            with atomic_write(Path(output_dir or str(self.args.output_dir), _STATE_FILE)) as file:
+            folder = Path(output_dir or str(self.args.output_dir))
+            folder.mkdir(parents=True, exist_ok=True)  # under sharded FSDP, Trainer has not made it yet
+            with atomic_write(folder / _STATE_FILE) as file:
                 torch.save(self.loss_fn.state_dict(), file)
 
     def train(self, resume_from_checkpoint: str | bool | None = None, *args: Any, **kwargs: Any) -> Any:
@@ -136,8 +156,17 @@ class CandidateTrainer(Trainer):
         if folder is True:
             folder = get_last_checkpoint(self.args.output_dir)  # type: ignore[no-untyped-call]
         if folder:
-            path = Path(str(folder), _STATE_FILE)
-            if not path.is_file():
-                raise ValueError(f"{folder} has no {_STATE_FILE}; it is incomplete, or not from a CandidateTrainer.")
-            self.loss_fn.load_state_dict(torch.load(path, map_location="cpu", weights_only=True))
-        return super().train(resume_from_checkpoint, *args, **kwargs)
+            self._load_loss(str(folder))
+        elif self._first_state is not None:
+            self.loss_fn.load_state_dict(self._first_state)
+        result = super().train(resume_from_checkpoint, *args, **kwargs)
+        best = self.state.best_model_checkpoint
+        if self.args.load_best_model_at_end and best is not None and Path(best).is_dir():
+            self._load_loss(best)
+        return result
+
+    def _load_loss(self, folder: str) -> None:
+        path = Path(folder, _STATE_FILE)
+        if not path.is_file():
+            raise ValueError(f"{folder} has no {_STATE_FILE}; it is incomplete, or not from a CandidateTrainer.")
+        self.loss_fn.load_state_dict(torch.load(path, map_location="cpu", weights_only=True))

@@ -1,0 +1,92 @@
+"""CandidateTrainer under Trainer's other options, with a plain torch model whose forward takes no labels."""
+
+import copy
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+import pllkit
+from tests.support import same
+
+pytestmark = pytest.mark.xdist_group("transformers")
+
+LABELS = np.arange(12) % 3
+SETS = pllkit.corruption.flip(LABELS, 3, flip_rate=0.6, seed=0)
+ITEMS = [{"x": torch.eye(3)[label], "labels": row} for row, label in enumerate(LABELS)]
+
+
+class Model(torch.nn.Module):
+    config = SimpleNamespace()  # Trainer looks for one when it smooths labels
+
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(3, 3)
+
+    def forward(self, x):
+        return self.layer(x)
+
+
+@pytest.fixture
+def make(tmp_path):
+    from transformers import TrainingArguments
+
+    from pllkit.huggingface import CandidateTrainer
+
+    def make(trainer=None, **settings):
+        arguments = TrainingArguments(
+            str(tmp_path), per_device_train_batch_size=6, learning_rate=0.3, use_cpu=True, report_to=[], **settings
+        )
+        given = {"candidates": SETS, "loss_fn": pllkit.ProdenLoss(12, 3, momentum=0.5)} | (trainer or {})
+        return CandidateTrainer(args=arguments, model_init=Model, train_dataset=ITEMS, eval_dataset=ITEMS, **given)
+
+    return make
+
+
+def test_a_model_that_takes_no_labels_trains_and_is_evaluated(make):
+    trainer = make(num_train_epochs=10)
+    trainer.train()
+    logits, rows, metrics = trainer.predict(ITEMS)
+    assert (logits.argmax(1) == LABELS[rows]).all()
+    assert metrics["test_loss"] == pytest.approx(pllkit.functional.cc_loss(logits, SETS.to_numpy()).mean(), abs=1e-6)
+
+
+def test_each_trial_starts_from_the_loss_as_it_was_given(make):
+    trainer, results = make(), []
+    for _ in range(2):
+        trainer.train()
+        results.append(copy.deepcopy({"loss": trainer.loss_fn.state_dict(), "model": trainer.model.state_dict()}))
+    assert same(*results)
+
+
+def test_the_best_model_comes_with_its_own_table(make, tmp_path):
+    each_epoch = {"eval_strategy": "epoch", "save_strategy": "epoch"}
+    trainer = make(load_best_model_at_end=True, metric_for_best_model="loss", greater_is_better=True, **each_epoch)
+    trainer.train()
+    first, last = (torch.load(tmp_path / f"checkpoint-{step}" / "pllkit_loss.pt") for step in (2, 6))
+    assert trainer.state.best_model_checkpoint.endswith("checkpoint-2")
+    assert same(trainer.loss_fn.state_dict(), first)
+    assert not same(first, last)
+
+
+def test_the_state_is_saved_where_trainer_makes_no_folder(make, tmp_path, monkeypatch):
+    trainer = make()
+    monkeypatch.setattr("transformers.Trainer.save_model", lambda *arguments: None)  # as under sharded FSDP
+    trainer.save_model(str(tmp_path / "run" / "checkpoint-1"))
+    assert same(torch.load(tmp_path / "run" / "checkpoint-1" / "pllkit_loss.pt"), trainer.loss_fn.state_dict())
+
+
+def test_label_smoothing_on_single_labels_is_torchs(make):
+    singles = {"candidates": pllkit.CandidateSet.from_labels(LABELS)}
+    trainer, x, rows = make(singles, label_smoothing_factor=0.2), torch.eye(3), torch.tensor([4, -100, 2])
+    expected = torch.nn.functional.cross_entropy(trainer.model(x), torch.tensor([1, -100, 2]), label_smoothing=0.2)
+    for training in (True, False):
+        torch.testing.assert_close(
+            trainer.compute_loss(trainer.model.train(training), {"x": x, "labels": rows}), expected
+        )
+
+
+def test_another_loss_function_is_not_ignored_in_silence(make):
+    with pytest.warns(UserWarning, match="compute_loss_func is not used"):
+        make({"compute_loss_func": lambda *arguments, **options: 0})
