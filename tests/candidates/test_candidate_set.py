@@ -180,7 +180,7 @@ def test_scikit_learn_splits_a_set_into_sets_with_the_same_classes():
     candidates = CandidateSet.from_lists([["low"], ["low", "high"], ["high"], ["medium"]] * 2)
     train_rows, test_rows, train, test = train_test_split(np.arange(8), candidates, random_state=0)
     assert (train, test) == (candidates.take(train_rows), candidates.take(test_rows))
-    assert train.classes == ("high", "low", "medium")
+    assert (train.classes, train.ndim) == (("high", "low", "medium"), 2)
     for rows in (np.arange(8) < 3, slice(3), [0, 1, 2]):
         assert _safe_indexing(candidates, rows) == candidates.take([0, 1, 2])
     assert candidates[train_rows, ...].tolist() == np.take(candidates, train_rows, axis=0).tolist()

@@ -186,6 +186,11 @@ class CandidateSet:
         return len(self), self.num_classes
 
     @property
+    def ndim(self) -> int:
+        """2, as for the mask."""
+        return 2
+
+    @property
     def sizes(self) -> NDArray[np.int64]:
         """The number of candidates in each row, shape ``[N]``."""
         return self._rows.sizes
