@@ -24,7 +24,7 @@ import pllkit.io
 def label_cells(rng: np.random.Generator, rows: int, classes: int, spell: Callable[[list[str]], str]) -> list[str]:
     picks = rng.integers(0, classes, (rows, 4)).tolist()
     sizes = rng.integers(1, 5, rows).tolist()
-    return [spell([f"class{k}" for k in row[:size]]) for row, size in zip(picks, sizes, strict=True)]
+    return [spell([f"class{k}" for k in dict.fromkeys(row[:size])]) for row, size in zip(picks, sizes, strict=True)]
 
 
 def cases(rows: int) -> Iterator[tuple[str, pd.DataFrame, dict, dict]]:

@@ -94,6 +94,11 @@ def test_rows_that_are_no_votes_stay_rows(load):
     assert len(load("task,worker,label\n1,5,a\n1,6,b\n", ignore="worker").candidates) == 2
 
 
+def test_a_column_that_may_have_been_a_feature_is_not_dropped_quietly(load):
+    with pytest.warns(UserWarning, match=r"\['seconds'\] differ.*line 2 and line 4.*ignore="):
+        load(LONG.format("task", "worker", "label"))
+
+
 def test_minus_one_is_no_vote_unless_it_is_the_opposite_of_one(load):
     assert load("task,worker,label\n1,5,-1\n1,6,1\n").votes.tolist() == [[1, 1]]
     text = "task,worker,label\n1,5,-1\n1,6,1\n1,7,0\n"
@@ -209,7 +214,7 @@ def test_probabilities_in_a_cell_are_scores():
 
 
 def test_data_can_be_pickled(load):
-    data = load(LONG.format("task", "worker", "label"))
+    data = load(LONG.format("task", "worker", "label"), ignore="seconds")
     back = pickle.loads(pickle.dumps(data))
     assert (back.annotations, back.place(2)) == (data.annotations, "row 3")
 

@@ -19,7 +19,7 @@ from pllkit.io._request import ContentError, Request
 from pllkit.io._table import Formula, Place, Table, first_filled, is_list, is_text, refuse_formulas
 
 _ABOUT_LABELS = re.compile(
-    r"(?i:(.*[\W_])?(labels?([\W_]?(\d+|count(s|er)?|dist(ribution)?))?|annotations|hash))|.*[a-z](Labels?|Hash)"
+    r"(?i:(?!(has|is)[\W_])(.*[\W_])?(labels?([\W_]?(\d+|count(s|er)?|dist(ribution)?))?|annotations|hash))|.*[a-z](Labels?|Hash)"
 )
 _VECTOR = re.compile(r"\[\s*-?\d+(\.\d+)?([eE][-+]?\d+)?\s*,.*[.eE].*\]|\[-?\d+\.\d+,.*\]")
 _SHORT_COLUMN = 5000  # with fewer rows, reading a column costs less than the calls that do it

@@ -19,8 +19,13 @@ from pllkit.io.layouts._items import find_item_and_annotator, number_cells, tidy
 from pllkit.io.layouts._objects import ballot, holds_ballots, to_json
 from pllkit.io.layouts._results import find_results
 from pllkit.io.layouts._roles import find_candidates, only
+from pllkit.io.layouts._tools import TOOL_NUMBERS
 
 _ITEMS_SAMPLED = 1000  # enough to show most columns that differ between votes, without a pass over all rows
+_IF_NOT_VOTES = " If the rows are not votes, pass ignore= with the column of annotators."
+
+# For each item, a row that has its value in some column; or else two rows of one item that disagree.
+Shared = Ints | tuple[int, int]
 
 
 def one_row_an_item(table: Table, request: Request) -> tuple[Table, Request]:
@@ -73,14 +78,7 @@ def _gather(
         positions = list(dict.fromkeys(table.find("candidates", name) for name in request.candidates))
     if clash := [position for position in positions if position in (item, annotator)]:
         raise ContentError(f"candidates= names {table.named(clash)}, which is the column of items or of annotators.")
-    for argument in ("truth", "features", "text", "image", "checked"):
-        names = getattr(request, argument) or []
-        for name in filter(table.has, [names] if isinstance(names, str) else names):
-            if isinstance(rows := shared.get(table.find(argument, name)), tuple):
-                raise ContentError(
-                    f"{argument}= names {name!r}, which differs between {table.place(rows[0])} and"
-                    f" {table.place(rows[1])}, though both are votes on one item."
-                )
+    _check_shared(table, shared, request)
     cells = _vote_cells(table, positions, items, annotator, request)
     name = table.names[positions[0]] if len(positions) == 1 else "votes"
     _, first = np.unique(items, return_index=True)
@@ -94,15 +92,11 @@ def _gather(
 
     by = "" if annotator is None else f" by {table.names[annotator]!r}"
     on = "" if item is None else f" on {table.names[item]!r}"
-    undo = "" if request.item or request.annotator else " If rows are not votes, pass ignore= with the annotators."
     request.notes.append(
-        f"Each row was read as a vote in {table.named(positions)}{by}{on}, which gave {len(frame):,} items.{undo}"
+        f"Each row was read as a vote in {table.named(positions)}{by}{on}, which gave {len(frame):,} items."
+        + ("" if request.item or request.annotator else _IF_NOT_VOTES)
     )
-    if dropped := [position for position in varying if position not in positions]:
-        request.notes.append(
-            f"The columns {table.named(dropped)} differ between an item's votes, and were left out. The first differs"
-            f" on {' and '.join(table.place(row) for row in shared[dropped[0]])}."
-        )
+    _announce_dropped(table, {i: shared[i] for i in varying if i not in positions}, request)
     gathered = replace(
         table,
         frame=frame,
@@ -112,14 +106,41 @@ def _gather(
         rejected=None if table.rejected is None else np.bincount(items, ~table.rejected) == 0,
         item=None if item is None else table.names[item],
     )
-    for ignored in request.ignore or ():
-        table.find("ignore", ignored)
     ignore = list(filter(gathered.has, request.ignore or ()))
     return gathered, replace(request, candidates=[name], ignore=ignore, annotator=None)
 
 
-def _shared_cells(column: pd.Series, items: Ints) -> Ints | tuple[int, int]:
-    """For each item, a row that has its value; or else two rows of one item that disagree. Blanks agree with all."""
+def _check_shared(table: Table, shared: dict[int, Shared], request: Request) -> None:
+    """A column that was asked for cannot be left out, so it must be the same for all of an item's votes."""
+    for argument in ("truth", "features", "text", "image", "checked"):
+        names = getattr(request, argument) or []
+        for name in filter(table.has, [names] if isinstance(names, str) else names):
+            if isinstance(rows := shared.get(table.find(argument, name)), tuple):
+                raise ContentError(
+                    f"{argument}= names {name!r}, which differs between {table.place(rows[0])} and"
+                    f" {table.place(rows[1])}, though both are votes on one item."
+                )
+
+
+def _announce_dropped(table: Table, clashes: dict[int, Shared], request: Request) -> None:
+    """Warn where nobody asked for votes, and the columns might have been features."""
+    ignored = {table.find("ignore", name) for name in request.ignore or ()}
+    if not (dropped := [position for position in clashes if position not in ignored]):
+        return
+    note = (
+        f"The columns {table.named(dropped)} differ between an item's votes, and were left out. The first differs on"
+        f" {' and '.join(map(table.place, clashes[dropped[0]]))}."
+    )
+    names = (table.names[position] for position in dropped)
+    expected = all(name in table.bookkeeping or names_an_id(name) or TOOL_NUMBERS.fullmatch(name) for name in names)
+    if expected or request.item or request.annotator:
+        request.notes.append(note)
+    else:
+        request.warn(note + _IF_NOT_VOTES)
+
+
+def _shared_cells(column: pd.Series, items: Ints) -> Shared:
+    """Find whether all of an item's votes have the same cell. A blank agrees with any."""
     early = np.flatnonzero(items < _ITEMS_SAMPLED)
     if len(early) < len(items) and isinstance(rows := _shared_cells(column.iloc[early], items[early]), tuple):
         return int(early[rows[0]]), int(early[rows[1]])
