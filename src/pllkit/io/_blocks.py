@@ -64,8 +64,8 @@ def read_blocks(
 ) -> Iterator[Block]:
     """Yield a file's rows in order, at most ``block_rows`` at a time, and at least one block. No labels are needed.
 
-    CSV, TSV, JSON Lines and Parquet are read as the blocks are asked for; other formats are read whole first. So a
-    fault in a late row is raised, as a ``ValueError`` that names the file and the row, only when its block is reached.
+    A file of CSV, TSV, JSON Lines or Parquet is read as the blocks are asked for; anything else is read whole first.
+    A fault in a late row, a ``ValueError`` that names the file and the row, may come only when its block is reached.
     Absent columns are all named before the first block.
 
     Args:

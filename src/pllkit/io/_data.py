@@ -81,7 +81,7 @@ class Data:
     texts: list[str] | None = None
     images: list[Path] | None = None
     checked: NDArray[np.int64] | None = None
-    review: NDArray[np.str_] | None = None
+    review: NDArray[Any] | None = None
     result_columns: tuple[str, ...] = ()
     _place: Callable[[int], str] | None = None
 
