@@ -3,17 +3,27 @@
 import numpy as np
 import pytest
 import scipy.io
+import scipy.sparse
 import scipy.stats
 import torch
 from sklearn.datasets import load_digits
 from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 
-from pllkit import PartialLabelClassifier
+from pllkit import CandidateSet, PartialLabelClassifier
 from pllkit.corruption import flip, unreliable
-from pllkit.estimator._evidence import SetEvidence, VoteEvidence
-from pllkit.estimator._folds import Folds
-from pllkit.estimator._smoothers import NeighbourSmoother, RidgeSmoother, _choose_ridge, _log_share
+from pllkit.estimator._counts import CountEvidence
+from pllkit.estimator._evidence import SetEvidence
+from pllkit.estimator._folds import Folds, find_copies
+from pllkit.estimator._neighbours import Graph
+from pllkit.estimator._smoothers import (
+    Basis,
+    CentreSmoother,
+    NeighbourSmoother,
+    RidgeSmoother,
+    _choose_ridge,
+    log_share,
+)
 from pllkit.metrics import covering_rate
 
 
@@ -31,7 +41,7 @@ def test_the_true_digits_are_recovered_even_where_the_set_lacks_them():
 def test_features_of_pure_noise_predict_nothing_and_overrule_no_set():
     rng = np.random.default_rng(0)
     sets = flip(rng.integers(6, size=300), 6, flip_rate=0.3, seed=0)
-    model = PartialLabelClassifier(epochs=20, random_state=0).fit(rng.normal(size=(300, 100)), sets)
+    model = PartialLabelClassifier(random_state=0).fit(rng.normal(size=(300, 100)), sets)
     assert covering_rate(model.held_out_probs_, sets) < sets.to_numpy().mean(0).max() + 0.05
     assert sets.contains(model.label_probs_.argmax(1)).all()
     assert model.missing_rate_ < 0.05
@@ -40,7 +50,7 @@ def test_features_of_pure_noise_predict_nothing_and_overrule_no_set():
 def test_a_class_that_is_always_a_candidate_does_not_swallow_the_others(blobs):
     features, _, labels = blobs
     mask = np.eye(4, dtype=bool)[labels] | [True, False, False, False]  # predicting class 0 would cover every row
-    assert PartialLabelClassifier(epochs=5, random_state=0).fit(features, mask).score(features, labels) > 0.95
+    assert PartialLabelClassifier(random_state=0).fit(features, mask).score(features, labels) > 0.95
 
 
 def test_votes_and_features_together_beat_either():
@@ -50,31 +60,22 @@ def test_votes_and_features_together_beat_either():
     votes = rng.multinomial(5, 0.16 + 0.36 * np.eye(4)[labels])
 
     def right(**extra):
-        model = PartialLabelClassifier(epochs=2, random_state=0).fit(features, votes > 0, **extra)
+        model = PartialLabelClassifier(random_state=0).fit(features, votes > 0, **extra)
         return (model.label_probs_.argmax(1) == labels).mean()
 
     assert right(votes=votes) > 0.04 + max(right(), (votes.argmax(1) == labels).mean())
 
 
-def test_data_beyond_the_limits_on_rows_is_learnt_from_samples(blobs, monkeypatch):
-    for limit in ("_smoothers._REFERENCE_ROWS", "_smoothers._ANCHORS", "_forest._ROWS_PER_TREE", "_blend._FITTED_ROWS"):
-        monkeypatch.setattr(f"pllkit.estimator.{limit}", 50)
-    monkeypatch.setattr("pllkit.estimator._blend._FITTED_CELLS", 0)
-    features, mask, labels = (np.concatenate([part, part]) for part in blobs)
-    model = PartialLabelClassifier(epochs=2, random_state=0).fit(features, mask)
-    assert (model.label_probs_.argmax(1) == labels).mean() > 0.95
-    assert model.score(features, labels) > 0.95
-
-
 def test_set_evidence_is_a_distribution_over_the_sets_seen(blobs):
-    evidence = SetEvidence(torch.tensor(blobs[1]))
+    evidence, rows = SetEvidence(scipy.sparse.csr_array(blobs[1].astype(np.int8))), torch.arange(96)
     parameters = torch.randn(evidence.num_parameters, generator=torch.Generator().manual_seed(0))
-    torch.testing.assert_close(evidence(parameters).exp().mean(0), torch.ones(4))
+    torch.testing.assert_close(evidence.given(parameters)(rows).exp().mean(0), torch.ones(4))
+    torch.testing.assert_close(evidence.given(parameters)(rows), evidence.sample(rows)(parameters))
 
 
 def test_vote_evidence_is_a_mixture_of_two_dirichlet_multinomials():
     counts = np.array([[3, 1, 0], [0, 0, 2]])
-    found = VoteEvidence(torch.tensor(counts, dtype=torch.float32))(torch.zeros(13))
+    found = CountEvidence(scipy.sparse.csr_array(counts.astype(np.float32))).given(torch.zeros(13))(torch.arange(2))
     kinds = [8 * (skill * np.eye(3) + (1 - skill) / 3) for skill in scipy.special.expit([1, -1])]
     pmf = scipy.stats.dirichlet_multinomial.pmf
     expected = np.array([[sum(pmf(row, kind[y], row.sum()) for kind in kinds) for y in range(3)] for row in counts])
@@ -85,18 +86,18 @@ def test_vote_evidence_is_a_mixture_of_two_dirichlet_multinomials():
 def small():
     generator = torch.Generator().manual_seed(0)
     rows = torch.randn(23, 4, generator=generator)
-    return {"standard": rows, "rank": rows}, Folds(23, 5, 0), torch.rand(23, 5, 3, generator=generator)
+    return {"standard": rows, "even": rows}, Folds(np.arange(23), 5, 0), torch.rand(23, 5, 3, generator=generator)
 
 
 def test_the_ridge_shortcut_equals_refitting_without_the_row(small, monkeypatch):
     features, folds, targets = small
     monkeypatch.setattr("pllkit.estimator._smoothers._choose_ridge", lambda *_: 0.5)
-    found = RidgeSmoother(features, "standard", None, folds, targets[:, 0])(targets)
-    rows = features["standard"].numpy() / 2
+    found = RidgeSmoother(features, Basis("standard"), folds.order, folds, targets[:, 0])(targets)
+    rows = (features["standard"] / features["standard"].square().sum(1).mean().sqrt()).numpy()
     for row in range(23):
-        others = [other for other in folds.train[4].tolist() if other != row]
+        others = [other for other in folds.pairs()[4][0] if other != row]
         expected = Ridge(0.5).fit(rows[others], targets[others, 4]).predict(rows[[row]])[0]
-        np.testing.assert_allclose(found[row, 4], _log_share(torch.as_tensor(expected)), atol=2e-3)
+        np.testing.assert_allclose(found[row, 4], log_share(torch.as_tensor(expected)), atol=2e-3)
 
 
 def test_noisy_targets_get_a_stronger_ridge_than_clean_ones():
@@ -106,26 +107,46 @@ def test_noisy_targets_get_a_stronger_ridge_than_clean_ones():
     assert _choose_ridge(basis, torch.ones(10), noise) > 10 * _choose_ridge(basis, torch.ones(10), basis)
 
 
-@pytest.mark.parametrize("kind", ["kernel", "neighbours"])
+def test_the_centres_shortcut_equals_refitting_without_the_row(small):
+    features, folds, targets = small
+    smoother = CentreSmoother(features["even"], folds.trains)
+    for row in range(23):
+        others = targets[:, 4] * (folds.trains[:, 4] & (torch.arange(23) != row))[:, None]
+        torch.testing.assert_close(smoother(targets)[row, 4], smoother.model(others)(features)[row], atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("kind", ["kernel", "Laplace kernel", "neighbours"])
 def test_a_smoother_reads_neither_the_rows_own_target_nor_a_held_out_one(small, kind):
     features, folds, targets = small
-    smoother = NeighbourSmoother(features, folds)
-    if kind == "kernel":
-        smoother = RidgeSmoother(features, "rank", 1.0, folds, targets[:, 0])
-    row, changed = folds.train[0, 0], targets.clone()
+    smoother = NeighbourSmoother(features["even"], Graph.of(features["even"], folds.groups), folds)
+    if kind != "neighbours":
+        smoother = RidgeSmoother(features, Basis("even", 1.0, kind != "kernel"), folds.order, folds, targets[:, 0])
+    row, changed = folds.pairs()[0][0][0], targets.clone()
     changed[folds.held[0], 0] = changed[row, 0] = 5.0
-    torch.testing.assert_close(smoother(changed)[row, 0], smoother(targets)[row, 0], atol=1e-3, rtol=0)
+    torch.testing.assert_close(smoother(changed)[row, 0], smoother(targets)[row, 0], atol=2e-3, rtol=0)
     assert not torch.allclose(smoother(changed), smoother(targets), atol=0.1)
 
 
-@pytest.mark.parametrize("num_rows", [2, 6, 7, 10, 23])
-def test_each_row_is_read_from_a_fold_that_holds_it_out(num_rows):
-    folds = Folds(num_rows, 5, 0)
-    assert not folds.held_part(folds.trains[..., None]).any()
-    assert folds.join(folds.held[..., None]).flatten().tolist() == list(range(num_rows))
+@pytest.mark.parametrize("num_groups", [2, 6, 23])
+def test_a_group_is_held_out_whole_and_once(num_groups):
+    groups = np.arange(50) % num_groups
+    folds = Folds(groups, 5, 0)
+    assert not folds.held_part(folds.trains[..., None], torch.arange(50)).any()
+    assert sorted(np.concatenate([held for _, held in folds.pairs()])) == list(range(50))
+    assert not any(set(groups[trains]) & set(groups[held]) for trains, held in folds.pairs())
+
+
+@pytest.mark.parametrize("convert", [np.asarray, scipy.sparse.csr_array])
+def test_copies_are_told_from_rows_that_are_equal_by_chance(convert):
+    rng = np.random.default_rng(0)
+    sets = CandidateSet.from_labels([0, 1] * 50)
+    measured = np.tile(rng.normal(size=(50, 4)), (2, 1))
+    assert np.array_equal(*find_copies(convert(measured), sets).reshape(2, 50))
+    assert len(set(find_copies(convert(measured), CandidateSet.from_labels([0] * 50 + [1] * 50)))) == 100
+    assert len(set(find_copies(convert(np.eye(10)[np.arange(100) % 10]), sets))) == 100
 
 
 def test_lost_is_learnt_from_its_real_candidates(data_folder):
     data = scipy.io.loadmat(data_folder / "real" / "lost.mat")
-    model = PartialLabelClassifier(epochs=5, random_state=0).fit(data["data"], data["partial_target"].T)
+    model = PartialLabelClassifier(random_state=0).fit(data["data"], data["partial_target"].T)
     assert (model.held_out_probs_.argmax(1) == data["target"].toarray().argmax(0)).mean() > 0.75

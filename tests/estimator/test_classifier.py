@@ -35,7 +35,7 @@ def default(blobs):
     return PartialLabelClassifier(epochs=5, random_state=0).fit(*blobs[:2])
 
 
-@parametrize_with_checks([quick(epochs=25)])
+@parametrize_with_checks([quick(epochs=25), PartialLabelClassifier(random_state=0)])
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
 

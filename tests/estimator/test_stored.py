@@ -1,4 +1,4 @@
-"""Models that earlier releases stored."""
+"""Stored models, of this release and of earlier ones."""
 
 import gzip
 import pickle
@@ -6,7 +6,10 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
+from pllkit import Annotations, PartialLabelClassifier
+from tests.sources import voted
 from tests.support import ROOT
 
 FORMATS = ROOT / "tests" / "formats"
@@ -21,3 +24,64 @@ def test_an_estimator_pickled_in_version_1_predicts_as_it_did(name):
     np.testing.assert_allclose(model.predict_proba(rows), stored["probs"][name], atol=1e-6)
     assert model.classes_.tolist() == ["ash", "elm", "oak"]
     assert model.label_probs_.shape == (45, 3)
+
+
+@pytest.fixture(scope="module")
+def table(blobs):
+    return pd.DataFrame(blobs[0], columns=["a", "b", "c"])
+
+
+@pytest.fixture(scope="module")
+def model(blobs, table):
+    votes = Annotations.from_matrix(voted(blobs[2], np.full(3, 0.8), 3, seed=0), classes=["ash", "elm", "oak", "yew"])
+    drawn = np.arange(96) < 20
+    return PartialLabelClassifier(random_state=0).fit(table, votes, checked=np.where(drawn, blobs[2], -1), drawn=drawn)
+
+
+def test_a_saved_model_opens_whole(model, table, tmp_path):
+    model.save(tmp_path / "trees.model")
+    loaded = PartialLabelClassifier.load(tmp_path / "trees.model")
+    np.testing.assert_array_equal(loaded.predict_proba(table), model.predict_proba(table))
+    assert loaded.predict_set(table) == model.predict_set(table)
+    assert (loaded.classes_.tolist(), loaded.feature_names_in_.tolist()) == (model.classes_.tolist(), ["a", "b", "c"])
+    assert (loaded.get_params(), loaded.accuracy_interval_) == (model.get_params(), model.accuracy_interval_)
+    pd.testing.assert_frame_equal(loaded.annotators_, model.annotators_)
+    assert [path.name for path in tmp_path.iterdir()] == ["trees.model"]
+
+
+def test_built_in_networks_are_saved_and_the_users_own_is_refused(blobs, tmp_path):
+    model = PartialLabelClassifier("cc", model="mlp", input_noise=0.1, epochs=1).fit(*blobs[:2])
+    model.save(tmp_path / "model")
+    own = PartialLabelClassifier("cc", network=lambda classes: torch.nn.Linear(3, classes), epochs=1).fit(*blobs[:2])
+    with pytest.raises(ValueError, match="Pickle it"):
+        own.save(tmp_path / "model")
+    loaded = PartialLabelClassifier.load(tmp_path / "model")
+    np.testing.assert_array_equal(loaded.predict_proba(blobs[0]), model.predict_proba(blobs[0]))
+
+
+def rewrite_header(old, new):
+    def damage(path):
+        arrays = dict(np.load(path))
+        assert old in arrays["header"].tobytes()
+        arrays["header"] = np.frombuffer(arrays["header"].tobytes().replace(old, new), np.uint8)
+        with open(path, "wb") as file:
+            np.savez(file, **arrays)
+
+    return damage
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda path: path.write_bytes(path.read_bytes()[:-100]), "damaged"),
+        (lambda path: path.write_bytes(pickle.dumps(PartialLabelClassifier())), "not a saved"),
+        (rewrite_header(b'"version": 1', b'"version": 9'), "from a later pllkit"),
+        (rewrite_header(b'{"scaled":', b'{"os.system":'), "damaged"),
+        (rewrite_header(b'"num_features": 3', b'"num_features": 4'), "damaged"),
+    ],
+)
+def test_a_file_that_is_no_sound_model_is_refused(model, tmp_path, damage, message):
+    model.save(tmp_path / "model")
+    damage(tmp_path / "model")
+    with pytest.raises(ValueError, match=message):
+        PartialLabelClassifier.load(tmp_path / "model")

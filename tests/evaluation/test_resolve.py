@@ -2,7 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pllkit import Annotations
 from pllkit.evaluation import resolve
+from pllkit.evaluation._review import pick_rows
+from tests.sources import guessed_by_a_model
 
 
 def test_rows_keep_their_order_and_a_wrong_set_is_flagged(capsys):
@@ -27,6 +30,47 @@ def test_rows_keep_their_order_and_a_wrong_set_is_flagged(capsys):
     assert not printed.out
 
 
-def test_features_are_needed():
-    with pytest.raises(ValueError, match="features is None"):
-        resolve(None, [["a"], ["b"]])
+def test_votes_need_no_features():
+    result = resolve(None, Annotations.from_matrix([[0, 0, 1], [1, 1, 1], [0, 0, 0], [1, 1, 0]], classes=["no", "yes"]))
+    assert result.to_frame()["label"].tolist() == ["no", "yes", "no", "yes"]
+    assert result.annotators["accuracy"].argmin() == 2
+
+
+@pytest.fixture(scope="module")
+def first_round():
+    features, guesses, truth = guessed_by_a_model(seed=0)
+    return features, guesses, truth, resolve(features, guesses, review=41)
+
+
+def test_a_review_marks_random_and_useful_rows_and_leaves_room_for_answers(first_round):
+    *_, first = first_round
+    frame = first.to_frame()
+    assert list(frame) == ["label", "probability", "runner_up", "missing_probability", "review", "checked"]
+    assert frame["review"].value_counts().to_dict() == {"": len(frame) - 41, "random": 21, "useful": 20}
+    assert frame["checked"].isna().all()
+    assert first.estimated_accuracy is None
+
+
+def test_a_second_round_keeps_the_answers_and_asks_about_other_rows(first_round):
+    features, guesses, truth, first = first_round
+    asked = first.review != ""
+    second = resolve(features, guesses, checked=np.where(asked, truth, -1), drawn=first.review == "random", review=10)
+    assert second.to_frame()["checked"][asked].tolist() == truth[asked].tolist()
+    assert (second.review[first.review == "random"] == "random").all()
+    assert (second.review[~asked] != "").sum() == 10
+    low, high = second.accuracy_interval
+    assert low < (second.label_probs.argmax(1) == truth)[~asked].mean() < high
+
+
+def test_useful_rows_spread_over_the_clusters_that_nobody_has_checked():
+    cluster = np.arange(400) % 8
+    features = 10 * np.eye(8)[cluster] + np.random.default_rng(0).normal(size=(400, 8)) / 10
+    useful, random = pick_rows(8, features, np.ones(400), np.arange(400) < 4, seed=0)
+    assert sorted(cluster[useful]) == [4, 5, 6, 7]
+    assert len({0, 1, 2, 3, *useful, *random}) == 12
+
+
+@pytest.mark.parametrize("features", [None, np.ones((5, 2)), np.eye(5)])
+def test_a_review_of_more_rows_than_are_left_marks_those(features):
+    useful, random = pick_rows(50, features, np.ones(5), np.arange(5) == 2, seed=0)
+    assert sorted([*useful, *random]) == [0, 1, 3, 4]

@@ -3,7 +3,7 @@
 import argparse
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from pllkit import __version__
@@ -11,10 +11,14 @@ from pllkit.cli import _compare, _propose
 
 READER_ARGUMENTS = (
     "candidates", "truth", "features", "ignore", "classes", "separator", "on_empty", "delimiter", "decimal", "encoding",
-    "sheet", "class_axis",
+    "sheet", "class_axis", "item", "annotator", "ranked", "text", "image", "checked",
 )  # fmt: skip
 _LISTS = ("candidates", "features", "ignore", "classes", "methods")
-_KEYWORD = re.compile(rf"(?<![\w'\"-])({'|'.join(READER_ARGUMENTS)}|encoder|test_size|selection)=(?:'(\w+)')?")
+_FORMATS = "CSV, TSV, .xlsx, Parquet, JSON, .npz or .mat"
+_OUTPUTS = ".csv, .tsv, .xlsx, .parquet or .jsonl (required)"
+_DEVICE = "such as cuda (default: the CPU, but encoders take a GPU if there is one)"
+_OTHER_ARGUMENTS = "encoder|groups|test_size|selection"
+_KEYWORD = re.compile(rf"(?<![\w'\"-])({'|'.join(READER_ARGUMENTS)}|{_OTHER_ARGUMENTS})=(?:'(\w+)'|True)?")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -44,29 +48,53 @@ def _unescape(text: str) -> str:
     return {r"\t": "\t", "tab": "\t", r"\n": "\n"}.get(text, text)
 
 
-def _add_command(commands: Any, name: str, purpose: str) -> argparse.ArgumentParser:
+def _new_command(commands: Any, name: str, purpose: str, usage: str) -> argparse.ArgumentParser:
     command: argparse.ArgumentParser = commands.add_parser(
-        name, help=purpose, description=f"{purpose.capitalize()}.", usage="%(prog)s FILE [options]"
+        name, help=purpose, description=f"{purpose.capitalize()}.", usage=f"%(prog)s {usage} [options]"
     )
-    command.add_argument("file", nargs="?", metavar="FILE", help="CSV, TSV, .xlsx, Parquet, JSON, .npz or .mat")
     command.add_argument("--json", action="store_true", help="print the result as JSON")
     command.add_argument("-q", "--quiet", action="store_true", help="print no progress and no notes")
-    command.add_argument("--seed", type=int, default=0, help="one seed gives one result (default: 0)")
-    add = command.add_argument_group("reading FILE, where it leaves a doubt").add_argument
-    names: dict[str, Any] = {"nargs": "+", "action": _Names, "metavar": "COLUMN"}
-    add("--candidates", **names, help="their column or key, or one column per class or per vote")
-    add("--truth", metavar="COLUMN", help="the column or key of the true labels")
-    add("--features", **names, help="by default every column of numbers that is no id")
-    add("--ignore", **names, help="columns or keys that are neither features nor labels")
-    add("--classes", **{**names, "metavar": "NAME"}, help="the classes; any other name is then an error")
-    add("--separator", type=_unescape, metavar="TEXT", help="what parts the names within a cell")
-    add("--on-empty", choices=["error", "full"], default="error", help="full: a row without candidates is unlabelled")
+    return command
+
+
+def _add_spelling(add: Callable[..., Any]) -> None:
     add("--delimiter", type=_unescape, metavar="CHARACTER", help="what parts the columns of a CSV file, or 'tab'")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, '.' or ','")
     add("--encoding", metavar="NAME", help="of a text file, such as cp1251")
     add("--sheet", metavar="NAME", help="of a workbook")
+
+
+def _add_command(commands: Any, name: str, purpose: str) -> argparse.ArgumentParser:
+    """A command that reads labels."""
+    command = _new_command(commands, name, purpose, "FILE")
+    command.add_argument("file", nargs="?", metavar="FILE", help=_FORMATS)
+    command.add_argument("--seed", type=int, default=0, help="one seed gives one result (default: 0)")
+    add = command.add_argument_group("what FILE holds").add_argument
+    add("--ranked", action="store_true", help="each row lists its candidates best first, as a model gave them")
+    add("--text", metavar="COLUMN", help="learn from these texts, through a pretrained encoder")
+    add("--image", metavar="COLUMN", help="learn from the images at these paths, which start at FILE's folder")
+    add("--encoder", metavar="NAME", help="a model's name on the hub, its folder, or tfidf, which downloads nothing")
+    add("--item", metavar="COLUMN", help="in a table of one row a vote, what the vote is about")
+    add("--annotator", metavar="COLUMN", help="in such a table, who cast it")
+    add("--checked", metavar="COLUMN", help="labels that a person has confirmed; they are never overruled")
+    add = command.add_argument_group("reading FILE, where it leaves a doubt").add_argument
+    names: dict[str, Any] = {"nargs": "+", "action": _Names, "metavar": "COLUMN"}
+    add("--candidates", **names, help="their column or key, or one column per class or per vote")
+    add("--truth", metavar="COLUMN", help="the column or key of the true labels, for scoring only")
+    add("--features", **names, help="by default every column of numbers that is no id; none with --text or --image")
+    add("--ignore", **names, help="columns or keys that are neither features nor labels")
+    add("--classes", **{**names, "metavar": "NAME"}, help="the classes; any other name is then an error")
+    add("--separator", type=_unescape, metavar="TEXT", help="what parts the names within a cell")
+    add("--on-empty", choices=["error", "full"], default="error", help="full: a row without candidates is unlabelled")
+    _add_spelling(add)
     add("--class-axis", type=int, choices=[0, 1], help="the axis of the classes in a stored matrix")
     return command
+
+
+def _add_fitting(add: Callable[..., Any]) -> None:
+    add("--report", metavar="OUT.html", help="also write one self-contained page with plots and doubtful rows")
+    add("--groups", metavar="COLUMN", help="rows with one value here belong together, and are held out together")
+    add("--device", metavar="NAME", help=_DEVICE)
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -77,11 +105,24 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     _propose.add_command(commands, _Names, _unescape)
 
     add = _add_command(commands, "inspect", "say whether the labels can be learnt from").add_argument
-    add("--report", metavar="OUT.html", help="also write one self-contained page with plots")
     add("--quick", action="store_true", help="train nothing, and so do not estimate the missing true labels")
+    _add_fitting(add)
 
     add = _add_command(commands, "resolve", "write each row with its likeliest label").add_argument
-    add("-o", "--output", required=True, metavar="OUT", help=".csv, .tsv, .xlsx, .parquet or .jsonl (required)")
+    add("-o", "--output", required=True, metavar="OUT", help=_OUTPUTS)
+    add("--review", type=int, default=0, metavar="N", help="mark N rows for a person to answer in a column 'checked'")
+    add("--save-model", metavar="MODEL", help="keep the model in this file, for pllkit predict")
+    _add_fitting(add)
+
+    command = _new_command(commands, "predict", "label a new file with a saved model", "MODEL FILE -o OUT")
+    add = command.add_argument
+    add("model", metavar="MODEL", help="what pllkit resolve --save-model wrote")
+    add("file", metavar="FILE", help=f"{_FORMATS}; it needs no labels")
+    add("-o", "--output", required=True, metavar="OUT", help=_OUTPUTS)
+    add("--text", metavar="COLUMN", help="the column of texts, if it has another name than the model knows")
+    add("--image", metavar="COLUMN", help="the column of images, likewise")
+    add("--device", metavar="NAME", help=_DEVICE)
+    _add_spelling(command.add_argument_group("reading FILE, where it leaves a doubt").add_argument)
 
     _compare.add_flags(_add_command(commands, "compare", "compare methods on the same splits"), _Names)
 

@@ -1,42 +1,36 @@
 """The scikit-learn face of the estimator."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from typing import Any, NamedTuple
+import os
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
-from tqdm.auto import tqdm
 from typing_extensions import Self
 
+from pllkit import encoders as _encoders
 from pllkit._checks import check_count, row_blocks
 from pllkit._storage import check_version
-from pllkit.estimator._blend import Blend
-from pllkit.estimator._evidence import Evidence, SetEvidence, VoteEvidence
-from pllkit.estimator._features import FeatureScaler
-from pllkit.estimator._folds import random_folds
-from pllkit.estimator._inputs import input_checks
-from pllkit.estimator._named import fit_method
-from pllkit.estimator._networks import ScaledPredictor, Setting
+from pllkit.candidates import CandidateSet
+from pllkit.candidates._rows import Rows
+from pllkit.estimator._calibration import conformal_threshold
+from pllkit.estimator._fitting import fit_and_judge
+from pllkit.estimator._inputs import device_exists, input_checks
+from pllkit.estimator._labels import missing_probability, read_labels
+from pllkit.estimator._networks import ScaledPredictor
 from pllkit.estimator._options import Options
-from pllkit.estimator._recipe import Problem, blend_ticks, fit_blend
-from pllkit.estimator._targets import read_targets, read_votes
+from pllkit.estimator._saving import read_model, write_model
+from pllkit.estimator._targets import read_targets
 
 _VERSION = 2
 _ARGUMENTS_SINCE_2 = ("network", "views", "learning_rate", "weight_decay", "batch_size", "device")
-_METHOD_FOLDS = 5
-_BLENDED = [Setting("linear", "standard", 0.7), Setting("mlp", "standard", 0.2), Setting("mlp", "rank", 0.3)]
-
-
-class Fit(NamedTuple):
-    predictor: Callable[[Any], torch.Tensor]
-    """From validated raw rows to log-probabilities."""
-    weights: dict[str, float]
-    held_out: torch.Tensor
-    posterior: torch.Tensor
+_UNCHECKED = {"annotators_": None, "estimated_accuracy_": None, "accuracy_interval_": None, "_sharpness": 1.0}
+_SAVED = ("_predictor", "_seen", "_sharpness", "_true_probs", "missing_rate_", "model_weights_", "warnings_")
+_DOUBLE_CELLS = 20_000_000  # larger tables of probabilities stay in float32
 
 
 class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -46,8 +40,8 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
     random state alone.
 
     Args:
-        method: ``"auto"`` blends ridge, kernel, neighbour, network and forest models, and learns how often the true
-            label is missing. Any of :func:`pllkit.methods.names` trains networks with that method alone: see
+        method: ``"auto"`` blends kernel, centre and neighbour models with a model of the annotations: see
+            :doc:`/tables`. Any of :func:`pllkit.methods.names` trains networks with that method alone: see
             :doc:`/comparing`. So does a subclass of :class:`~pllkit.methods.Method`, or a class or function that
             makes a loss with the protocol of :mod:`pllkit.nn`, which is given ``num_examples`` and ``num_classes``
             if it takes them.
@@ -65,18 +59,23 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         weight_decay: Adam's L2 penalty on the weights, for a named method. By default there is none, but the
             built-in MLP has AdamW's decay of 0.2.
         batch_size: Rows in a step of a named method; by default 128.
-        device: Where a named method trains, such as ``"cuda"``; by default the CPU.
+        device: Where to fit and predict, such as ``"cuda"``; by default the CPU.
         random_state: An integer makes the fit repeatable.
         verbose: Show a progress bar on standard error.
 
     Attributes:
         classes_: The class of each column of the probabilities.
-        label_probs_: The belief about each training row's true label, ``[N, K]``, from its candidates, its
-            held-out prediction and, with ``method="auto"``, its neighbours.
+        label_probs_: The belief about each training row's true label, ``[N, K]``, from its annotations and its
+            held-out prediction. Above 20 million cells, this table and the next are in float32.
         held_out_probs_: Each training row's probabilities from its features alone, by models that did not train on
             it, ``[N, K]``.
         missing_rate_: The estimated share of training rows whose true label is not a candidate.
         model_weights_: The models in use by name, each with its weight in the sum of log-probabilities.
+        warnings_: What this fit cannot vouch for, as a list of sentences.
+        annotators_: A DataFrame of each ``annotator``, their ``votes`` and their estimated ``accuracy``, or ``None``.
+        estimated_accuracy_: The share of the unchecked rows whose likeliest label is right, judging by the checked
+            rows that were ``drawn``. Without such rows it is ``None``.
+        accuracy_interval_: A 95% interval for that share, or ``None``.
         n_features_in_: The number of features.
         feature_names_in_: Their names, if ``X`` had any.
 
@@ -119,96 +118,97 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         self.random_state = random_state
         self.verbose = verbose
 
-    def _blended_settings(self) -> list[Setting]:
-        settings = [setting for setting in _BLENDED if self.model in ("auto", setting.kind)]
-        if self.input_noise is None:
-            return settings
-        return list(dict.fromkeys(replace(setting, input_noise=self.input_noise) for setting in settings))
-
-    def fit(self, X: Any, y: Any, *, votes: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, *, votes: Any = None, checked: Any = None, drawn: Any = None, groups: Any = None
+    ) -> Self:
         """Learn from the features ``X`` and their candidates ``y``.
 
         Args:
             X: An array, DataFrame or sparse matrix, ``[N, D]``. NaN marks a missing value. With ``network``, it
-                may be an array of images ``[N, ...]``.
-            y: A :class:`~pllkit.CandidateSet`, one list of classes a row, a 0/1 mask ``[N, K]``, or one label a row.
-            votes: How many votes each class got, ``[N, K]``, in the order of ``classes_``. With a named method they
-                shape ``label_probs_`` only.
+                may be an array of images ``[N, ...]``. ``None`` settles the labels from ``y`` alone.
+            y: :class:`~pllkit.Annotations`, a :class:`~pllkit.CandidateSet`, one list of classes a row, a 0/1 mask
+                ``[N, K]``, or one label a row. With a named method, votes and ranks shape ``label_probs_`` only.
+            votes: How many votes each class got, ``[N, K]``, in the order of ``classes_``.
+            checked: The class that a person has confirmed for each row, by name or id, with -1, ``None`` or ``""``
+                where nobody has. It is never overruled, and need not be a candidate.
+            drawn: True for each row that was drawn at random for checking. The answers in these rows give
+                ``estimated_accuracy_`` and calibrate the probabilities.
+            groups: A name for each row. Rows with one name, such as frames of one scene, are held out together, and
+                are not each other's neighbours. Exact copies are found unaided.
         """
-        options = Options.of(self)
-        if not isinstance(self.random_state, np.random.RandomState | np.random.Generator | None):
-            check_count("random_state", self.random_state, 0)
+        options, state = Options.of(self), self.random_state
+        if not isinstance(state, np.random.RandomState | np.random.Generator | None):
+            check_count("random_state", state, 0)
         inputs = PartialLabelClassifier()  # notes the width and names, so that a failed fit leaves self as it was
-        table = validate_data(inputs, X, ensure_min_samples=2, **input_checks(X, self.network))
-        targets = read_targets(y, table.shape[0])
-        counts = None if votes is None else read_votes(votes, targets.mask)
-        seen = targets.mask.sum(0) > 0  # a class that is never a candidate cannot be learnt
-        if seen.sum() < 2:
-            raise ValueError(f"y has only one class, {targets.classes[seen].tolist()[0]!r}; at least two are needed.")
-
-        state = self.random_state
+        table = None if X is None else validate_data(inputs, X, ensure_min_samples=2, **input_checks(X, self.network))
+        labels = read_labels(y, None if table is None else table.shape[0], votes, checked, drawn)
         rng = np.random.default_rng(state.randint(2**31) if isinstance(state, np.random.RandomState) else state)
-        with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
-            fit = self._train(options, table, targets.mask[:, seen], None if counts is None else counts[:, seen], rng)
+        outcome = fit_and_judge(table, labels, groups, options, int(rng.integers(2**31)), self.verbose)
 
-        self.__dict__.pop("feature_names_in_", None)
+        for name in ("n_features_in_", "feature_names_in_", "encoders_"):
+            self.__dict__.pop(name, None)
         self.__dict__.update({name: value for name, value in vars(inputs).items() if name.endswith("_in_")})
-        self._predictor, self._seen = fit.predictor, seen
-        self.classes_ = targets.classes
-        self.label_probs_ = self._over_all_classes(fit.posterior)
-        self.held_out_probs_ = self._over_all_classes(fit.held_out.double().exp())
-        self.missing_rate_ = float(self.label_probs_.sum(1, where=~targets.mask).mean())
-        self.model_weights_ = dict(fit.weights)
+        fit = outcome.fit
+        self._predictor, self._seen, self._verifiable = fit.predictor, labels.seen, fit.verifiable
+        self._sharpness, self._true_probs = outcome.sharpness, outcome.true_probs
+        self.classes_ = labels.targets.classes
+        dtype = np.float64 if fit.belief.numel() <= _DOUBLE_CELLS else np.float32
+        self.label_probs_ = self._over_all_classes(fit.belief, dtype)
+        self.held_out_probs_ = self._over_all_classes(fit.held_out, dtype)
+        self.missing_rate_ = float(missing_probability(labels.targets.sets, self.label_probs_).mean())
+        self.model_weights_, self.warnings_, self.annotators_ = dict(fit.weights), fit.warnings, outcome.annotators
+        self.estimated_accuracy_, self.accuracy_interval_ = outcome.accuracy, outcome.interval
         return self
 
-    def _train(
-        self,
-        options: Options,
-        table: Any,
-        mask: NDArray[Any],
-        counts: NDArray[Any] | None,
-        rng: np.random.Generator,
-    ) -> Fit:
-        sets, seed = torch.tensor(np.ascontiguousarray(mask)), int(rng.integers(2**31))
-        evidence: Evidence = SetEvidence(sets)
-        if counts is not None and not np.isin(counts, (0, 1)).all():  # else they say no more than the sets
-            evidence = VoteEvidence(torch.tensor(np.ascontiguousarray(counts)))
-        if self.method == "auto":
-            scaler, settings = FeatureScaler(table, seed), self._blended_settings()
-            with self._progress_bar(blend_ticks(settings)) as bar:
-                problem = Problem(scaler(table, torch.float32), sets, evidence, self.epochs, rng, bar.update)
-                fit = fit_blend(problem, settings, networks_only=self.model != "auto")
-            return Fit(ScaledPredictor(scaler, fit.ensemble), fit.ensemble.weights, fit.held_out, fit.posterior)
-
-        folds = random_folds(len(mask), _METHOD_FOLDS, seed)
-        with self._progress_bar(len(options.settings()) * len(folds)) as bar:
-            predictor, name, held_out = fit_method(table, mask, options, seed, bar.update, folds)
-        blend = Blend(evidence, rng)  # calibrates the posterior; the predictions stay the method's own
-        blend.fit({name: held_out})
-        return Fit(predictor, {name: 1.0}, held_out, blend.posterior)
-
-    def _progress_bar(self, total: int) -> Any:
-        return tqdm(total=total, desc="fitting", leave=False, disable=not self.verbose)
-
-    def _over_all_classes(self, probs: torch.Tensor) -> NDArray[np.float64]:
-        table = np.zeros((len(probs), len(self._seen)))
-        table[:, self._seen] = probs.numpy()
+    def _over_all_classes(self, probs: torch.Tensor, dtype: Any = np.float64) -> NDArray[Any]:
+        if self._seen.all():
+            table = probs.numpy().astype(dtype, copy=False)
+        else:
+            table = np.zeros((len(probs), len(self._seen)), dtype)
+            table[:, self._seen] = probs.numpy()
         table /= table.sum(1, keepdims=True)
         return table
 
+    def _predict_blocks(self, X: Any) -> Iterator[NDArray[np.float64]]:
+        check_is_fitted(self)
+        if not hasattr(self, "n_features_in_"):
+            raise ValueError(
+                "this model was fitted without features, so it cannot predict; label_probs_ has its labels."
+            )
+        table = validate_data(self, X, reset=False, **input_checks(X, self.network))
+        device = torch.device(self.device) if self.device is not None and device_exists(self.device) else None
+        device = None if device and device.type == "mps" else device  # it has no float64
+        for block in row_blocks(table.shape[0], 1, cells=4096):
+            yield self._over_all_classes((self._sharpness * self._predictor(table[block], device)).softmax(1))
+
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Return the probability of each of ``classes_`` for each row of ``X``, ``[N, K]``."""
-        check_is_fitted(self)
-        table = validate_data(self, X, reset=False, **input_checks(X, self.network))
-        blocks = row_blocks(table.shape[0], 1, cells=4096)
-        log_probs = [self._predictor(table[block]) for block in blocks]
-        return self._over_all_classes(torch.cat(log_probs).exp())
+        return np.concatenate(list(self._predict_blocks(X)))
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the likeliest class of each row of ``X``."""
-        likeliest = self.predict_proba(X).argmax(1)
+        likeliest = np.concatenate([probs.argmax(1) for probs in self._predict_blocks(X)])
         labels: NDArray[Any] = self.classes_[likeliest]
         return labels
+
+    def predict_set(self, X: Any, coverage: float = 0.9) -> CandidateSet:
+        """Return for each row of ``X`` a set of classes that holds the true one with chance ``coverage``.
+
+        The sets are conformal: they take every class that is as likely as the held-out models found the answers of
+        that share of the checked rows, and always the likeliest. They go by the rows that were ``drawn``, or by all
+        checked rows if none was. The chance holds on average over rows, as far as those were picked at random and
+        ``X`` is like them.
+
+        References:
+            Vovk, "Cross-conformal predictors", Annals of Mathematics and Artificial Intelligence, 2015.
+        """
+        check_is_fitted(self)
+        least = conformal_threshold(self._true_probs, coverage)
+        masks = (probs >= np.minimum(least, probs.max(1, keepdims=True)) for probs in self._predict_blocks(X))
+        names = self.classes_.tolist()
+        by_name = all(isinstance(name, str) or type(name) is int for name in names)
+        classes = tuple(names if by_name else map(str, names))
+        return CandidateSet._from_rows(Rows.from_masks(masks, len(names)), classes)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the covering rate: the share of rows whose predicted class is a candidate.
@@ -218,6 +218,51 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         likeliest = self.predict_proba(X).argmax(1)
         mask = read_targets(y, len(likeliest)).aligned(self.classes_)
         return float(np.average(mask[np.arange(len(mask)), likeliest], weights=sample_weight))
+
+    def save(self, path: str | os.PathLike[str], *, encoders: Mapping[str, Any] | None = None) -> None:
+        """Write what prediction needs to one file of arrays and JSON, whole or not at all.
+
+        ``label_probs_`` and ``held_out_probs_`` are left out, but the file does hold scaled features of training rows.
+
+        Args:
+            path: Any name.
+            encoders: For ``pllkit predict``: the :mod:`~pllkit.encoders` whose vectors are the last columns of ``X``,
+                in that order, each under the name of the column that it reads.
+        """
+        check_is_fitted(self)
+        if not hasattr(self, "n_features_in_"):
+            raise ValueError("this model was fitted without features, so it cannot predict, and has nothing to save.")
+        encoders = getattr(self, "encoders_", {}) if encoders is None else encoders
+        plain = (str, int, float, np.number, type(None))
+        contents = {
+            "params": {name: value for name, value in self.get_params(deep=False).items() if isinstance(value, plain)},
+            "classes": self.classes_.tolist(),
+            "num_features": self.n_features_in_,
+            "feature_names": list(getattr(self, "feature_names_in_", [])),
+            "encoders": {column: encoder._state() for column, encoder in encoders.items()},
+            "accuracy": [self.estimated_accuracy_, self.accuracy_interval_],
+            "annotators": None if self.annotators_ is None else self.annotators_.to_dict("list"),
+        }
+        write_model(path, contents | {name.strip("_"): getattr(self, name) for name in _SAVED})
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read what :meth:`save` wrote. No code in the file is run. ``encoders_`` has the encoders saved with it."""
+        contents = read_model(path)
+        try:
+            model = cls(**contents["params"])
+            model.__dict__.update({name: contents[name.strip("_")] for name in _SAVED})
+            model.classes_, model.n_features_in_ = np.array(contents["classes"]), contents["num_features"]
+            model.estimated_accuracy_, interval = contents["accuracy"]
+            model.accuracy_interval_ = interval and tuple(interval)
+            model.annotators_ = contents["annotators"] and pd.DataFrame(contents["annotators"])
+            model.encoders_ = {column: _encoders._from_state(*state) for column, state in contents["encoders"].items()}
+            model.predict(np.zeros((1, model.n_features_in_)))  # shows whether the parts fit each other
+            if contents["feature_names"]:
+                model.feature_names_in_ = np.array(contents["feature_names"], object)
+        except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+            raise ValueError(f"{os.fspath(path)} is damaged or is not a saved pllkit model ({error!r}).") from error
+        return model
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -235,4 +280,5 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
             state |= dict.fromkeys(_ARGUMENTS_SINCE_2)
             if "_ensemble" in state:
                 state["_predictor"] = ScaledPredictor(state.pop("_scaler"), state.pop("_ensemble"))
+                state |= _UNCHECKED | {"warnings_": [], "_true_probs": np.zeros(0)}
         super().__setstate__(state)

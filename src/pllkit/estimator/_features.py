@@ -1,66 +1,184 @@
 """Turns a feature table into the scaled forms that the models read."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 import scipy.sparse
 import torch
-from sklearn.decomposition import TruncatedSVD
-from sklearn.impute import SimpleImputer
-from sklearn.preprocessing import MaxAbsScaler, QuantileTransformer, StandardScaler
+from numpy.typing import NDArray
+from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
-Scale = Literal["standard", "rank", "range"]
-Features = dict[Scale, Tensor]
+Scale = Literal["standard", "rank", "range", "even"]
+Floats = NDArray[np.float64]
 
 _WIDEST, _REDUCED_WIDTH = 4096, 512
+_FITTED_ROWS, _FITTED_CELLS = 10_000, 8_000_000  # whichever is less; means and quantiles need no larger sample
+_QUANTILES, _RANKED_CELLS = 100, 500_000
 _CLIP = 8.0  # standard deviations; one wild value must not decide every distance
+_WILD = 100  # spans of the middle 98% of a column; a value further out is a typing error or a code for "missing"
+_LARGEST = 1e100  # its square is still finite
+_EMBEDDING_WIDTH = 16  # narrower rows of one length are more likely angles or one-hot codes
 
 
+class Features(dict[Scale, Tensor]):
+    """The forms of some rows. Each is made when it is first read."""
+
+    def __init__(self, make: Callable[[Scale], Tensor]) -> None:
+        self.make = make
+
+    def __missing__(self, scale: Scale) -> Tensor:
+        self[scale] = self.make(scale)
+        return self[scale]
+
+
+@dataclass
 class FeatureScaler:
-    """Imputes, then scales each column in three ways, none of which depends on its unit.
+    """Imputes, then scales each column in ways that do not depend on its unit. It holds nothing but arrays.
 
-    Unit variance keeps linear structure, ranks tame skewed columns, and a unit range keeps pixels comparable.
+    Unit variance keeps linear structure, ranks tame skewed columns, and a unit range keeps pixels comparable. The
+    ``"even"`` form is the last, shrunk to rows of about length 1. An embedding, known by its rows all having one
+    length, keeps its own geometry there.
     """
 
-    def __init__(self, table: Any, seed: int) -> None:
-        self.reducer: tuple[Any, Any] | None = None
-        if table.shape[1] > _WIDEST:
-            scaler = MaxAbsScaler().fit(table)
-            svd = TruncatedSVD(min(_REDUCED_WIDTH, table.shape[0]), random_state=seed)
-            self.reducer = scaler, svd.fit(_without_nan(scaler.transform(table)))
-        table = self._dense(table)
-        self.imputer = SimpleImputer(strategy="median", keep_empty_features=True)
-        self.standard = StandardScaler()
-        self.rank = QuantileTransformer(n_quantiles=min(100, len(table)), random_state=seed)
-        for step in (self.imputer, self.standard, self.rank):
-            step.set_output(transform="default")  # whatever the user's sklearn.set_config says
-        table = self.imputer.fit_transform(table)
-        self.standard.fit(table)
-        self.range = np.ptp(table, axis=0)
-        self.varies = self.range > 0
-        ranks = self.rank.fit_transform(table)
-        self.rank_mean = ranks.mean(0)
-        self.rank_scale = float(np.sqrt(ranks.var(0).mean())) or 1.0  # one for all: rare flags stay small
+    projection: Floats | None
+    fill: Floats
+    low: Floats
+    high: Floats
+    mean: Floats
+    range: Floats
+    deviation: Floats
+    quantiles: Floats
+    rank_mean: Floats
+    rank_scale: float
+    even_span: Floats
+    is_embedding: bool
 
-    def _dense(self, table: Any) -> Any:
-        if self.reducer is not None:
-            scaler, svd = self.reducer
-            return np.asarray(svd.transform(_without_nan(scaler.transform(table))))
-        return table.toarray() if scipy.sparse.issparse(table) else table
+    @classmethod
+    def fit(cls, table: Any, seed: int) -> "FeatureScaler":
+        wide = table.shape[1] > _WIDEST
+        most = _FITTED_ROWS if wide else min(_FITTED_ROWS, _FITTED_CELLS // table.shape[1])
+        if table.shape[0] > most:
+            table = table[np.sort(np.random.default_rng(seed).permutation(table.shape[0])[:most])]
+        projection = _fit_projection(table, seed) if wide else None
+        values = _dense(table, projection)
+        fill = _medians(values)
+        values = np.where(np.isnan(values), fill, values)
+        low, high = _plausible_bounds(values)
+        values = values.clip(low, high)
+        mean, span = values.mean(0), np.ptp(values, axis=0)
+        unit = np.where(span > 0, span, 1)
+        variances = ((values - mean) / unit).var(0)  # in spans, so that no square can overflow
+        quantiles = np.quantile(values, np.linspace(0, 1, min(_QUANTILES, len(values))), axis=0)
+        ranks = _ranks(values[:: 1 + values.size // _RANKED_CELLS], quantiles)
+        return cls(
+            projection,
+            fill,
+            low,
+            high,
+            mean,
+            span,
+            deviation=np.where(span > 0, np.sqrt(variances), 1) * unit,
+            quantiles=quantiles,
+            rank_mean=ranks.mean(0),
+            rank_scale=float(np.sqrt(ranks.var(0).mean())) or 1.0,  # one for all: rare flags stay small
+            even_span=unit * (float(np.sqrt(variances.sum())) or 1.0),
+            is_embedding=_is_embedding(values),
+        )
 
-    def __call__(self, table: Any, dtype: torch.dtype) -> Features:
-        table = self.imputer.transform(self._dense(table))
-        forms: dict[Scale, Any] = {
-            "standard": self.standard.transform(table).clip(-_CLIP, _CLIP),
-            "rank": (self.rank.transform(table) - self.rank_mean) / self.rank_scale,
-            "range": (table - self.standard.mean_) / np.where(self.varies, self.range, 1),
-        }
-        return {scale: torch.as_tensor(form * self.varies, dtype=dtype).contiguous() for scale, form in forms.items()}
+    @property
+    def varies(self) -> NDArray[np.bool_]:
+        return self.range > 0
+
+    def __call__(self, table: Any, dtype: torch.dtype, device: torch.device | None = None) -> Features:
+        values = _dense(table, self.projection)
+        values = np.where(np.isnan(values), self.fill, values).clip(self.low, self.high)
+        return Features(lambda scale: torch.tensor(self._form(values, scale), dtype=dtype, device=device).contiguous())
+
+    def _form(self, values: Floats, scale: Scale) -> Floats:
+        if scale == "rank":
+            form = (_ranks(values, self.quantiles) - self.rank_mean) * (self.varies / self.rank_scale)
+        elif scale == "standard":
+            form = ((values - self.mean) * (self.varies / self.deviation)).clip(-_CLIP, _CLIP)
+        elif scale == "range":
+            form = (values - self.mean) * (self.varies / np.where(self.varies, self.range, 1))
+        elif self.is_embedding:
+            form = (values - self.mean) * self.varies
+            form /= np.linalg.norm(form, axis=1, keepdims=True).clip(1e-12)
+        else:
+            form = ((values - self.mean) * (self.varies / self.even_span)).clip(-_CLIP, _CLIP)
+        return np.asarray(form)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "imputer" in state:  # version 1 kept scikit-learn's transformers
+            standard, reducer, _ = state.pop("standard"), state.pop("reducer"), state.pop("varies")
+            state |= {
+                "projection": reducer and (reducer[1].components_ / reducer[0].scale_).T,
+                "fill": state.pop("imputer").statistics_,
+                "quantiles": state.pop("rank").quantiles_,
+                "mean": standard.mean_,
+                "deviation": standard.scale_,
+                "low": np.full_like(standard.mean_, -_LARGEST),
+                "high": np.full_like(standard.mean_, _LARGEST),
+                "is_embedding": False,
+                "even_span": standard.scale_,
+            }
+        self.__dict__.update(state)
+
+
+def _dense(table: Any, projection: Floats | None) -> Floats:
+    if projection is not None:
+        table = _without_nan(table) @ projection
+    return np.asarray(table.toarray() if scipy.sparse.issparse(table) else table, np.float64)
+
+
+def _ranks(values: Floats, quantiles: Floats) -> Floats:
+    """Each value's place among its column's quantiles, from 0 to 1. Equal quantiles share their middle place."""
+    levels, ranks = np.linspace(0, 1, len(quantiles)), np.empty(values.shape[::-1])
+    for column, (cells, knots) in enumerate(zip(values.T.copy(), quantiles.T.copy(), strict=True)):
+        ranks[column] = (np.interp(cells, knots, levels) + np.interp(-cells, -knots[::-1], levels[::-1])) / 2
+    return np.where(values <= quantiles[0], 0.0, np.where(values >= quantiles[-1], 1.0, ranks.T))
+
+
+def _fit_projection(table: Any, seed: int) -> Floats:
+    """The matrix that takes a wide table to its leading singular directions, once each column's largest value is 1."""
+    table = _without_nan(table)
+    largest = abs(table).max(axis=0)
+    largest = np.ravel(largest.toarray() if scipy.sparse.issparse(largest) else largest)
+    gains = 1 / np.where(largest > 0, largest, 1).astype(np.float64)
+    scaled = table @ scipy.sparse.diags(gains)
+    directions = randomized_svd(scaled, min(_REDUCED_WIDTH, table.shape[0]), n_iter=5, random_state=seed)[2]
+    return np.asarray(directions.T * gains[:, None])
 
 
 def _without_nan(table: Any) -> Any:
     if not scipy.sparse.issparse(table):
         return np.nan_to_num(table)
+    table = table.copy()
     np.nan_to_num(table.data, copy=False)
     return table
+
+
+def _medians(values: Floats) -> Floats:
+    """An empty column gets 0."""
+    return np.asarray(np.nanmedian(np.where(np.isnan(values).all(0), 0, values).clip(-_LARGEST, _LARGEST), axis=0))
+
+
+def _plausible_bounds(values: Floats) -> tuple[Floats, Floats]:
+    ordered = np.sort(values.clip(-_LARGEST, _LARGEST), axis=0)
+    skipped = min(1 + len(values) // 100, (len(values) - 1) // 2)
+    low, high = ordered[skipped], ordered[-1 - skipped]
+    margin = np.where(high > low, _WILD * (high - low), _LARGEST)  # a rare flag has no span to go by
+    return low - margin, high + margin
+
+
+def _is_embedding(values: Floats) -> bool:
+    lengths = np.linalg.norm(values, axis=1)
+    lengths = lengths[lengths > 0]  # a blank text may have no vector
+    if values.shape[1] < _EMBEDDING_WIDTH or not len(lengths):
+        return False
+    # One huge column, such as a date, also gives every row nearly the same length.
+    spread_out = np.abs(values).mean(0).max() < 0.9 * lengths.mean()
+    return bool(spread_out and np.ptp(lengths) < 0.02 * lengths.mean())

@@ -1,45 +1,103 @@
-"""Folds of one size, so that their models can be trained as one batch."""
+"""Folds that keep copies of a row, and the user's groups, together."""
 
-import math
+from typing import Any
 
 import numpy as np
+import pandas as pd
+import scipy.sparse
 import torch
 from numpy.typing import NDArray
+from scipy.sparse.csgraph import connected_components
 from torch import Tensor
+
+from pllkit._backend import to_numpy
+from pllkit._checks import first_few, row_blocks
+
+Ids = NDArray[np.intp]
+
+_CHANCE_ROWS = 5000  # enough to tell how common each value is
 
 
 class Folds:
-    """The last fold wraps round to the first rows, which are then held out twice.
+    """Deals whole groups of rows to folds of about one size.
 
     Attributes:
+        groups: The group of each row, ``[N]``.
         order: All rows, shuffled.
-        held: The rows that each fold holds out, ``[F, n]``.
-        train: The others, ``[F, N - n]``.
+        of_row: The fold that holds out each row, ``[N]``.
+        held: The rows that each fold holds out, ascending.
         trains: Whether each row trains each fold, ``[N, F]``.
     """
 
-    def __init__(self, num_rows: int, count: int, seed: int) -> None:
-        self.count = min(count, num_rows)
-        size = math.ceil(num_rows / self.count)
-        self.order = torch.as_tensor(np.random.default_rng(seed).permutation(num_rows))
-        turned = torch.stack([self.order.roll(-fold * size) for fold in range(self.count)])
-        self.held, self.train = turned[:, :size], turned[:, size:]
-        self.trains = torch.ones(num_rows, self.count, dtype=torch.bool).scatter_(0, self.held.T, False)
+    def __init__(self, groups: Ids, count: int, seed: int) -> None:
+        rng = np.random.default_rng(seed)
+        _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+        self.count = min(count, len(sizes))
+        largest_first = np.lexsort((rng.random(len(sizes)), -sizes))
+        of_group = np.argsort(largest_first) % self.count
+        self.groups, self.of_row = torch.as_tensor(groups).long(), torch.as_tensor(of_group[groups]).long()
+        self.order = torch.as_tensor(rng.permutation(len(groups))).long()
+        self.trains = self.of_row[:, None] != torch.arange(self.count)
+        self.held = [(~trains).nonzero()[:, 0] for trains in self.trains.T]
 
-    def join(self, held_out: Tensor) -> Tensor:
-        """Put each fold's values ``[F, n, K]`` for its held-out rows in the order of the data, ``[N, K]``."""
-        return held_out.flatten(0, 1)[self.order.argsort()]
+    def held_part(self, table: Tensor, rows: Tensor) -> Tensor:
+        """From ``[N, F, K]``, take the values of some rows in the folds that hold them out."""
+        return table[rows, self.of_row[rows]]
 
-    def training_part(self, table: Tensor) -> Tensor:
-        """From ``[N, F, K]``, take each fold's values for its training rows, ``[F, N - n, K]``."""
-        return table[self.train, torch.arange(self.count)[:, None]]
-
-    def held_part(self, table: Tensor) -> Tensor:
-        """From ``[N, F, K]``, take each row's value in the fold that holds it out."""
-        return self.join(table[self.held, torch.arange(self.count)[:, None]])
+    def pairs(self) -> list[tuple[Ids, Ids]]:
+        """The rows that each fold trains on, and those that it holds out."""
+        return [(np.flatnonzero(trains), np.flatnonzero(~trains)) for trains in self.trains.numpy().T]
 
 
-def random_folds(num_rows: int, count: int, seed: int) -> list[tuple[NDArray[np.intp], NDArray[np.intp]]]:
-    """The rows that each fold trains on, and those that it holds out. Each row is held out once."""
-    order = np.random.default_rng(seed).permutation(num_rows)
-    return [(np.setdiff1d(order, held), held) for held in np.array_split(order, min(count, num_rows))]
+def read_groups(groups: Any, num_rows: int) -> Ids:
+    names = to_numpy(groups)
+    if names.shape != (num_rows,):
+        raise ValueError(f"groups has shape {list(names.shape)}, expected one name for each of the {num_rows} rows.")
+    ids: Ids = pd.factorize(names)[0]
+    if (ids < 0).any():
+        raise ValueError(f"groups is blank in rows {first_few(np.flatnonzero(ids < 0))}; give each a group of its own.")
+    if not ids.any():
+        raise ValueError("groups puts every row in one group, so none could be held out; give two groups or more.")
+    return ids
+
+
+def find_copies(table: Any, candidates: Any) -> Ids:
+    """Number the rows so that copies, which have the same features and candidates, share a number.
+
+    Rows of a few discrete values are equal by chance, and are no copies: held out together, they could not be learnt.
+    """
+    keys = np.empty(table.shape[0], np.int64)
+    for block in row_blocks(len(keys), int(np.prod(table.shape[1:]))):
+        keys[block] = [hash(row.tobytes()) for row in _flat(table[block])]
+    repeated = np.flatnonzero(pd.Series(keys).duplicated(keep=False))
+    ids = np.arange(len(keys))
+    sample = _flat(table[:: -(-len(keys) // _CHANCE_ROWS)]) if len(repeated) else None
+    copies, marks = [], []
+    for block in row_blocks(len(repeated), max(int(np.prod(table.shape[1:])), candidates.num_classes), 1 << 23):
+        rows = repeated[block]
+        rows = rows[_log_chance(_flat(table[rows]), sample) + np.log(len(keys)) < 0]
+        copies += rows.tolist()
+        marks += [hash((key, mask.tobytes())) for key, mask in zip(keys[rows], candidates[rows], strict=True)]
+    ids[copies] = len(keys) + pd.factorize(np.array(marks, np.int64))[0]
+    return ids
+
+
+def _flat(rows: Any) -> NDArray[Any]:
+    return np.asarray(rows.toarray() if scipy.sparse.issparse(rows) else rows).reshape(rows.shape[0], -1)
+
+
+def _log_chance(rows: NDArray[Any], sample: Any) -> NDArray[np.float64]:
+    """The log-probability of each row, were the columns independent."""
+    total = np.zeros(len(rows))
+    for cells, column in zip(rows.T, np.sort(sample, axis=0).T, strict=True):
+        equal = np.searchsorted(column, cells, "right") - np.searchsorted(column, cells, "left")
+        total += np.log(equal.clip(1) / len(column))
+    return total
+
+
+def join_groups(first: Ids, second: Ids) -> Ids:
+    """Number the rows so that those which share a number in either array share one."""
+    second = first.max() + 1 + second
+    links = scipy.sparse.coo_array((np.ones(len(first), bool), (first, second)), shape=(second.max() + 1,) * 2)
+    joined: Ids = connected_components(links, directed=False)[1][first]
+    return joined

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pllkit.estimator._features import FeatureScaler, Scale
 
-TABLE = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": "allow-nan"}
+TABLE = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
 _IMAGES = {"allow_nd": True, "dtype": "numeric"}
 
 

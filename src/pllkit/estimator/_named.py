@@ -80,7 +80,7 @@ def fit_method(
     folds = [(np.asarray(trains), np.asarray(held)) for trains, held in folds]
     ever_held = np.concatenate([held for _, held in folds])
     device = torch.device(options.device or "cpu")
-    scaler = FeatureScaler(rows, seed) if options.network is None else None
+    scaler = FeatureScaler.fit(rows, seed) if options.network is None else None
     fits = []
     for setting in options.settings():
         to_inputs = _own_inputs(rows) if scaler is None else Scaled(scaler, setting.scale)

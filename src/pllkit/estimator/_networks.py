@@ -95,8 +95,8 @@ class ScaledPredictor:
     scaler: FeatureScaler
     model: Callable[[Features], Tensor]
 
-    def __call__(self, rows: Any) -> Tensor:
-        return self.model(self.scaler(rows, torch.float64)).log_softmax(-1)
+    def __call__(self, rows: Any, device: torch.device | None = None) -> Tensor:
+        return self.model(self.scaler(rows, torch.float64, device)).log_softmax(-1).cpu()
 
 
 def mean_log_probs(networks: Sequence[torch.nn.Module], inputs: Tensor, device: torch.device | str) -> Tensor:
@@ -112,7 +112,7 @@ class ModulePredictor:
     networks: list[torch.nn.Module]
     device: str
 
-    def __call__(self, rows: Any) -> Tensor:
+    def __call__(self, rows: Any, _: torch.device | None = None) -> Tensor:
         device = self.device if device_exists(self.device) else "cpu"
         networks = self.networks if device == "cpu" else [copy.deepcopy(one).to(device) for one in self.networks]
         with torch.autocast(torch.device(device).type, enabled=False):

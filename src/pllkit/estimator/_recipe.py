@@ -1,32 +1,25 @@
-"""From scaled features and candidates to a model: the default blend."""
+"""The blend of ridge, kernel, centre and neighbour models, for data that is small enough to settle in each fold."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from pllkit import functional as F
-from pllkit.estimator._blend import Blend, pool, posterior
-from pllkit.estimator._distil import Method, Run, train
-from pllkit.estimator._evidence import Evidence
-from pllkit.estimator._features import Features, Scale
-from pllkit.estimator._folds import Folds
-from pllkit.estimator._forest import fit_forests
-from pllkit.estimator._networks import Setting
-from pllkit.estimator._smoothers import NeighbourSmoother, RidgeSmoother, neighbour_share
+from pllkit.estimator._blend import Blend, gains, impose, pool, posterior
+from pllkit.estimator._features import Features, FeatureScaler
+from pllkit.estimator._networks import ScaledPredictor
+from pllkit.estimator._problem import Fit, Problem
+from pllkit.estimator._smoothers import Basis, CentreSmoother, NeighbourSmoother, RidgeSmoother
 
 Model = Callable[[Features], Tensor]
+Smoother = RidgeSmoother | NeighbourSmoother | CentreSmoother
 
-_RIDGE_MODELS: dict[str, tuple[Scale, float | None]] = {
-    "ridge": ("standard", None),
-    "wide kernel": ("standard", 0.5),
-    "medium kernel": ("rank", 1.0),
-    "narrow kernel": ("rank", 4.0),
-}
-_ROUNDS = 15
+MOST_CELLS = 2_000_000  # rows x classes; each fold keeps a table of that size for each model
+_NARROW = 128  # columns; beyond that, single columns matter little, and Laplace's kernel is slow
+_ROUNDS, _FEWEST_ROUNDS, _ROUND_CELLS = 10, 5, 4_000_000  # large tables get fewer rounds, down to five
+_FEWEST_ANCHORS, _MOST_ANCHORS, _ROWS_PER_ANCHOR, _KERNEL_CELLS = 500, 1200, 4, 12_000_000
+_TEN_FOLD_ROWS, _TEN_FOLD_CELLS = 2500, 200_000  # small data misses a fifth of its rows more than it minds the time
 
 
 @dataclass
@@ -42,94 +35,69 @@ class Ensemble:
         return pool(scores, scores.new_tensor(list(self.weights.values())), self.bias)
 
 
-@dataclass
-class Fit:
-    ensemble: Ensemble
-    held_out: Tensor
-    """Log-probabilities of each training row, from models that did not train on it."""
-    posterior: Tensor
+def predictor_of(
+    scaler: FeatureScaler, models: Mapping[str, Model], weights: Mapping[str, float], bias: Tensor
+) -> tuple[ScaledPredictor, dict[str, float]]:
+    """Keep the models that have some weight, on the host. Return them as one, and their weights."""
+    kept = {name: weight for name, weight in weights.items() if weight > 0} or {"centres": 0.0}
+    return ScaledPredictor(scaler, Ensemble({name: _on_host(models[name]) for name in kept}, kept, bias.cpu())), kept
 
 
-@dataclass
-class Problem:
-    features: Features
-    mask: Tensor
-    evidence: Evidence
-    epochs: int | None
-    rng: np.random.Generator
-    tick: Callable[[], Any]
-    """Called after each model, or round of models."""
-
-    def seed(self) -> int:
-        return int(self.rng.integers(2**31))
+def _on_host(model: Model) -> Model:
+    for name, value in vars(model).items():
+        setattr(
+            model, name, value.cpu() if isinstance(value, Tensor) else _on_host(value) if callable(value) else value
+        )
+    return model
 
 
-class Distil(Method):
-    """Learns the blend's belief about each row, in which its own prediction gets up to half the say."""
-
-    def __init__(self, run: Run, logits: Tensor, log_likelihood: Tensor) -> None:
-        super().__init__(run)
-        self.blended, self.log_likelihood = logits.flatten(0, 1), log_likelihood[run.rows]
-
-    def loss(self, index: Tensor, mask: Tensor) -> Any:
-        logits = self.logits(index)
-        prediction = self.blended[index].lerp(logits.detach(), min(0.5, self.run.progress))
-        return F.soft_cross_entropy(logits, posterior(prediction, self.log_likelihood[index])).mean()
+def ridge_bases(scaler: FeatureScaler) -> dict[str, Basis]:
+    """The two ridge regressions that earn their time on such features."""
+    if scaler.is_embedding:
+        return {"ridge": Basis("even"), "kernel": Basis("even", 1.0)}
+    if len(scaler.mean) > _NARROW:
+        return {"ridge": Basis("standard"), "kernel": Basis("even", 1.0)}
+    return {"kernel": Basis("standard", 0.5), "Laplace kernel": Basis("rank", 2.0, laplace=True)}
 
 
-def blend_ticks(settings: Sequence[Setting]) -> int:
-    return len(_RIDGE_MODELS) + _ROUNDS + len(settings) + 1
+def num_anchors(num_rows: int) -> int:
+    return max(_FEWEST_ANCHORS, min(num_rows // _ROWS_PER_ANCHOR, _MOST_ANCHORS, _KERNEL_CELLS // num_rows))
 
 
-def _settle_labels(problem: Problem, folds: Folds, blend: Blend) -> tuple[dict[str, tuple[Model, Tensor]], Tensor]:
+def fit_blend(problem: Problem) -> Fit:
     """Run expectation-maximisation with the smoothers, in each fold apart.
 
     Leaving one row out is not enough: its label shapes the other rows' and comes back through them, until pure noise
     seems to predict the candidates. So the weights are fitted on rows that a fold has never seen.
-
-    Returns:
-        Each model with its held-out scores, and each fold's blended logits for its training rows.
     """
-    features, shares = problem.features, problem.evidence.shares
-    smoothers: dict[str, RidgeSmoother | NeighbourSmoother] = {"neighbours": NeighbourSmoother(features, folds)}
-    for name, (scale, sharpness) in _RIDGE_MODELS.items():
-        smoothers[name] = RidgeSmoother(features, scale, sharpness, folds, shares)
-        problem.tick()
+    (num_rows, num_classes), sample, evidence = problem.shape, problem.sample, problem.evidence.fresh()
+    cells, rows, features = num_rows * num_classes, sample.rows, sample.features
+    folds = problem.folds(10 if num_rows <= _TEN_FOLD_ROWS and cells <= _TEN_FOLD_CELLS else 5)
+    blend, answers = Blend(evidence, problem.teaching, folds.order), problem.answers.to(problem.device)
+    shares = impose(evidence.guess(rows).to(problem.device), answers)
+
+    smoothers: dict[str, Smoother] = {
+        "centres": CentreSmoother(features["even"], folds.trains),
+        "neighbours": NeighbourSmoother(features["even"], sample.graph, folds),
+    }
+    for name, basis in problem.track(list(ridge_bases(problem.scaler).items()), "preparing"):
+        smoothers[name] = RidgeSmoother(features, basis, folds.order[: num_anchors(num_rows)], folds, shares)
+
     targets = shares[:, None].expand(-1, folds.count, -1)
-    for done in range(_ROUNDS):
+    rounds = max(_FEWEST_ROUNDS, min(_ROUNDS, _ROUND_CELLS // cells))
+    for done in problem.track(range(rounds), "fitting"):
         scores = {name: smoother(targets) for name, smoother in smoothers.items()}
-        held_out = {name: folds.held_part(table) for name, table in scores.items()}
-        blend.fit(held_out, quick=done % 5 != 1)
-        logits = sum((blend.weights[name] * table for name, table in scores.items()), blend.bias)
-        targets = posterior(logits, blend.log_likelihood[:, None])
-        problem.tick()
-    members = {name: (smoother.model(targets.mean(1)), held_out[name]) for name, smoother in smoothers.items()}
-    return dict(members), folds.training_part(logits)
+        held_out = {name: folds.held_part(table, blend.rows) for name, table in scores.items()}
+        blend.fit(held_out, quick=done not in (1, rounds - 1))
+        logits, log_likelihood = blend.logits(scores), blend.log_likelihood()(rows)
+        del scores
+        log_probs = folds.held_part(logits, rows).log_softmax(1).cpu()
+        targets = impose(posterior(logits, log_likelihood.to(logits)[:, None]), answers)
+        if evidence.learns and done < rounds - 1:
+            evidence.learn(impose(posterior(log_probs, log_likelihood), problem.teaching))
 
-
-def fit_blend(problem: Problem, settings: Sequence[Setting], networks_only: bool) -> Fit:
-    """The smoothers settle the labels, networks and trees learn those, and held-out candidates weigh them all."""
-    blend, num_rows = Blend(problem.evidence, problem.rng), len(problem.mask)
-    folds = Folds(num_rows, 10 if 100 <= num_rows <= 2500 else 5, problem.seed())  # small data misses a fifth more
-    members, logits = _settle_labels(problem, folds, blend)
-    if networks_only:
-        members = {}
-    else:
-        targets = posterior(logits, blend.log_likelihood[folds.train])
-        members["forest"] = fit_forests(problem.features, folds, targets, problem.seed())
-    for setting in settings:
-        run = Run(problem.features, problem.mask, folds, setting, problem.epochs, problem.seed())
-        members[str(setting)] = train(run, lambda run: Distil(run, logits, blend.log_likelihood))
-        problem.tick()
-    blend.fit({name: held_out for name, (_, held_out) in members.items()})
-    problem.tick()
-
-    weights = {name: weight for name, weight in blend.weights.items() if weight > 0} or {str(settings[0]): 0.0}
-    ensemble = Ensemble({name: members[name][0] for name in weights}, weights, blend.bias)
-    predicted = blend.log_probs
-
-    # A training row has one more source than a new one: the final belief about its neighbours, in any fold.
-    nearest = NeighbourSmoother(problem.features, folds, "range").nearest
-    blend.weights = {"models": 1.0}
-    blend.fit({"models": predicted, "neighbours": neighbour_share(blend.posterior, nearest)})
-    return Fit(ensemble, predicted, blend.posterior)
+    settled = targets.mean(1)
+    models = {name: smoother.model(settled) for name, smoother in smoothers.items()}
+    predictor, weights = predictor_of(problem.scaler, models, blend.weights, blend.bias)
+    belief = posterior(log_probs, log_likelihood)
+    return Fit(predictor, weights, posterior(log_probs), belief, evidence, gains(log_probs, log_likelihood))

@@ -6,34 +6,66 @@ rows that it holds out, and no row's own target counts towards its score.
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import torch
-from sklearn.neighbors import NearestNeighbors
 from torch import Tensor
-from torch.nn.functional import embedding_bag, normalize
 
 from pllkit.estimator._features import Features, Scale
 from pllkit.estimator._folds import Folds
+from pllkit.estimator._neighbours import NEIGHBOURS, Graph, fading, mean_over, search
 
 _RIDGES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
-_ANCHORS, _BASIS_CELLS = 1000, 50_000_000
-_NEIGHBOURS, _FADE, _REFERENCE_ROWS = 20, 0.8, 20_000
+_CENTRE_SHARPNESS = 20.0  # as if a class had a variance of 0.05 in each direction, in rows of length 1
+FADE = 0.8  # each neighbour weighs this much of the one before, so about nine count
 
 
-def _log_share(estimate: Tensor) -> Tensor:
+def log_share(estimate: Tensor) -> Tensor:
     """Like the logarithm of an estimated probability, but linear near 0 and below, where estimates are noise."""
     return torch.asinh(estimate / 0.1)
 
 
 @dataclass
 class Kernel:
-    """``exp(-gamma * distance ** 2)`` to some anchor rows."""
+    """``exp(-gamma * distance)`` to some anchor rows.
+
+    The distance is the sum of the columns' squared differences, or with ``laplace`` of their absolute ones. The latter
+    finds steps in single columns, as a forest does, for a fraction of the time.
+    """
 
     anchors: Tensor
     gamma: float
+    laplace: bool = False
+
+    def distances(self, rows: Tensor) -> Tensor:
+        anchors = self.anchors.to(rows)
+        return torch.cdist(rows, anchors, p=1) if self.laplace else torch.cdist(rows, anchors).square_()
 
     def __call__(self, rows: Tensor) -> Tensor:
-        return torch.cdist(rows, self.anchors.to(rows)).square_().mul_(-self.gamma).clamp_(min=-20).exp_()
+        return self.distances(rows).mul_(-self.gamma).clamp_(min=-20).exp_()
+
+
+@dataclass(frozen=True)
+class Basis:
+    """What a ridge regression reads: the features, or a kernel that is ``exp(-sharpness)`` for typical rows."""
+
+    scale: Scale
+    sharpness: float | None = None
+    laplace: bool = False
+
+    def kernel(self, anchors: Tensor) -> tuple[Kernel | None, Tensor]:
+        """Return the kernel if there is one, and the matrix of the penalty on the coefficients, in float64."""
+        if self.sharpness is None:
+            return None, _eye(anchors.shape[1], anchors) * anchors.square().sum(1).mean().clamp(min=1e-12)
+        kernel = Kernel(anchors, 1.0, self.laplace)
+        apart = kernel.distances(anchors[:200])
+        apart = apart[apart > 1e-2 * apart.mean()]  # copies of a row say nothing about the spread
+        kernel.gamma = self.sharpness / (float(apart.median()) if len(apart) else 1.0)
+        return kernel, kernel(anchors.double()) + 1e-3 * _eye(len(anchors), anchors)
+
+
+def _eye(size: int, like: Tensor) -> Tensor:
+    return torch.eye(size, dtype=torch.float64, device=like.device)
 
 
 @dataclass
@@ -45,19 +77,10 @@ class KernelModel:
 
     def __call__(self, features: Features) -> Tensor:
         rows = features[self.scale]
-        basis = rows if self.kernel is None else self.kernel(rows)
-        return _log_share(basis @ self.coefficients.to(rows) + self.intercept.to(rows))
+        return self.of_basis(rows if self.kernel is None else self.kernel(rows))
 
-
-def _kernel_basis(rows: Tensor, order: Tensor, sharpness: float) -> tuple[Kernel, Tensor]:
-    """Return a kernel, and the matrix that turns its values into Nystrom features."""
-    anchors = rows[order[: max(100, min(_ANCHORS, _BASIS_CELLS // len(rows)))]]
-    apart = torch.cdist(anchors[:200], anchors).square()
-    apart = apart[apart > 1e-2 * apart.mean()]  # copies of a row say nothing about the spread
-    kernel = Kernel(anchors, sharpness / (float(apart.median()) if len(apart) else 1.0))
-    eye = torch.eye(len(anchors), dtype=torch.float64)
-    root = torch.linalg.cholesky(kernel(anchors.double()) + 1e-3 * eye)
-    return kernel, torch.linalg.solve_triangular(root.T, eye, upper=True).float()
+    def of_basis(self, basis: Tensor) -> Tensor:
+        return log_share(basis @ self.coefficients.to(basis) + self.intercept.to(basis))
 
 
 def _choose_ridge(basis: Tensor, spectrum: Tensor, shares: Tensor) -> float:
@@ -77,17 +100,14 @@ def _choose_ridge(basis: Tensor, spectrum: Tensor, shares: Tensor) -> float:
 
 
 class RidgeSmoother:
-    """Ridge regression on the features, or with ``sharpness`` on a Gaussian kernel of them."""
+    """Ridge regression. With a kernel, the rows ``anchors`` span its Nystrom features."""
 
-    def __init__(self, features: Features, scale: Scale, sharpness: float | None, folds: Folds, shares: Tensor):
-        rows = features[scale]
-        self.scale, self.trains = scale, folds.trains[..., None]
-        self.kernel: Kernel | None = None
-        if sharpness is None:
-            basis, whiten = rows, torch.eye(rows.shape[1], dtype=rows.dtype) / rows.shape[1] ** 0.5
-        else:
-            self.kernel, whiten = _kernel_basis(rows, folds.order, sharpness)
-            basis = self.kernel(rows)
+    def __init__(self, features: Features, form: Basis, anchors: Tensor, folds: Folds, shares: Tensor) -> None:
+        rows = features[form.scale]
+        self.scale, self.trains = form.scale, folds.trains[..., None].to(rows)
+        self.kernel, penalty = form.kernel(rows[anchors])
+        whiten = torch.linalg.solve_triangular(torch.linalg.cholesky(penalty).T, _eye(len(penalty), rows), upper=True)
+        basis, whiten = rows if self.kernel is None else self.kernel(rows), whiten.float()
         self.mean = basis.mean(0)
         basis = (basis - self.mean) @ whiten
         spectrum, rotation = (part.float() for part in torch.linalg.eigh((basis.T @ basis).double()))
@@ -99,9 +119,9 @@ class RidgeSmoother:
         gains = (spectrum[matters] + ridge).rsqrt()
         self.to_coefficients = whiten @ rotation[:, matters] * gains
         self.basis = torch.cat([basis[:, matters] * gains, basis.new_full((len(rows), 1), len(rows) ** -0.5)], 1)
-        eye = torch.eye(self.basis.shape[1], dtype=rows.dtype)
+        eye = _eye(self.basis.shape[1], rows).float()
         inverses, leverages = [], []
-        for held in self.basis[folds.held]:
+        for held in (self.basis[rows] for rows in folds.held):
             root = torch.linalg.cholesky(1.0001 * eye - held.T @ held)
             inverses.append(torch.cholesky_inverse(root))
             leverages.append(torch.linalg.solve_triangular(root, self.basis.T, upper=False).square_().sum(0))
@@ -112,7 +132,7 @@ class RidgeSmoother:
         projected = torch.tensordot(self.basis.T, targets * self.trains, 1)
         solution = torch.einsum("fmn,nfk->mfk", self.inverses, projected)
         fitted = torch.tensordot(self.basis, solution, 1)
-        return _log_share((fitted - self.leverage * targets) / (1 - self.leverage))
+        return log_share((fitted - self.leverage * targets) / (1 - self.leverage))
 
     def model(self, targets: Tensor) -> KernelModel:
         """Fit all rows to the targets ``[N, K]``."""
@@ -123,39 +143,76 @@ class RidgeSmoother:
 @dataclass
 class NeighbourModel:
     scale: Scale
-    search: NearestNeighbors
+    reference: Tensor
     targets: Tensor
+    count: int = NEIGHBOURS
+    fade: float = FADE
 
     def __call__(self, features: Features) -> Tensor:
         rows = features[self.scale]
-        nearest = torch.as_tensor(self.search.kneighbors(rows.numpy(), return_distance=False))
-        return neighbour_share(self.targets.to(rows), nearest)
+        nearest = search(rows, self.reference, self.count)
+        return log_share(mean_over(self.targets.to(rows), nearest, fading(nearest >= 0, self.fade, rows)))
 
-
-def neighbour_share(targets: Tensor, nearest: Tensor, usable: Tensor | None = None) -> Tensor:
-    usable = torch.ones_like(nearest) if usable is None else usable
-    weights = normalize(usable * _FADE ** usable.cumsum(1).to(targets), p=1)
-    return _log_share(embedding_bag(nearest, targets.contiguous(), mode="sum", per_sample_weights=weights))
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "search" in state:  # version 1 kept scikit-learn's index
+            index = state.pop("search")
+            state |= {"reference": torch.tensor(index._fit_X), "count": index.n_neighbors, "fade": FADE}
+        self.__dict__.update(state)
 
 
 class NeighbourSmoother:
     """A mean over a row's nearest others, in which each weighs less than the one before."""
 
-    def __init__(self, features: Features, folds: Folds, scale: Scale = "rank") -> None:
-        rows, self.scale = features[scale].numpy(), scale
-        self.reference, others = folds.order[:_REFERENCE_ROWS], folds.order[_REFERENCE_ROWS:]
-        self.search = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(rows) - 1), algorithm="brute")
-        self.search.fit(rows[self.reference.numpy()])
-        nearest = torch.empty(len(rows), self.search.n_neighbors, dtype=torch.int64)
-        nearest[self.reference] = torch.as_tensor(self.search.kneighbors(return_distance=False))
-        if len(others):
-            nearest[others] = torch.as_tensor(self.search.kneighbors(rows[others.numpy()], return_distance=False))
-        self.nearest, self.trains = self.reference[nearest], folds.trains
+    def __init__(self, rows: Tensor, graph: Graph, folds: Folds) -> None:
+        self.rows, self.graph, self.trains = rows, graph, folds.trains.to(rows.device)
 
     def __call__(self, targets: Tensor) -> Tensor:
-        by_fold = zip(targets.unbind(1), self.trains[self.nearest].unbind(2), strict=True)
-        return torch.stack([neighbour_share(table, self.nearest, usable) for table, usable in by_fold], 1)
+        by_fold = zip(targets.unbind(1), self.trains.T, strict=True)
+        return log_share(torch.stack([self.graph.mean(table, FADE, usable) for table, usable in by_fold], 1))
 
     def model(self, targets: Tensor) -> NeighbourModel:
         """Fit all rows to the targets ``[N, K]``."""
-        return NeighbourModel(self.scale, self.search, targets[self.reference])
+        return NeighbourModel("even", self.rows, targets)
+
+
+@dataclass
+class CentreModel:
+    centres: Tensor
+
+    def __call__(self, features: Features) -> Tensor:
+        return self.of_basis(features["even"])
+
+    def of_basis(self, rows: Tensor) -> Tensor:
+        centres = self.centres.to(rows)
+        return _CENTRE_SHARPNESS * (rows @ centres.T - centres.square().sum(1) / 2)
+
+    @classmethod
+    def of(cls, sums: Tensor, counts: Tensor) -> "CentreModel":
+        """One more row at the origin, which is the mean of all rows, keeps a rare class from going far out."""
+        return cls(sums / (counts[:, None] + 1))
+
+
+class CentreSmoother:
+    """Minus half the squared distance to each class's mean, but for a constant in each row.
+
+    Args:
+        rows: In the ``"even"`` form.
+        trains: The weight of each row in each fold, ``[N, F]``.
+    """
+
+    def __init__(self, rows: Tensor, trains: Tensor) -> None:
+        self.rows, self.trains = rows, trains[..., None].to(rows)
+        self.lengths = rows.square().sum(1)[:, None, None]
+
+    def __call__(self, targets: Tensor) -> Tensor:
+        own = targets * self.trains
+        sums = torch.tensordot(self.rows.T, own, 1)
+        # The same sums, counts and products as the model's, once each row is taken out of them.
+        counts = own.sum(0) + 1 - own
+        products = torch.tensordot(self.rows, sums, 1).sub_(own * self.lengths)
+        squares = sums.square().sum(0) - own * (2 * products + own * self.lengths)
+        return torch.sub(products, squares.div_(counts), alpha=0.5).div_(counts).mul_(_CENTRE_SHARPNESS)
+
+    def model(self, targets: Tensor) -> CentreModel:
+        """Fit all rows to the targets ``[N, K]``."""
+        return CentreModel.of(targets.T @ self.rows, targets.sum(0))

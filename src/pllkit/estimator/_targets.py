@@ -1,6 +1,8 @@
 """Reads ``y`` in each of its forms, and vote counts."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -10,7 +12,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from pllkit._backend import to_numpy
 from pllkit._checks import check_shape, first_few
-from pllkit.candidates import CandidateSet
+from pllkit.candidates import Annotations, CandidateSet
 
 
 def class_places(classes: NDArray[Any], *, or_ids: bool = True) -> dict[Any, int]:
@@ -20,11 +22,16 @@ def class_places(classes: NDArray[Any], *, or_ids: bool = True) -> dict[Any, int
     return {label: place for labels in (names, ids) for place, label in enumerate(labels)}
 
 
-class Targets(NamedTuple):
-    mask: NDArray[np.bool_]
+@dataclass(frozen=True)
+class Targets:
+    sets: CandidateSet
     classes: NDArray[Any]
     named: bool
     """False for a bare mask, whose columns are known by position alone."""
+
+    @cached_property
+    def mask(self) -> NDArray[np.bool_]:
+        return self.sets.to_numpy()
 
     def aligned(self, classes: NDArray[Any]) -> NDArray[np.bool_]:
         """The mask over a fitted model's classes. Classes that it never saw are dropped."""
@@ -41,17 +48,19 @@ class Targets(NamedTuple):
         return mask
 
 
-def read_targets(y: Any, num_rows: int) -> Targets:
-    """Read a :class:`CandidateSet`, a mask, lists of candidates, or one label a row."""
+def read_targets(y: Any, num_rows: int | None) -> Targets:
+    """Read :class:`Annotations`, a :class:`CandidateSet`, a mask, lists of candidates, or one label a row."""
     if y is None:
         raise ValueError("PartialLabelClassifier requires y to be passed, but the target y is None.")
     targets = _read(y, num_rows)
-    if len(targets.mask) != num_rows:
-        raise ValueError(f"X has {num_rows} rows and y has {len(targets.mask)}: inconsistent numbers of samples.")
+    if num_rows not in (None, len(targets.sets)):
+        raise ValueError(f"X has {num_rows} rows and y has {len(targets.sets)}: inconsistent numbers of samples.")
     return targets
 
 
-def _read(y: Any, num_rows: int) -> Targets:
+def _read(y: Any, num_rows: int | None) -> Targets:
+    if isinstance(y, Annotations):
+        return _of_set(y.candidates)
     if isinstance(y, CandidateSet):
         return _of_set(y)
     if scipy.sparse.issparse(y):
@@ -75,23 +84,23 @@ def _is_collection(value: Any) -> bool:
 
 def _of_set(candidates: CandidateSet) -> Targets:
     named = candidates.classes != tuple(range(candidates.num_classes))
-    return Targets(candidates.to_numpy(), np.array(candidates.classes), named)
+    return Targets(candidates, np.array(candidates.classes), named)
 
 
-def _of_mask(mask: Any, num_rows: int, classes: list[str] | None = None) -> Targets:
-    if mask.shape[0] != num_rows and mask.shape[1] == num_rows:
+def _of_mask(mask: Any, num_rows: int | None, classes: list[str] | None = None) -> Targets:
+    if num_rows is not None and mask.shape[0] != num_rows and mask.shape[1] == num_rows:
         check_shape("y", tuple(mask.shape), (num_rows, mask.shape[0]))
     return _of_set(CandidateSet(mask, classes))
 
 
-def _of_rows(rows: Any, num_rows: int) -> Targets:
+def _of_rows(rows: Any, num_rows: int | None) -> Targets:
     lists = [list(row.tolist() if hasattr(row, "tolist") else row) if _is_collection(row) else [row] for row in rows]
     is_table = len(set(map(len, lists))) == 1 and len(lists[0]) > 1 and not isinstance(rows[0], (set, frozenset))
     if is_table and all(value in (0, 1) for row in lists for value in row):
         return _of_mask(np.array(lists), num_rows)
     values = [value for row in lists for value in row]
     codes = sorted(set(values)) if values and all(isinstance(value, (int, np.integer)) for value in values) else None
-    return _of_set(CandidateSet.from_lists(lists, classes=codes))._replace(named=True)
+    return replace(_of_set(CandidateSet.from_lists(lists, classes=codes)), named=True)
 
 
 def _of_labels(y: Any) -> Targets:
@@ -106,7 +115,7 @@ def _of_labels(y: Any) -> Targets:
     labels = check_array(labels, ensure_2d=False, dtype=None, input_name="y")
     check_classification_targets(labels)
     classes, ids = np.unique(labels, return_inverse=True)
-    return Targets(ids[:, None] == np.arange(len(classes)), classes, True)
+    return Targets(CandidateSet.from_labels(ids, num_classes=len(classes)), classes, True)
 
 
 def read_votes(votes: Any, mask: NDArray[np.bool_]) -> NDArray[np.float32]:

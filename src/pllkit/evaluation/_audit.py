@@ -1,6 +1,7 @@
 """Whether a set of candidate labels can be learnt from."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,9 +13,10 @@ from scipy.sparse.csgraph import connected_components
 from pllkit._backend import to_numpy
 from pllkit._checks import first_few, row_blocks
 from pllkit._storage import atomic_write
-from pllkit.candidates import CandidateSet
+from pllkit.candidates import Annotations, CandidateSet
+from pllkit.evaluation._findings import Findings
 from pllkit.evaluation._report import render
-from pllkit.evaluation._resolve import resolve
+from pllkit.evaluation._resolve import Resolution, resolve
 
 Counts = NDArray[np.int64]
 _NEARLY_ALWAYS = 0.9
@@ -50,11 +52,17 @@ class Audit:
     """What stands in the way of learning, one sentence each."""
     _together: Any = field(repr=False)
     _candidates: CandidateSet = field(repr=False)
+    _findings: Findings | None = field(default=None, repr=False)
 
     @property
     def missing_rate(self) -> float | None:
         """With features, the estimated share of rows whose true label is not among the candidates."""
         return None if self.missing_prob is None else float(self.missing_prob.mean())
+
+    @property
+    def missing_rate_supported(self) -> bool:
+        """Whether there is an estimate of the missing rate that the data can support."""
+        return self._findings is not None and self._findings.resolution.missing_rate_supported
 
     def to_dict(self) -> dict[str, Any]:
         """Return the findings in types that :func:`json.dumps` takes."""
@@ -69,6 +77,7 @@ class Audit:
             "missing_rate": self.missing_rate,
             "true_missing_rate": self.true_missing_rate,
             "warnings": list(self.warnings),
+            "missing_rate_supported": self.missing_rate_supported,
         }
 
     def _summary(self) -> dict[str, str]:
@@ -81,8 +90,8 @@ class Audit:
             "candidates a row": f"{self._candidates.sizes.mean():.2f} on average, from {sizes[0]} to {sizes[-1]}",
             "set sizes": spread + (", ..." if len(sizes) > 8 else ""),
         }
-        if self.missing_rate is not None:
-            summary["missing true labels"] = f"{self.missing_rate:.1%} of rows, estimated from the features"
+        if self._findings is not None:
+            summary |= self._findings.summary()
         if self.true_missing_rate is not None:
             summary["missing by the truth"] = f"{self.true_missing_rate:.1%} of the rows with a known true label"
         return summary
@@ -93,7 +102,7 @@ class Audit:
 
     def save(self, path: str | os.PathLike[str], *, title: str = "Candidate labels") -> None:
         """Write one HTML page with the plots, whole or not at all. It loads nothing and runs no script."""
-        page = render(title, self._summary(), self.warnings, self._candidates, self._together, self.missing_prob)
+        page = render(title, self._summary(), self.warnings, self._candidates, self._together, self._findings)
         with atomic_write(path) as file:
             file.write(page.encode(errors="replace"))
 
@@ -106,18 +115,25 @@ def audit(
     votes: Any = None,
     seed: int = 0,
     progress: bool = False,
+    resolution: Resolution | None = None,
+    texts: Sequence[str] | None = None,
+    images: Sequence[str | os.PathLike[str]] | None = None,
 ) -> Audit:
     """Describe candidate sets, and find the classes that are too rare or that no method can tell apart.
 
     Rows that list every class say nothing about any, so the counts for classes leave them out, unless all do.
 
     Args:
-        candidates: A :class:`~pllkit.CandidateSet`, or a mask ``[N, K]``.
-        features: ``[N, D]``. With them, :func:`resolve` estimates the share of missing true labels, which takes time.
+        candidates: :class:`~pllkit.Annotations`, a :class:`~pllkit.CandidateSet`, or a mask ``[N, K]``.
+        features: ``[N, D]``. With them, or with annotations of votes, :func:`resolve` estimates the share of
+            missing true labels.
         truth: True class ids ``[N]``, with -1 where unknown, or class names.
         votes: How many votes each class got, ``[N, K]``, for the estimate.
         seed: Of the estimate.
         progress: Show a progress bar on standard error.
+        resolution: What :func:`resolve` gave for these rows. Nothing is then fitted again.
+        texts: The text of each row, for the page of :meth:`Audit.save`.
+        images: The path of each row's image, likewise.
 
     Example:
         >>> print(audit(CandidateSet.from_lists([["cat", "lynx"]] * 30 + [["dog"]] * 30)))
@@ -127,9 +143,32 @@ def audit(
         set sizes             1 (50.0%), 2 (50.0%)
         warning: ['cat', 'lynx'] always appear together, so no method can tell them apart. ...
     """
+    described = describe(candidates, truth, resolution, texts, images)
+    if resolution is not None or not can_resolve(candidates, features is not None):
+        return described
+    labels = candidates if isinstance(candidates, Annotations) else described._candidates
+    return describe(labels, truth, resolve(features, labels, votes=votes, seed=seed, progress=progress), texts, images)
+
+
+def can_resolve(candidates: Any, has_features: bool) -> bool:
+    """Whether there are classes to tell apart, and features or votes to do it with."""
+    if isinstance(candidates, Annotations):
+        entries = candidates._entries
+        has_source = has_features or candidates.kind == "votes"
+        return has_source and len(np.unique(entries.labels)) > 1 and len(np.unique(entries.rows)) > 1
     sets = CandidateSet(candidates)
+    return has_features and len(np.unique(sets._rows.ids)) > 1 and int((sets.sizes < sets.num_classes).sum()) > 1
+
+
+def describe(candidates: Any, truth: Any, resolution: Resolution | None, texts: Any, images: Any) -> Audit:
+    """The audit, without any fitting."""
+    annotations = candidates if isinstance(candidates, Annotations) else None
+    sets = CandidateSet(candidates) if annotations is None else annotations.candidates
     if not len(sets):
         raise ValueError("candidates has no rows.")
+    for name, given in {"texts": texts, "images": images, "resolution": resolution and resolution.missing_prob}.items():
+        if given is not None and len(given) != len(sets):
+            raise ValueError(f"{name} has {len(given)} rows, and candidates has {len(sets)}.")
     true_missing_rate = None if truth is None else _true_missing_rate(sets, truth)
     telling = sets.take(sets.sizes < max(sets.num_classes, 2))
     together = _count_together(telling if len(telling) else sets)
@@ -141,31 +180,20 @@ def audit(
         return tuple(sets.classes[class_id] for class_id in ids)
 
     warnings = []
-    for group in groups[:_GROUPS_SHOWN]:
-        always = together[group][:, group].min() == counts[group].max()
-        warnings.append(
-            f"{first_few(names(group), 8)} {'always' if always else 'nearly always'} appear together, so no method can"
-            f" tell them apart{'' if always else ' reliably'}. Merge them, or label some rows with only one of them."
-        )
-    if len(groups) > _GROUPS_SHOWN:
-        warnings.append(f"{len(groups) - _GROUPS_SHOWN} more groups of classes nearly always appear together.")
-    if shadowed:
-        pairs = "; ".join("{!r} without {!r}".format(*names(pair)) for pair in shadowed[:5])
-        more = f", and {len(shadowed) - 5} more" if len(shadowed) > 5 else ""
-        warnings.append(f"Some classes never appear without another, and may be taken for it: no {pairs}{more}.")
+    if annotations is None or not _ranks_or_counts(annotations):  # those tell apart classes that share their rows
+        warnings += _companion_warnings(together, groups, shadowed, sets.classes)
     if len(rare):
-        listed = ", ".join(
-            f"{sets.classes[k]!r} ({counts[k]})" for k in rare[np.argsort(counts[rare], kind="stable")][:10]
-        )
+        rarest = rare[np.argsort(counts[rare], kind="stable")][:10]
+        listed = ", ".join(f"{sets.classes[k]!r} in {counts[k]}" for k in rarest)
         more = f", and {len(rare) - 10} more" if len(rare) > 10 else ""
-        warnings.append(f"Rare classes, with their rows: {listed}{more}. Check their spelling, or add examples.")
-    if len(telling) < len(sets):
-        warnings.append(f"{len(sets) - len(telling):,} of {len(sets):,} rows list every class, and so are unlabelled.")
+        warnings.append(f"Some classes are candidates in few rows: {listed}{more}. Check their spelling, or add rows.")
+    labelled = len(telling) if annotations is None else len(np.unique(annotations._entries.rows))
+    if labelled < len(sets):
+        what = "list every class" if annotations is None else "have no annotation"
+        warnings.append(f"{len(sets) - labelled:,} of {len(sets):,} rows {what}, and so are unlabelled.")
     if sets.num_classes == 1:
         warnings.append("There is only one class, so there is nothing to learn.")
 
-    learnable = features is not None and sets.num_classes > 1 and len(telling) > 1
-    missing = resolve(features, sets, votes=votes, seed=seed, progress=progress).missing_prob if learnable else None
     return Audit(
         sets.classes,
         np.bincount(sets.sizes),
@@ -173,11 +201,41 @@ def audit(
         names(rare),
         tuple(map(names, groups)),
         true_missing_rate,
-        missing,
-        tuple(warnings),
+        None if resolution is None else resolution.missing_prob,
+        (*warnings, *(() if resolution is None else resolution.warnings)),
         together,
         sets,
+        None if resolution is None else Findings(resolution, sets, annotations, texts, images),
     )
+
+
+def _ranks_or_counts(annotations: Annotations) -> bool:
+    """Whether the annotations prefer some of a row's candidates to others."""
+    entries = annotations._entries
+    repeats = len(np.unique(entries.rows.astype(np.int64) * len(annotations.classes) + entries.labels)) < len(
+        entries.rows
+    )
+    return annotations.kind != "votes" or repeats or bool((entries.values > 1).any())
+
+
+def _companion_warnings(
+    together: Any, groups: list[NDArray[np.intp]], shadowed: list[tuple[int, int]], classes: tuple[Any, ...]
+) -> list[str]:
+    warnings = []
+    for group in groups[:_GROUPS_SHOWN]:
+        always = together[group][:, group].min() == together.diagonal()[group].max()
+        warnings.append(
+            f"{first_few([classes[k] for k in group], 8)} {'always' if always else 'nearly always'} appear together, so"
+            f" no method can tell them apart{'' if always else ' reliably'}. Merge them, or label some rows with only"
+            " one of them."
+        )
+    if len(groups) > _GROUPS_SHOWN:
+        warnings.append(f"{len(groups) - _GROUPS_SHOWN} more groups of classes nearly always appear together.")
+    if shadowed:
+        pairs = "; ".join(f"{classes[k]!r} always comes with {classes[other]!r}" for k, other in shadowed[:5])
+        more = f", and {len(shadowed) - 5} more" if len(shadowed) > 5 else ""
+        warnings.append(f"Some classes never appear without another, and may be taken for it: {pairs}{more}.")
+    return warnings
 
 
 def _true_missing_rate(sets: CandidateSet, truth: Any) -> float | None:

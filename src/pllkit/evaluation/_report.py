@@ -15,8 +15,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
 from pllkit.candidates import CandidateSet
+from pllkit.evaluation._findings import Findings
 
-_CLASSES_SHOWN, _ROWS_SHOWN = 30, 15
+_CLASSES_SHOWN = 30
 _DARK, _LIGHT = "#2b6496", "#a9c8e4"
 _PLOT_STYLE: Any = {
     "svg.fonttype": "none",  # the browser's fonts cover every script
@@ -40,6 +41,7 @@ h2 {{ font-size: 1.2rem; margin: 2.2rem 0 .3rem }}
 table {{ border-collapse: collapse; width: 100% }}
 th, td {{ text-align: left; vertical-align: top; padding: .3rem 1rem .3rem 0; border-bottom: 1px solid #dde3ea }}
 th, td:first-child {{ overflow-wrap: normal }}
+td img {{ display: block }}
 svg {{ max-width: 100%; height: auto }}
 .warning {{ background: #fff5e0; border-left: 4px solid #c77700; padding: .5rem .8rem }}
 </style>
@@ -55,7 +57,7 @@ def render(
     problems: Sequence[str],
     sets: CandidateSet,
     together: Any,
-    missing_prob: NDArray[np.float64] | None,
+    findings: Findings | None,
 ) -> str:
     facts = "".join(f"<tr><th>{escape(name)}</th><td>{escape(value)}</td></tr>" for name, value in summary.items())
     parts = [f"<table>{facts}</table>", *(f'<p class="warning">{escape(problem)}</p>' for problem in problems)]
@@ -75,10 +77,11 @@ def render(
             " are dark in both directions cannot be told apart." + cut * f" These are the {len(paired)} most paired."
         )
         parts.append(_section("Classes that appear together", about, _plot_together(sets, together, paired)))
-        if missing_prob is not None:
+        if findings is not None and findings.resolution.missing_rate_supported:
             about = "The probability that a row's true label is not a candidate, from models that did not see the row."
-            parts.append(_section("Rows to check again", about, _plot_missing(missing_prob)))
-            parts.append(_doubtful_rows(sets, missing_prob))
+            parts.append(_section("Missing true labels", about, _plot_missing(findings.resolution.missing_prob)))
+    if findings is not None:
+        parts += findings.sections()
     return _PAGE.format(title=escape(title), body="\n".join(parts))
 
 
@@ -148,16 +151,3 @@ def _plot_missing(missing_prob: NDArray[np.float64]) -> Axes:
     ax.set(xlabel="probability that the true label is missing", ylabel="rows (log scale)", xlim=(0, 1))
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     return ax
-
-
-def _doubtful_rows(sets: CandidateSet, missing_prob: NDArray[np.float64]) -> str:
-    rows = np.argsort(-missing_prob, kind="stable")[:_ROWS_SHOWN]
-    rows = rows[missing_prob[rows] >= 0.05]
-    if not len(rows):
-        return "<p>No row reaches 5%.</p>"
-    lines = "".join(
-        f"<tr><td>{row + 1}</td><td>{escape('; '.join(map(str, names)))}</td><td>{missing_prob[row]:.0%}</td></tr>"
-        for row, names in zip(rows, sets.take(rows).to_lists(), strict=True)
-    )
-    header = "<tr><th>row</th><th>candidates</th><th>probability</th></tr>"
-    return f"<p>The most doubtful rows, counting data rows from 1:</p>\n<table>{header}{lines}</table>"

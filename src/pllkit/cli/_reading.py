@@ -1,0 +1,106 @@
+"""From the flags to a file's labels and the features to learn from."""
+
+import re
+import sys
+import warnings
+from argparse import Namespace
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pllkit import io
+from pllkit.cli._arguments import READER_ARGUMENTS, as_flags
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file as the commands learn from it.
+
+    Attributes:
+        features: The file's numbers and then the encoders' vectors, under their names if the numbers have any.
+        encoders: By the column that each reads.
+    """
+
+    data: io.Data
+    features: Any
+    encoders: dict[str, Any]
+
+    @property
+    def labels(self) -> Any:
+        return self.data.candidates if self.data.annotations is None else self.data.annotations
+
+
+def say(options: Namespace, notes: Iterable[str]) -> None:
+    for note in () if options.quiet else notes:
+        print(f"note: {as_flags(note)}", file=sys.stderr)
+
+
+@contextmanager
+def warnings_as_notes(options: Namespace) -> Iterator[None]:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        yield
+    say(options, dict.fromkeys(str(warning.message) for warning in caught if warning.category is UserWarning))
+
+
+def read_labels(options: Namespace) -> io.Data:
+    """With texts or images, columns of numbers are features only if they are named: most are ids, dates or scores."""
+    encoded = [name for name in (options.text, options.image) if name is not None]
+    if options.encoder is not None and len(encoded) != 1:
+        raise ValueError("--encoder needs either --text or --image, to say which column it reads.")
+    arguments = {name: getattr(options, name) for name in READER_ARGUMENTS}
+    if getattr(options, "groups", None):
+        arguments["ignore"] = [*(options.ignore or ()), options.groups]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # the notes hold them too
+        data = io.read(options.file, **arguments)
+    if encoded and data.features is not None and not options.features:
+        note = f"Only {' and '.join(map(repr, encoded))} is learnt from. To add columns of numbers, pass features=."
+        data = replace(data, features=None, feature_names=None, notes=(*data.notes, note))
+    return data
+
+
+def has_features(data: io.Data) -> bool:
+    return not (data.features is None and data.texts is None and data.images is None)
+
+
+def no_features_error(options: Namespace, purpose: str) -> ValueError:
+    return ValueError(
+        f"{options.file}: {purpose} needs columns of numbers to learn from, and found none. If a column holds texts or"
+        " the paths of images, name it with --text or --image."
+    )
+
+
+def encode(options: Namespace, data: io.Data) -> Source:
+    say(options, data.notes)
+    encoders = {}
+    if data.texts is not None or data.images is not None:
+        from pllkit.encoders import ImageEncoder, TextEncoder
+
+        for column, encoder in ((options.text, TextEncoder), (options.image, ImageEncoder)):
+            if column is not None:
+                encoders[column] = encoder(options.encoder, device=options.device)
+    with warnings_as_notes(options):
+        return Source(data, join_features(data, data.feature_names, encoders, not options.quiet), encoders)
+
+
+def join_features(rows: Any, names: Iterable[str] | None, encoders: Mapping[str, Any], progress: bool) -> Any:
+    """The features of ``rows``, which is a file's data or a block of it."""
+    parts, columns = [] if rows.features is None else [rows.features], list(names or ())
+    for column, encoder in encoders.items():
+        items = rows.texts if encoder.kind == "text" else rows.images
+        parts.append(encoder.encode(items, progress=progress, place=rows.place))
+        columns += [f"{column}[{number}]" for number in range(parts[-1].shape[1])]
+    if not parts:
+        return None
+    table = parts[0] if len(parts) == 1 else np.hstack(parts)
+    return pd.DataFrame(table, columns=columns, copy=False) if names else table
+
+
+def own_columns(names: Iterable[str], encoders: Mapping[str, Any]) -> list[str]:
+    """Of the names that :func:`join_features` gave, those that are columns of the file."""
+    return [name for name in names if not any(re.fullmatch(rf"{re.escape(key)}\[\d+\]", name) for key in encoders)]

@@ -1,0 +1,84 @@
+"""The file of a saved model: arrays and JSON. Opening it runs no code, since it can name only the classes below."""
+
+import dataclasses
+import os
+from typing import Any
+
+import numpy as np
+import torch
+
+from pllkit._storage import Arrays, atomic_write, read_archive, write_archive
+from pllkit.estimator._features import FeatureScaler
+from pllkit.estimator._networks import NetworkModel, ScaledPredictor
+from pllkit.estimator._recipe import Ensemble
+from pllkit.estimator._smoothers import CentreModel, Kernel, KernelModel, NeighbourModel
+from pllkit.estimator._weighing import SharesPredictor
+
+_KIND, _VERSION = "pllkit model", 1
+_PARTS: dict[str, type] = {
+    "scaled": ScaledPredictor,
+    "scaler": FeatureScaler,
+    "ensemble": Ensemble,
+    "ridge": KernelModel,
+    "kernel": Kernel,
+    "centres": CentreModel,
+    "neighbours": NeighbourModel,
+    "networks": NetworkModel,
+    "shares": SharesPredictor,
+}
+_NAMES = {part: name for name, part in _PARTS.items()}
+
+
+def _fields(part: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(part)]
+
+
+def _flatten(value: Any, arrays: Arrays) -> Any:
+    """Return JSON values, in which every object has one key that says what it is. Arrays go to ``arrays``."""
+    if isinstance(value, torch.Tensor | np.ndarray):
+        name = f"array{len(arrays)}"
+        arrays[name] = value.numpy() if isinstance(value, torch.Tensor) else value
+        return {"tensor" if isinstance(value, torch.Tensor) else "array": name}
+    if isinstance(value, dict):
+        return {"dict": {key: _flatten(item, arrays) for key, item in value.items()}}
+    if isinstance(value, list | tuple):
+        return [_flatten(item, arrays) for item in value]
+    if type(value) in _NAMES:
+        return {_NAMES[type(value)]: {name: _flatten(getattr(value, name), arrays) for name in _fields(value)}}
+    if isinstance(value, np.generic):
+        return _flatten(value.item(), arrays)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise ValueError(
+        f"this model holds a {type(value).__name__}, which cannot be saved as arrays and JSON. That is so of a network"
+        " of your own, and of a model that an earlier pllkit fitted. Pickle it, or fit the default model again."
+    )
+
+
+def _rebuild(value: Any, arrays: Arrays) -> Any:
+    if isinstance(value, list):
+        return [_rebuild(item, arrays) for item in value]
+    if not isinstance(value, dict):
+        return value
+    ((kind, content),) = value.items()
+    if kind in ("array", "tensor"):
+        return torch.from_numpy(arrays[content]) if kind == "tensor" else arrays[content]
+    if kind == "dict":
+        return {key: _rebuild(item, arrays) for key, item in content.items()}
+    return _PARTS[kind](**{name: _rebuild(item, arrays) for name, item in content.items()})
+
+
+def write_model(path: str | os.PathLike[str], contents: dict[str, Any]) -> None:
+    arrays: Arrays = {}
+    header = {"contents": _flatten(contents, arrays)}
+    with atomic_write(path) as file:
+        write_archive(file, _KIND, _VERSION, header, arrays)
+
+
+def read_model(path: str | os.PathLike[str]) -> dict[str, Any]:
+    with open(path, "rb") as file:
+        header, arrays = read_archive(file, os.fspath(path), _KIND, _VERSION)
+    try:
+        return dict(_rebuild(header["contents"], arrays))
+    except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
+        raise ValueError(f"{os.fspath(path)} is damaged or is not a saved {_KIND} ({error!r}).") from error

@@ -1,0 +1,124 @@
+"""What a fit adds to an audit: lines of its summary, and tables of its page. All the user's text is escaped."""
+
+import base64
+import io
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from pllkit.candidates import Annotations, CandidateSet
+from pllkit.evaluation._resolve import Resolution
+
+_ROWS_SHOWN, _PAIRS_SHOWN, _ANNOTATORS_SHOWN = 15, 10, 200
+_LEAST_DOUBT = 0.05
+_TEXT_WIDTH, _THUMBNAIL_SIDE = 300, 96
+
+
+class _Markup(str):
+    """A cell that is HTML already."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    resolution: Resolution
+    sets: CandidateSet
+    annotations: Annotations | None
+    texts: Sequence[str] | None
+    images: Sequence[str | os.PathLike[str]] | None
+
+    def summary(self) -> dict[str, str]:
+        result = self.resolution
+        missing = f"an estimated {result.missing_rate:.1%} of rows"
+        lines = {"missing true labels": missing if result.missing_rate_supported else "cannot be told from this data"}
+        if result.accuracy_interval is not None:
+            low, high = result.accuracy_interval
+            interval = f"95% interval {low:.1%} to {high:.1%}"
+            lines["right labels"] = f"an estimated {result.estimated_accuracy:.1%} of the unchecked rows ({interval})"
+        return lines
+
+    def sections(self) -> list[str]:
+        return [self._annotators(), self._confusions(), self._doubtful_rows()]
+
+    def _annotators(self) -> str:
+        table = self.resolution.annotators
+        if table is None:
+            return ""
+        busiest = table[table["votes"] > 0].nlargest(_ANNOTATORS_SHOWN, "votes").sort_values("accuracy", kind="stable")
+        about = "The share of each one's votes that agrees with the resolved labels, lowest first."
+        about += (len(busiest) == _ANNOTATORS_SHOWN) * f" These are the {len(busiest)} with the most votes."
+        rows = ((name, f"{votes:,}", f"{accuracy:.0%}") for name, votes, accuracy in busiest.itertuples(index=False))
+        return _table("Annotators", about, ["annotator", "votes", "estimated accuracy"], rows)
+
+    def _confusions(self) -> str:
+        if self.annotations is None:
+            rows, given = self.sets._rows.owners(), self.sets._rows.ids
+            weights, what = 1.0 * (self.sets.sizes[rows] < self.sets.num_classes), "candidates"
+        else:
+            rows, given, ranks, values = self.annotations._entries
+            weights, what = (values, "votes") if self.annotations.kind == "votes" else (ranks == 0, "first candidates")
+        labels, width = self.resolution.label_probs.argmax(1)[rows], self.sets.num_classes
+        pairs = scipy.sparse.coo_array((weights * (labels != given).astype(float), (labels, given)), (width, width))
+        pairs.sum_duplicates()
+        totals, names = np.bincount(labels, weights, width), self.sets.classes
+        commonest = [place for place in np.argsort(-pairs.data, kind="stable")[:_PAIRS_SHOWN] if pairs.data[place]]
+        cells = (
+            (names[label], names[other], f"{count:,.0f}", f"{count / totals[label]:.0%}")
+            for label, other, count in zip(
+                pairs.row[commonest], pairs.col[commonest], pairs.data[commonest], strict=True
+            )
+        )
+        about = f"The {what} that name another class than the resolved label, and their share of all for that label."
+        return _table("Classes that get confused", about, ["resolved label", "taken for", what, "share"], cells)
+
+    def _doubtful_rows(self) -> str:
+        result = self.resolution
+        confidence = result.label_probs.max(1)
+        doubt = np.maximum(1 - confidence, result.missing_prob)
+        doubt = doubt if result.checked is None else doubt * (result.checked < 0)
+        rows = np.argsort(-doubt, kind="stable")[:_ROWS_SHOWN]
+        rows = rows[doubt[rows] >= _LEAST_DOUBT]
+        columns: dict[str, Iterable[Any]] = {"row": rows + 1}
+        if self.images is not None:
+            columns["image"] = (_thumbnail(self.images[row]) for row in rows)
+        if self.texts is not None:
+            columns["text"] = (_shortened(str(self.texts[row])) for row in rows)
+        columns["candidates"] = ("; ".join(map(str, names)) for names in self.sets.take(rows).to_lists())
+        columns["label"] = (result.classes[result.label_probs[row].argmax()] for row in rows)
+        columns["probability"] = (f"{confidence[row]:.0%}" for row in rows)
+        about = "The rows whose label is least sure, or is likely to be no candidate. Data rows count from 1."
+        return _table("Rows to check again", about, list(columns), zip(*columns.values(), strict=True))
+
+
+def _table(heading: str, about: str, header: list[str], rows: Iterable[Iterable[Any]]) -> str:
+    def line(cells: Iterable[Any], tag: str) -> str:
+        texts = (cell if isinstance(cell, _Markup) else escape(str(cell)) for cell in cells)
+        return f"<tr>{''.join(f'<{tag}>{text}</{tag}>' for text in texts)}</tr>"
+
+    body = "".join(line(row, "td") for row in rows)
+    content = f"<p>{about}</p>\n<table>{line(header, 'th')}{body}</table>" if body else "<p>There are none.</p>"
+    return f"<h2>{heading}</h2>\n{content}"
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _TEXT_WIDTH else f"{text[:_TEXT_WIDTH]}\u2026"
+
+
+def _thumbnail(path: str | os.PathLike[str]) -> str:
+    """The image is drawn anew, so nothing else of the file reaches the page."""
+    from pllkit.encoders._images import read_image
+
+    try:
+        image = read_image(Path(path), "")
+    except ValueError:
+        return f"{os.fspath(path)} cannot be read"
+    image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    stream = io.BytesIO()
+    image.save(stream, "JPEG")
+    source = f"data:image/jpeg;base64,{base64.b64encode(stream.getvalue()).decode()}"
+    return _Markup(f'<img src="{source}" alt="{escape(os.path.basename(path))}">')

@@ -1,0 +1,114 @@
+"""What checked rows teach, and what they measure."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from pllkit import Annotations, CandidateSet, PartialLabelClassifier
+from pllkit.corruption import flip
+from pllkit.estimator._calibration import accuracy_interval, conformal_threshold, fit_sharpness
+from tests.sources import accuracy, gaussian_classes, guessed_by_a_model, voted
+
+
+def fit(features, labels, **given):
+    return PartialLabelClassifier(random_state=0).fit(features, labels, **given)
+
+
+@pytest.mark.parametrize("checked", [["owl", None, "", None], pd.Series(["owl", *[np.nan] * 3]), [2, -1, -1, -1]])
+def test_an_answer_stands_even_if_its_class_is_never_a_candidate(checked):
+    sets = CandidateSet.from_labels(["cat", "cat", "dog", "dog"], classes=["cat", "dog", "owl"])
+    model = fit([[0.0], [0.1], [5.0], [5.1]], sets, checked=checked)
+    assert model.label_probs_[0].tolist() == [0, 0, 1]
+    assert model.estimated_accuracy_ is None
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"checked": ["dgo", None, None]}, r"'dgo' in rows \[0\].*Did you mean 'dog'"),
+        ({"checked": [-1, 2, -1]}, r"has 2 in rows \[1\]"),
+        ({"checked": np.ones(3, bool)}, "must hold a class for each"),
+        ({"checked": [0]}, "each of the 3 rows"),
+        ({"drawn": [0, 1, 2]}, "True or False"),
+    ],
+)
+def test_bad_answers_are_named(given, message):
+    with pytest.raises(ValueError, match=message):
+        fit(np.eye(3), ["cat", "dog", "cat"], **given)
+
+
+def test_a_few_answers_mend_a_cluster_that_is_labelled_wrong_throughout():
+    features, _, cluster = gaussian_classes(0, classes=4, spread=3)
+    truth, given = np.array([0, 1, 2, 2])[cluster], np.array([0, 1, 2, 0])[cluster]
+    checked = np.full(len(truth), -1)
+    checked[np.flatnonzero(cluster == 3)[:8]] = 2
+    assert accuracy(fit(features, given, checked=checked), truth) > 0.97 > 0.8 > (given == truth).mean()
+
+
+@pytest.mark.parametrize("source", ["sets", "model", "votes"])
+def test_no_row_is_scored_by_a_model_that_saw_its_answer(source):
+    """Answers that are random, and have nothing to do with the rows, can only be met by chance."""
+    features, guesses, truth = guessed_by_a_model(0, rows=300)
+    given = {
+        "sets": (features, flip(truth, 5, flip_rate=0.3, seed=0)),
+        "model": (features, guesses),
+        "votes": (None, Annotations.from_matrix(voted(truth, np.full(200, 0.6), 2, seed=0))),
+    }
+    drawn = np.arange(300) < 150
+    checked = np.where(drawn, np.random.default_rng(1).integers(5, size=300), -1)
+    model = fit(*given[source], checked=checked, drawn=drawn)
+    assert model.estimated_accuracy_ < 0.3
+    assert (model.label_probs_[drawn, checked[drawn]] == 1).all()
+
+
+@pytest.mark.parametrize(("share", "drawn", "unchecked"), [(0.56, 100, 3800), (0.9, 50, 1000), (0.8, 100, 100)])
+def test_the_interval_covers_95_times_in_100(share, drawn, unchecked):
+    rng = np.random.default_rng(0)
+    intervals = np.array([accuracy_interval(right, drawn, unchecked) for right in range(drawn + 1)])
+    low, high = intervals[rng.binomial(drawn, share, 20_000)].T
+    actual = rng.binomial(unchecked, share, 20_000) / unchecked
+    assert 0.935 < ((low <= actual) & (actual <= high)).mean() < 0.975
+
+
+def test_overconfidence_is_mended_and_a_chance_gap_is_left():
+    probs = torch.tensor([[0.99, 0.01]]).repeat(100, 1)
+    sharpness = fit_sharpness(probs, (torch.arange(100) >= 70).long())
+    assert (sharpness * probs[0].log()).softmax(0)[0] == pytest.approx(0.7, abs=0.02)
+    assert fit_sharpness(probs[:3], torch.zeros(3, dtype=torch.int64)) == pytest.approx(1, abs=0.05)
+
+
+@pytest.fixture(scope="module")
+def reviewed():
+    features, guesses, truth = guessed_by_a_model(1, rows=3000, spread=0.7)
+    drawn = np.arange(1000) < 300
+    model = fit(features[:1000], guesses.take(slice(1000)), checked=np.where(drawn, truth[:1000], -1), drawn=drawn)
+    return model, features, truth
+
+
+def test_random_rows_measure_the_accuracy_and_calibrate(reviewed):
+    model, features, truth = reviewed
+    right = model.label_probs_[300:].argmax(1) == truth[300:1000]
+    assert model.accuracy_interval_[0] < right.mean() < model.accuracy_interval_[1]
+    assert model.label_probs_[300:].max(1).mean() == pytest.approx(right.mean(), abs=0.05)
+    confidence = model.predict_proba(features[1000:]).max(1).mean()
+    assert confidence == pytest.approx(model.score(features[1000:], truth[1000:]), abs=0.05)
+
+
+def test_conformal_sets_hold_the_truth_as_often_as_asked(reviewed):
+    model, features, truth = reviewed
+    sets = [model.predict_set(features[1000:], coverage) for coverage in (0.9, 0.97)]
+    assert [one.contains(truth[1000:]).mean() for one in sets] == pytest.approx([0.9, 0.97], abs=0.035)
+    assert sets[0].sizes.mean() < sets[1].sizes.mean() < 3.5
+
+
+def test_conformal_sets_need_enough_checked_rows():
+    assert conformal_threshold(np.arange(1, 20) / 20, 0.9) == 0.1
+    with pytest.raises(ValueError, match="at least 9 checked rows to judge by, and the model has 8"):
+        conformal_threshold(np.ones(8), 0.9)
+
+
+def test_random_rows_that_were_skipped_are_mentioned():
+    votes = Annotations.from_matrix([[0, 0], [1, 1], [0, 1], [1, 1]])
+    model = fit(None, votes, checked=[0, -1, -1, -1], drawn=np.array([True, False, True, False]))
+    assert any("1 of the 2 rows" in warning for warning in model.warnings_)

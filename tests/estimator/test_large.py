@@ -1,0 +1,60 @@
+"""Data beyond the limits of the sample, with those limits lowered, and fits on each device."""
+
+import numpy as np
+import pytest
+
+from pllkit import Annotations, CandidateSet, PartialLabelClassifier
+from pllkit.corruption import unreliable
+from tests.sources import accuracy, gaussian_classes, guessed_by_a_model, voted
+
+
+@pytest.fixture(params=[False, True], ids=["whole", "in blocks"])
+def in_blocks(request, monkeypatch):
+    if request.param:
+        monkeypatch.setattr("pllkit.estimator._problem.SAMPLE_ROWS", 1000)
+    monkeypatch.setattr("pllkit.estimator._streaming._ANCHORS", 100)
+    monkeypatch.setattr("pllkit.estimator._recipe.num_anchors", lambda _: 100)
+
+
+@pytest.mark.parametrize("source", ["sets", "votes", "model"])
+def test_every_source_is_resolved_on_every_device(in_blocks, device, source, tmp_path):
+    features, guesses, truth = guessed_by_a_model(0, rows=2500, spread=1.3)
+    np.save(tmp_path / "x.npy", features.astype(np.float32))
+    labels = {
+        "sets": unreliable(truth, 5, missing_rate=0.2, flip_rate=0.3, seed=0),
+        "votes": Annotations.from_matrix(voted(truth, np.linspace(0.3, 0.8, 10), 2, seed=0)),
+        "model": guesses,
+    }[source].take(slice(2000))
+    checked = np.where(np.arange(2000) >= 1990, truth[:2000], -1)
+    model = PartialLabelClassifier(random_state=0, device=device)
+    model.fit(np.load(tmp_path / "x.npy", mmap_mode="r")[:2000], labels, checked=checked)
+    assert min(accuracy(model, truth[:2000]), model.score(features[2000:], truth[2000:])) > 0.93
+    if source == "sets":
+        assert model.missing_rate_ == pytest.approx(0.2, abs=0.04)
+    model.save(tmp_path / "model")
+    loaded = PartialLabelClassifier.load(tmp_path / "model").set_params(device="cpu")
+    np.testing.assert_allclose(loaded.predict_proba(features[:50]), model.predict_proba(features[:50]), atol=1e-6)
+
+
+def test_classes_that_only_neighbours_can_tell_apart(in_blocks):
+    rng = np.random.default_rng(0)
+    island = rng.integers(150, size=2000)
+    features, truth = rng.normal(size=(150, 8))[island] + rng.normal(size=(2000, 8)) / 20, island % 3
+    model = PartialLabelClassifier(random_state=0).fit(
+        features, unreliable(truth, 3, missing_rate=0.1, flip_rate=0.2, seed=0)
+    )
+    assert accuracy(model, truth) > 0.85
+    assert model.model_weights_["neighbours"] > 0
+
+
+def test_noise_is_left_out(in_blocks):
+    features, _, truth = gaussian_classes(0, rows=2000, width=50, spread=0)
+    model = PartialLabelClassifier(random_state=0).fit(features, truth)
+    assert (accuracy(model, truth), model.model_weights_) == (1, {})
+
+
+def test_a_job_that_cannot_fit_is_refused_with_its_size_and_a_way_out(monkeypatch):
+    monkeypatch.setattr("pllkit.estimator._memory.memory_limit", lambda: 8e9)
+    sets = CandidateSet.from_labels(np.arange(100_000) % 20_000)
+    with pytest.raises(MemoryError, match=r"100,000 rows of 20,000 classes need about 16.5 GB.*8.0 GB.*sample"):
+        PartialLabelClassifier().fit(np.zeros((100_000, 1)), sets)
