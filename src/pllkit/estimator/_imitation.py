@@ -108,7 +108,9 @@ def detect_imitation(problem: Problem) -> Imitation:
     if covered < (_COVERED if shortlists else _SINGLES_COVERED) or _explained(guess, predicted) < _EXPLAINED:
         return Imitation()
 
-    rivals_follow = shortlists and _rivals_explained(probe, listed / ranks.clamp(min=1).to(guess), predicted) > _RIVALS_EXPLAINED
+    rivals_follow = (
+        shortlists and _rivals_explained(probe, listed / ranks.clamp(min=1).to(guess), predicted) > _RIVALS_EXPLAINED
+    )
     if shortlists and not evidence.ranked:
         return Imitation(rivals_follow, rivals_follow)
 
