@@ -9,7 +9,7 @@ import pytest
 import scipy.stats
 import torch
 
-from pllkit import Annotations, CandidateSet, functional, methods
+from pllkit import Annotations, CandidateSet, PartialLabelClassifier, functional, methods
 from pllkit.estimator._options import Options
 from pllkit.evaluation import Search, compare
 from pllkit.evaluation._search import draw
@@ -127,11 +127,14 @@ def test_several_data_sets_make_one_table():
     assert ",'=whole," in result.to_csv()
 
 
-def test_other_estimators_get_the_sets_of_annotations():
-    votes = Annotations.from_matrix(np.c_[LABELS, np.zeros(60, int)])
-    result = compare(FEATURES, votes, {"right": Rule(), "cc": "cc"}, **QUICK)
-    assert FITS[0][2] == CandidateSet(MASK[np.array(FITS[0][0], int)])
-    assert result.runs["method"].tolist() == ["right", "cc"]
+def test_the_default_model_gets_annotations_whole_and_other_estimators_their_sets(monkeypatch):
+    votes, given, fit = Annotations.from_matrix(np.c_[LABELS, np.zeros(60, int)]), [], PartialLabelClassifier.fit
+    monkeypatch.setattr(PartialLabelClassifier, "fit", lambda self, x, y: given.append(y) or fit(self, x, y))
+    result = compare(FEATURES, votes, {"right": Rule(), "auto": "auto"}, **QUICK)
+    rows = np.array(FITS[0][0], int)
+    assert FITS[0][2] == CandidateSet(MASK[rows])
+    assert given == [votes.take(rows)]
+    assert result.runs["method"].tolist() == ["right", "auto"]
 
 
 @pytest.mark.parametrize(

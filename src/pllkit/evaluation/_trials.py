@@ -85,11 +85,7 @@ class Draw:
 def _fit(estimator: Any, part: Part, seed: int) -> Any:
     model = clone(estimator)
     model.set_params(**{name: seed for name in model.get_params() if name.split("__")[-1] == "random_state"})
-    if (
-        part.annotations is not None
-        and isinstance(model, PartialLabelClassifier)
-        and has_fit_parameter(model, "checked")
-    ):
+    if part.annotations is not None and isinstance(model, PartialLabelClassifier):
         model.fit(part.features, part.annotations)
     else:
         extra = {"votes": part.votes} if part.votes is not None and has_fit_parameter(model, "votes") else {}
