@@ -1,0 +1,48 @@
+"""The benchmarks of weak labels and of the review score what they say they do."""
+
+import importlib
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests.sources import gaussian_classes
+from tests.support import ROOT
+
+
+@pytest.fixture
+def script(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    return importlib.import_module
+
+
+def test_a_regression_fills_in_for_the_peers_and_an_absent_one_stays_empty(script, monkeypatch, capsys):
+    weak_labels = script("weak_labels")
+    monkeypatch.setattr(weak_labels, "PEERS", {"Absent": (None, "no_such_module", "no-such-package")})
+    features, _, truth = gaussian_classes(0, rows=100, classes=2, spread=5.0)
+    votes = np.tile(truth[:, None], 3)
+    votes[:20], votes[20:25] = -1, 1 - votes[20:25]
+    weak_labels.print_table([script("weak_sets").Case("rules", "votes", votes, truth, features, features, truth)], [0])
+    header, _, row = ([cell.strip() for cell in line.split("|")] for line in capsys.readouterr().out.splitlines())
+    cells = dict(zip(header, row, strict=True))
+    assert cells["first candidate or majority"] == "95.0"
+    assert cells["logistic regression on it"] == "100.0 / 100.0"
+    assert cells["Absent"] == ""
+
+
+def test_one_row_in_ten_is_left_of_the_rare_class(script):
+    sets, truth = script("weak_sets"), np.arange(120) % 4
+    case = sets.one_in_ten(sets.Case("even", "ranks", truth[:, None], truth), 2)
+    assert np.bincount(case.truth).tolist() == [90, 10]
+    assert (case.labels[:, 0] == case.truth).all()
+
+
+def test_rounds_keep_earlier_answers_and_only_answers_reveal_the_truth(script):
+    review = script("review")
+    case = review.made_up_guesses(0)
+    _, first, second = review.review_rounds(case, (0, 10, 30), 0)
+    assert [(result.checked >= 0).sum() for result in (first, second)] == [10, 30]
+    assert (second.checked == first.checked)[first.checked >= 0].all()
+    hidden = replace(case, truth=np.where(first.checked >= 0, case.truth, 0))
+    _, again = review.review_rounds(hidden, (0, 10), 0)
+    assert np.array_equal(again.label_probs, first.label_probs)
