@@ -1,8 +1,10 @@
 PYTHON ?= python3
+DEVICE ?= cuda
+GPU_TESTS = $(shell grep -rlE '^def test_.*\bdevice\b' tests --include='*.py')
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test docs bench dist-check
+.PHONY: demo test docs bench gpu-check dist-check
 
 demo: .venv/.examples
 	$(BIN)/python examples/demo.py
@@ -17,9 +19,17 @@ test: .venv/.dev docs
 docs: .venv/.dev
 	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning docs docs/_build/html
 
-bench: .venv/.examples
+bench: .venv/.dev
 	$(BIN)/python benchmarks/losses.py
 	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/resolving.py --large $(if $(PLLKIT_DATA),--data $(PLLKIT_DATA))
+
+# It installs nothing, since the right build of torch depends on the GPU. Run it where pllkit's extras are installed.
+gpu-check:
+	$(PYTHON) -c "import torch; torch.empty(1, device='$(DEVICE)')"
+	$(PYTHON) -m pytest --quiet -m gpu $(GPU_TESTS)
+	$(PYTHON) benchmarks/losses.py --device $(DEVICE) --seconds 0.3
+	$(PYTHON) benchmarks/resolving.py --device $(DEVICE) --cases random medium tenfold
 
 dist-check: .venv/.dev
 	$(BIN)/python tests/dist_check.py

@@ -37,7 +37,7 @@ def data_folder():
     return Path(folder)
 
 
-@pytest.fixture(params=["cpu", "cuda", "mps"])
+@pytest.fixture(params=["cpu", *(pytest.param(name, marks=pytest.mark.gpu) for name in ("cuda", "mps"))])
 def device(request):
     """Each kind of device that this machine has. ``make gpu-check`` runs the tests that take it."""
     present = {"cpu": True, "cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}

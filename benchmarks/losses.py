@@ -170,8 +170,8 @@ def steps(loss, b):
 
 
 def report(device, only, seconds):
-    wait = torch.cuda.synchronize if device == "cuda" else lambda: None
-    print(f"\n{torch.cuda.get_device_name() if device == 'cuda' else f'CPU, threads: {torch.get_num_threads()}'}")
+    wait = torch.get_device_module(device).synchronize
+    print(f"\n{torch.cuda.get_device_name() if device == 'cuda' else device}, threads: {torch.get_num_threads()}")
     print(
         "Each cell: ms, and its ratio to the baseline; in brackets the module with its update; ! is over the target.\n"
     )
@@ -195,9 +195,10 @@ def main(argv=None):
     flags.add_argument("--only", default="", help="time the losses whose name holds this")
     flags.add_argument("--threads", type=int, default=1, help="CPU threads")
     flags.add_argument("--seconds", type=float, default=1.0, help="for each cell")
+    flags.add_argument("--device", help="by default the CPU, and then CUDA if it is there")
     args = flags.parse_args(argv)
     torch.set_num_threads(args.threads)
-    for device in ["cpu", *["cuda"] * torch.cuda.is_available()]:
+    for device in [args.device] if args.device else ["cpu", *["cuda"] * torch.cuda.is_available()]:
         report(device, args.only, args.seconds)
 
 

@@ -7,6 +7,8 @@ import scipy.sparse
 import scipy.stats
 import torch
 from sklearn.datasets import load_digits
+from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 
@@ -15,15 +17,10 @@ from pllkit.corruption import flip, unreliable
 from pllkit.estimator._counts import CountEvidence
 from pllkit.estimator._evidence import SetEvidence
 from pllkit.estimator._folds import Folds, find_copies
+from pllkit.estimator._forest import ForestModel
 from pllkit.estimator._neighbours import Graph
-from pllkit.estimator._smoothers import (
-    Basis,
-    CentreSmoother,
-    NeighbourSmoother,
-    RidgeSmoother,
-    _choose_ridge,
-    log_share,
-)
+from pllkit.estimator._ridge import Basis, RidgeSmoother, _choose_ridge
+from pllkit.estimator._smoothers import CentreSmoother, NeighbourSmoother, log_share
 from pllkit.metrics import covering_rate
 
 
@@ -91,13 +88,30 @@ def small():
 
 def test_the_ridge_shortcut_equals_refitting_without_the_row(small, monkeypatch):
     features, folds, targets = small
-    monkeypatch.setattr("pllkit.estimator._smoothers._choose_ridge", lambda *_: 0.5)
+    monkeypatch.setattr("pllkit.estimator._ridge._choose_ridge", lambda *_: 0.5)
     found = RidgeSmoother(features, Basis("standard"), folds.order, folds, targets[:, 0])(targets)
     rows = (features["standard"] / features["standard"].square().sum(1).mean().sqrt()).numpy()
     for row in range(23):
         others = [other for other in folds.pairs()[4][0] if other != row]
         expected = Ridge(0.5).fit(rows[others], targets[others, 4]).predict(rows[[row]])[0]
         np.testing.assert_allclose(found[row, 4], log_share(torch.as_tensor(expected)), atol=2e-3)
+
+
+def test_the_kept_model_is_a_kernel_ridge_regression_on_all_rows(small):
+    features, folds, targets = small
+    smoother = RidgeSmoother(features, Basis("even", 2.0, laplace=True), folds.order[:5], folds, targets[:, 0])
+    mean = targets[:, 0].mean(0)
+    ridge = KernelRidge(smoother.ridge, kernel="laplacian", gamma=smoother.kernel.gamma)
+    expected = torch.as_tensor(ridge.fit(features["even"], targets[:, 0] - mean).predict(features["even"])) + mean
+    np.testing.assert_allclose(smoother.model(targets[:, 0])(features), log_share(expected), atol=1e-4)
+
+
+def test_the_forest_of_arrays_predicts_as_scikit_learns(small):
+    features, _, targets = small
+    rows = features["even"]
+    forests = [ExtraTreesRegressor(3, random_state=seed).fit(rows[:15], targets[:15, seed]) for seed in range(2)]
+    expected = np.mean([forest.predict(rows) for forest in forests], 0)
+    np.testing.assert_allclose(ForestModel.of(forests)({"rank": rows}).exp() - 0.01, expected, atol=1e-5)
 
 
 def test_noisy_targets_get_a_stronger_ridge_than_clean_ones():

@@ -12,7 +12,10 @@ from tests.sources import accuracy, gaussian_classes, guessed_by_a_model, voted
 def in_blocks(request, monkeypatch):
     if request.param:
         monkeypatch.setattr("pllkit.estimator._problem.SAMPLE_ROWS", 1000)
-    monkeypatch.setattr("pllkit.estimator._streaming._ANCHORS", 100)
+    monkeypatch.setattr("pllkit.estimator._ridge._EXACT_ROWS", 1000)
+    monkeypatch.setattr("pllkit.estimator._recipe._FOREST_ROWS", 1000)
+    monkeypatch.setattr("pllkit.estimator._forest._TREES", 10)
+    monkeypatch.setattr("pllkit.estimator._streaming.num_anchors", lambda _: 100)
     monkeypatch.setattr("pllkit.estimator._recipe.num_anchors", lambda _: 100)
 
 

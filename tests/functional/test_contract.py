@@ -219,3 +219,12 @@ def test_op_w_has_a_finite_gradient_where_half_precision_ties_the_top_logits():
     F.ruled_out_loss(logits, torch.tensor([[True, False, True]]), kind="op_w").sum().backward()
     assert logits.grad.isfinite().all()
     assert logits.grad[0, 1] > 0
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_a_device_gives_the_values_and_gradients_of_float64(name, device):
+    for case in ("ordinary", "non-candidate ahead by 120", "singleton, full and empty rows"):
+        found = on_torch(name, *(part.to(device) for part in inputs(name, case)))
+        expected = on_torch(name, *inputs(name, case, torch.float64))
+        for ours, exact in zip(found, expected, strict=True):
+            torch.testing.assert_close(ours.cpu().double(), exact, atol=1e-3, rtol=1e-3)

@@ -207,3 +207,14 @@ def test_a_loss_that_is_trained_for_an_epoch_without_updates_warns_once():
     assert warnings_after(9, pllkit.ProdenLoss(ROWS, CLASSES).eval()) == []
     (message,) = warnings_after(9, pllkit.ProdenLoss(ROWS, CLASSES))
     assert "update() was never called" in message
+
+
+@every_module
+def test_a_device_gives_the_loss_and_the_state_of_the_host(method, device):
+    on_host, moved, b = trained(method), trained(method).to(device), batch(9)
+    there = changed(b, **{name: part.to(device) for name, part in vars(b).items()})
+    torch.testing.assert_close(moved(*method.read(there)).cpu(), on_host(*method.read(b)), atol=1e-4, rtol=1e-4)
+    if hasattr(moved, "update"):
+        moved.update(*method.write(there))
+        on_host.update(*method.write(b))
+        torch.testing.assert_close(moved.state_dict(), on_host.state_dict(), atol=1e-4, rtol=1e-4, check_device=False)

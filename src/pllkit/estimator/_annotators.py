@@ -113,7 +113,7 @@ class AnnotatorEvidence(Evidence):
 
         self.strength = max(np.clip(self.strength * np.array([1, 0.5, 2, 0.125, 8]), *_STRENGTHS).tolist(), key=fit)
         pull = _STRENGTH_SHARE * self.strength
-        return (pull * expected + seen) / (pull + totals[self.annotator])
+        return torch.div(pull * expected + seen, pull + totals[self.annotator])
 
     def _rule_prior(self, shares: Tensor) -> Tensor:
         """``P(the rule fires | true label)`` for each pair, as expected from how often it fires."""

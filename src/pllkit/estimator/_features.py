@@ -33,6 +33,9 @@ class Features(dict[Scale, Tensor]):
         self[scale] = self.make(scale)
         return self[scale]
 
+    def take(self, rows: Any) -> "Features":
+        return Features(lambda scale: self[scale][rows])
+
 
 @dataclass
 class FeatureScaler:

@@ -18,8 +18,9 @@ from pllkit.estimator._neighbours import Graph
 
 T = TypeVar("T")
 
-# The sample is all that is ever scaled at once. Its bounds keep that, and the search for neighbours, under a gigabyte.
-SAMPLE_ROWS, _SAMPLE_FEATURES, _SAMPLE_CELLS = 25_000, 20_000_000, 5_000_000
+# The sample is all that is ever scaled at once. Its bounds keep it under a gigabyte, and the search for its rows'
+# neighbours, which takes rows x rows x columns products, to a few seconds.
+SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_CELLS, _SEARCH_PRODUCTS = 25_000, 1000, 5_000_000, 4e10
 
 
 @dataclass
@@ -94,9 +95,9 @@ class Problem:
     @cached_property
     def sample(self) -> Sample:
         """Checked rows come first, and the others are drawn at random."""
-        size = min(SAMPLE_ROWS, _SAMPLE_FEATURES // len(self.scaler.mean), _SAMPLE_CELLS // self.shape[1])
+        size = min(SAMPLE_ROWS, int((_SEARCH_PRODUCTS / len(self.scaler.mean)) ** 0.5), _SAMPLE_CELLS // self.shape[1])
         order = self.rng().random(self.shape[0]) - (self.answers >= 0).numpy()
-        rows = torch.as_tensor(np.sort(np.argsort(order)[: max(size, 1000)]))
+        rows = torch.as_tensor(np.sort(np.argsort(order)[: max(size, _FEWEST_ROWS)]))
         return Sample(rows, self.features(rows), torch.as_tensor(self.groups)[rows])
 
     @property

@@ -8,18 +8,24 @@ from torch import Tensor
 
 from pllkit.estimator._blend import Blend, gains, impose, pool, posterior
 from pllkit.estimator._features import Features, FeatureScaler
+from pllkit.estimator._forest import fit_forest
 from pllkit.estimator._networks import ScaledPredictor
 from pllkit.estimator._problem import Fit, Problem
-from pllkit.estimator._smoothers import Basis, CentreSmoother, NeighbourSmoother, RidgeSmoother
+from pllkit.estimator._ridge import Basis, RidgeSmoother
+from pllkit.estimator._smoothers import CentreSmoother, NeighbourSmoother
 
 Model = Callable[[Features], Tensor]
 Smoother = RidgeSmoother | NeighbourSmoother | CentreSmoother
 
 MOST_CELLS = 2_000_000  # rows x classes; each fold keeps a table of that size for each model
 _NARROW = 128  # columns; beyond that, single columns matter little, and Laplace's kernel is slow
-_ROUNDS, _FEWEST_ROUNDS, _ROUND_CELLS = 10, 5, 4_000_000  # large tables get fewer rounds, down to five
-_FEWEST_ANCHORS, _MOST_ANCHORS, _ROWS_PER_ANCHOR, _KERNEL_CELLS = 500, 1200, 4, 12_000_000
-_TEN_FOLD_ROWS, _TEN_FOLD_CELLS = 2500, 200_000  # small data misses a fifth of its rows more than it minds the time
+_ROUNDS, _FEWEST_ROUNDS, _ROUND_CELLS = 9, 4, 2_000_000  # large tables get fewer rounds, down to four
+_SETTLED = 0.01  # the mean change of a row's belief, at which about one label in 200 still moves
+_FEWEST_ANCHORS, _MOST_ANCHORS = 500, 900  # more would take long, and follow the candidates' quirks
+_ROWS_PER_ANCHOR, _ANCHORS_PER_COLUMN = 6, 8
+# Small data misses a fifth of its rows more than it minds the time of ten folds.
+_TEN_FOLD_ROWS, _TEN_FOLD_CELLS = 1800, 100_000
+_FOREST_ROWS = 2500  # with fewer rows, or many columns, trees add nothing to the kernels
 
 
 @dataclass
@@ -51,17 +57,26 @@ def _on_host(model: Model) -> Model:
     return model
 
 
+def _is_narrow(scaler: FeatureScaler) -> bool:
+    return len(scaler.mean) <= _NARROW and not scaler.is_embedding
+
+
 def ridge_bases(scaler: FeatureScaler) -> dict[str, Basis]:
     """The two ridge regressions that earn their time on such features."""
-    if scaler.is_embedding:
-        return {"ridge": Basis("even"), "kernel": Basis("even", 1.0)}
-    if len(scaler.mean) > _NARROW:
-        return {"ridge": Basis("standard"), "kernel": Basis("even", 1.0)}
-    return {"kernel": Basis("standard", 0.5), "Laplace kernel": Basis("rank", 2.0, laplace=True)}
+    if _is_narrow(scaler):
+        return {"kernel": Basis("standard", 0.5), "Laplace kernel": Basis("rank", 2.0, laplace=True)}
+    return {"ridge": Basis("even" if scaler.is_embedding else "standard"), "kernel": Basis("even", 1.0)}
 
 
-def num_anchors(num_rows: int) -> int:
-    return max(_FEWEST_ANCHORS, min(num_rows // _ROWS_PER_ANCHOR, _MOST_ANCHORS, _KERNEL_CELLS // num_rows))
+def num_anchors(problem: Problem) -> int:
+    """A narrow table's kernels need more for more rows or columns. On a wide one, the linear ridge does most work."""
+    wanted = max(problem.shape[0] // _ROWS_PER_ANCHOR, _ANCHORS_PER_COLUMN * len(problem.scaler.mean))
+    return max(_FEWEST_ANCHORS, min(wanted, _MOST_ANCHORS)) if _is_narrow(problem.scaler) else _FEWEST_ANCHORS
+
+
+def has_settled(before: Tensor, after: Tensor) -> bool:
+    """Whether a round has hardly changed the belief ``[n, K]``."""
+    return bool((after - before).abs().sum(1).mean() < _SETTLED)
 
 
 def fit_blend(problem: Problem) -> Fit:
@@ -81,23 +96,27 @@ def fit_blend(problem: Problem) -> Fit:
         "neighbours": NeighbourSmoother(features["even"], sample.graph, folds),
     }
     for name, basis in problem.track(list(ridge_bases(problem.scaler).items()), "preparing"):
-        smoothers[name] = RidgeSmoother(features, basis, folds.order[: num_anchors(num_rows)], folds, shares)
+        smoothers[name] = RidgeSmoother(features, basis, folds.order[: num_anchors(problem)], folds, shares)
 
-    targets = shares[:, None].expand(-1, folds.count, -1)
-    rounds = max(_FEWEST_ROUNDS, min(_ROUNDS, _ROUND_CELLS // cells))
-    for done in problem.track(range(rounds), "fitting"):
+    targets, belief = shares[:, None].expand(-1, folds.count, -1), shares.cpu()
+    for done in problem.track(range(max(_FEWEST_ROUNDS, min(_ROUNDS, _ROUND_CELLS // cells))), "fitting"):
         scores = {name: smoother(targets) for name, smoother in smoothers.items()}
-        held_out = {name: folds.held_part(table, blend.rows) for name, table in scores.items()}
-        blend.fit(held_out, quick=done not in (1, rounds - 1))
-        logits, log_likelihood = blend.logits(scores), blend.log_likelihood()(rows)
+        blend.fit({name: folds.held_part(table, blend.rows) for name, table in scores.items()}, quick=done != 1)
+        targets = posterior(blend.logits(scores), blend.log_likelihood()(rows).to(shares)[:, None])
+        before, belief = belief, impose(folds.held_part(targets, rows).cpu(), problem.teaching)
+        impose(targets, answers)
         del scores
-        log_probs = folds.held_part(logits, rows).log_softmax(1).cpu()
-        targets = impose(posterior(logits, log_likelihood.to(logits)[:, None]), answers)
-        if evidence.learns and done < rounds - 1:
-            evidence.learn(impose(posterior(log_probs, log_likelihood), problem.teaching))
+        if evidence.learns:
+            evidence.learn(belief)
+        if done > 1 and has_settled(before, belief):
+            break
 
-    settled = targets.mean(1)
-    models = {name: smoother.model(settled) for name, smoother in smoothers.items()}
+    models: dict[str, Model] = {name: smoother.model(targets.mean(1)) for name, smoother in smoothers.items()}
+    held_out = {name: folds.held_part(smoother(targets), rows).cpu() for name, smoother in smoothers.items()}
+    if _is_narrow(problem.scaler) and num_rows > _FOREST_ROWS:
+        models["forest"], held_out["forest"] = fit_forest(features, folds, targets, problem.seed)
+    blend.fit({name: table[blend.rows] for name, table in held_out.items()})
+    log_probs, log_likelihood = blend.logits(held_out).log_softmax(1), blend.log_likelihood()(rows)
     predictor, weights = predictor_of(problem.scaler, models, blend.weights, blend.bias)
     belief = posterior(log_probs, log_likelihood)
     return Fit(predictor, weights, posterior(log_probs), belief, evidence, gains(log_probs, log_likelihood))

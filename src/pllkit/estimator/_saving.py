@@ -9,6 +9,7 @@ import torch
 
 from pllkit._storage import Arrays, atomic_write, read_archive, write_archive
 from pllkit.estimator._features import FeatureScaler
+from pllkit.estimator._forest import ForestModel
 from pllkit.estimator._networks import NetworkModel, ScaledPredictor
 from pllkit.estimator._recipe import Ensemble
 from pllkit.estimator._smoothers import CentreModel, Kernel, KernelModel, NeighbourModel
@@ -23,6 +24,7 @@ _PARTS: dict[str, type] = {
     "kernel": Kernel,
     "centres": CentreModel,
     "neighbours": NeighbourModel,
+    "forest": ForestModel,
     "networks": NetworkModel,
     "shares": SharesPredictor,
 }
@@ -36,8 +38,10 @@ def _fields(part: Any) -> list[str]:
 def _flatten(value: Any, arrays: Arrays) -> Any:
     """Return JSON values, in which every object has one key that says what it is. Arrays go to ``arrays``."""
     if isinstance(value, torch.Tensor | np.ndarray):
-        name = f"array{len(arrays)}"
-        arrays[name] = value.numpy() if isinstance(value, torch.Tensor) else value
+        array = value.numpy() if isinstance(value, torch.Tensor) else value
+        twins = (name for name, kept in arrays.items() if kept.dtype == array.dtype and np.array_equal(kept, array))
+        name = next(twins, f"array{len(arrays)}")  # several models hold the training rows
+        arrays[name] = array
         return {"tensor" if isinstance(value, torch.Tensor) else "array": name}
     if isinstance(value, dict):
         return {"dict": {key: _flatten(item, arrays) for key, item in value.items()}}
@@ -50,8 +54,8 @@ def _flatten(value: Any, arrays: Arrays) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     raise ValueError(
-        f"this model holds a {type(value).__name__}, which cannot be saved as arrays and JSON. That is so of a network"
-        " of your own, and of a model that an earlier pllkit fitted. Pickle it, or fit the default model again."
+        f"this model holds a {type(value).__name__}, which cannot be saved as arrays and JSON. A network of your own"
+        " is code. Pickle it, or fit a built-in model."
     )
 
 

@@ -4,7 +4,6 @@ Each maps targets ``[N, F, K]``, one table for each fold, to scores of that shap
 rows that it holds out, and no row's own target counts towards its score.
 """
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,14 +14,14 @@ from pllkit.estimator._features import Features, Scale
 from pllkit.estimator._folds import Folds
 from pllkit.estimator._neighbours import NEIGHBOURS, Graph, fading, mean_over, search
 
-_RIDGES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 _CENTRE_SHARPNESS = 20.0  # as if a class had a variance of 0.05 in each direction, in rows of length 1
 FADE = 0.8  # each neighbour weighs this much of the one before, so about nine count
 
 
 def log_share(estimate: Tensor) -> Tensor:
-    """Like the logarithm of an estimated probability, but linear near 0 and below, where estimates are noise."""
-    return torch.asinh(estimate / 0.1)
+    """``asinh(estimate / 0.1)``: a logarithm, but linear near 0 and below, where estimates are noise."""
+    size = estimate.abs().div_(0.1)
+    return size.square().add_(1).sqrt_().add_(size).log_().copysign_(estimate)  # torch.asinh is five times as slow
 
 
 @dataclass
@@ -45,29 +44,6 @@ class Kernel:
         return self.distances(rows).mul_(-self.gamma).clamp_(min=-20).exp_()
 
 
-@dataclass(frozen=True)
-class Basis:
-    """What a ridge regression reads: the features, or a kernel that is ``exp(-sharpness)`` for typical rows."""
-
-    scale: Scale
-    sharpness: float | None = None
-    laplace: bool = False
-
-    def kernel(self, anchors: Tensor) -> tuple[Kernel | None, Tensor]:
-        """Return the kernel if there is one, and the matrix of the penalty on the coefficients, in float64."""
-        if self.sharpness is None:
-            return None, _eye(anchors.shape[1], anchors) * anchors.square().sum(1).mean().clamp(min=1e-12)
-        kernel = Kernel(anchors, 1.0, self.laplace)
-        apart = kernel.distances(anchors[:200])
-        apart = apart[apart > 1e-2 * apart.mean()]  # copies of a row say nothing about the spread
-        kernel.gamma = self.sharpness / (float(apart.median()) if len(apart) else 1.0)
-        return kernel, kernel(anchors.double()) + 1e-3 * _eye(len(anchors), anchors)
-
-
-def _eye(size: int, like: Tensor) -> Tensor:
-    return torch.eye(size, dtype=torch.float64, device=like.device)
-
-
 @dataclass
 class KernelModel:
     scale: Scale
@@ -81,63 +57,6 @@ class KernelModel:
 
     def of_basis(self, basis: Tensor) -> Tensor:
         return log_share(basis @ self.coefficients.to(basis) + self.intercept.to(basis))
-
-
-def _choose_ridge(basis: Tensor, spectrum: Tensor, shares: Tensor) -> float:
-    """The ridge with the least leave-one-out error on the first guess at the labels, moved half way to a weak one.
-
-    The later targets are cleaner, but each row's label has by then shaped the others', so they cannot judge.
-    """
-    centred = shares - shares.mean(0)
-    projected, squares = basis.T @ centred, basis.square()
-
-    def error(ridge: float) -> float:
-        gains = 1 / (spectrum[:, None] + ridge)
-        residuals = centred - basis @ (gains * projected)
-        return float((residuals / (1 - squares @ gains - 1 / len(basis)).clamp(min=1e-3)).square().sum())
-
-    return math.sqrt(0.1 * min(_RIDGES, key=error))
-
-
-class RidgeSmoother:
-    """Ridge regression. With a kernel, the rows ``anchors`` span its Nystrom features."""
-
-    def __init__(self, features: Features, form: Basis, anchors: Tensor, folds: Folds, shares: Tensor) -> None:
-        rows = features[form.scale]
-        self.scale, self.trains = form.scale, folds.trains[..., None].to(rows)
-        self.kernel, penalty = form.kernel(rows[anchors])
-        whiten = torch.linalg.solve_triangular(torch.linalg.cholesky(penalty).T, _eye(len(penalty), rows), upper=True)
-        basis, whiten = rows if self.kernel is None else self.kernel(rows), whiten.float()
-        self.mean = basis.mean(0)
-        basis = (basis - self.mean) @ whiten
-        spectrum, rotation = (part.float() for part in torch.linalg.eigh((basis.T @ basis).double()))
-        basis, spectrum = basis @ rotation, spectrum.clamp(min=0)
-        ridge = _choose_ridge(basis, spectrum, shares)
-
-        # In this basis, with a constant as its last column, the normal equations of all rows are the identity.
-        matters = spectrum > 0.05 * ridge
-        gains = (spectrum[matters] + ridge).rsqrt()
-        self.to_coefficients = whiten @ rotation[:, matters] * gains
-        self.basis = torch.cat([basis[:, matters] * gains, basis.new_full((len(rows), 1), len(rows) ** -0.5)], 1)
-        eye = _eye(self.basis.shape[1], rows).float()
-        inverses, leverages = [], []
-        for held in (self.basis[rows] for rows in folds.held):
-            root = torch.linalg.cholesky(1.0001 * eye - held.T @ held)
-            inverses.append(torch.cholesky_inverse(root))
-            leverages.append(torch.linalg.solve_triangular(root, self.basis.T, upper=False).square_().sum(0))
-        self.inverses = torch.stack(inverses)
-        self.leverage = torch.stack(leverages, 1)[..., None].clamp(max=0.999) * self.trains
-
-    def __call__(self, targets: Tensor) -> Tensor:
-        projected = torch.tensordot(self.basis.T, targets * self.trains, 1)
-        solution = torch.einsum("fmn,nfk->mfk", self.inverses, projected)
-        fitted = torch.tensordot(self.basis, solution, 1)
-        return log_share((fitted - self.leverage * targets) / (1 - self.leverage))
-
-    def model(self, targets: Tensor) -> KernelModel:
-        """Fit all rows to the targets ``[N, K]``."""
-        coefficients = self.to_coefficients @ (self.basis[:, :-1].T @ targets)
-        return KernelModel(self.scale, self.kernel, coefficients, targets.mean(0) - self.mean @ coefficients)
 
 
 @dataclass

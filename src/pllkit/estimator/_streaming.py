@@ -14,13 +14,14 @@ from pllkit.estimator._features import Features
 from pllkit.estimator._folds import Folds
 from pllkit.estimator._neighbours import fading, mean_over, search
 from pllkit.estimator._problem import Fit, Problem
-from pllkit.estimator._recipe import Model, predictor_of, ridge_bases
-from pllkit.estimator._smoothers import FADE, Basis, CentreModel, KernelModel, NeighbourModel, log_share
+from pllkit.estimator._recipe import Model, has_settled, num_anchors, predictor_of, ridge_bases
+from pllkit.estimator._ridge import Basis
+from pllkit.estimator._smoothers import FADE, CentreModel, KernelModel, NeighbourModel, log_share
 
 _FOLDS, _ROUNDS = 10, 6
-_ANCHORS = 800
 _RIDGE = 0.3  # what small data usually chooses; with this many rows it hardly matters
 _JITTER = 1e-5  # of the mean diagonal; more than the rounding of the blocks' sums in float32
+_WORTH_A_SEARCH = 0.25  # neighbours with less weight change few labels, and take longer than all the rest
 _NEIGHBOURS = 10  # the further ones would have a tenth of the weight, and twice the memory
 
 
@@ -55,12 +56,12 @@ class _Centres(_Sums):
 class _Ridge(_Sums):
     def __init__(self, form: Basis, problem: Problem) -> None:
         rows = problem.sample.features[form.scale]
-        anchors = rows[torch.as_tensor(problem.rng().permutation(len(rows))[:_ANCHORS]).long()]
+        anchors = rows[torch.as_tensor(problem.rng().permutation(len(rows))[: num_anchors(problem)]).long()]
         self.scale, (self.kernel, self.penalty) = form.scale, form.kernel(anchors)
         super().__init__(len(self.penalty), problem)
         self.mean = (anchors if self.kernel is None else self.kernel(anchors)).mean(0)
         self.grams = self.penalty.new_zeros(_FOLDS, len(self.penalty) + 1, len(self.penalty) + 1)
-        self.has_grams = False
+        self.roots: dict[tuple[int, ...], Tensor] = {}
 
     def basis(self, features: Features) -> Tensor:
         return features[self.scale] if self.kernel is None else self.kernel(features[self.scale])
@@ -68,15 +69,17 @@ class _Ridge(_Sums):
     def add(self, fold: int, basis: Tensor, targets: Tensor) -> None:
         basis = basis - self.mean
         super().add(fold, basis, targets)
-        if not self.has_grams:
+        if not self.roots:  # the first pass
             with_constant = torch.cat([basis, torch.ones_like(basis[:, :1])], 1)
             self.grams[fold] += with_constant.T @ with_constant
 
     def solve(self, folds: list[int]) -> KernelModel:
-        self.has_grams, gram = True, self.grams[folds].sum(0)
-        gram[:-1, :-1] += _RIDGE * self.penalty
-        gram.diagonal().add_(_JITTER * gram.diagonal()[:-1].mean())
-        solution = torch.linalg.solve(gram, self.sums[folds].sum(0).double()).float()
+        if tuple(folds) not in self.roots:
+            gram = self.grams[folds].sum(0)
+            gram[:-1, :-1] += _RIDGE * self.penalty
+            gram.diagonal().add_(_JITTER * (gram.diagonal()[:-1].mean() + 1))
+            self.roots[tuple(folds)] = torch.linalg.cholesky(gram)
+        solution = torch.cholesky_solve(self.sums[folds].sum(0).double(), self.roots[tuple(folds)]).float()
         return KernelModel(self.scale, self.kernel, solution[:-1], solution[-1] - self.mean @ solution[:-1])
 
 
@@ -94,7 +97,7 @@ class _Neighbours:
 
     @cached_property
     def nearest(self) -> Tensor:
-        """For all rows. This is the slowest step, and is never taken if the neighbours get no weight."""
+        """For all rows. This is the slowest step, and is taken only if the neighbours get some weight."""
         blocks = self.problem.blocks(torch.arange(len(self.groups)))
         return torch.cat([self.find(rows) for rows in self.problem.track(blocks, "finding neighbours")])
 
@@ -104,49 +107,78 @@ class _Neighbours:
         return log_share(mean_over(targets, nearest, fading(nearest >= 0, FADE, targets)))
 
 
+class _Passes:
+    """The state between passes over the rows."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.folds = problem, problem.folds(_FOLDS)
+        first_fold = self.folds.order[self.folds.of_row[self.folds.order] == 0]
+        self.blend = Blend(problem.evidence.fresh(), problem.teaching, first_fold)
+        self.learners: dict[str, _Sums] = {"centres": _Centres(len(problem.scaler.mean), problem)}
+        self.learners |= {name: _Ridge(form, problem) for name, form in ridge_bases(problem.scaler).items()}
+        self.neighbours = _Neighbours(problem, self.folds)
+        self.judged, self.judged_nearest = problem.features(self.blend.rows), self.neighbours.find(self.blend.rows)
+        self.belief, self.held_out = (torch.empty(problem.shape, dtype=torch.float32) for _ in range(2))
+        self.blocks = [(fold, rows) for fold, held in enumerate(self.folds.held) for rows in problem.blocks(held)]
+
+    def targets(self, rows: Tensor) -> Tensor:
+        return impose(self.belief[rows], self.problem.answers[rows]).to(self.problem.device)
+
+    def _bases(self, rows: Tensor) -> dict[str, Tensor]:
+        features = self.problem.features(rows)
+        return {name: learner.basis(features) for name, learner in self.learners.items()}
+
+    def _add(self, fold: int, rows: Tensor, bases: dict[str, Tensor]) -> None:
+        targets = self.targets(rows)
+        for name, learner in self.learners.items():
+            learner.add(fold, bases[name], targets)
+
+    def guess(self) -> None:
+        for fold, rows in self.problem.track(self.blocks, "preparing"):
+            self.belief[rows] = self.blend.evidence.guess(rows)
+            self._add(fold, rows, self._bases(rows))
+
+    def improve(self, description: str) -> None:
+        """Fit the models and their weights to the belief, and make a new belief from their predictions."""
+        folds = range(self.folds.count)
+        teachers = [[other for other in folds[1:] if other != held] for held in folds]
+        models = {name: [learner.solve(some) for some in teachers] for name, learner in self.learners.items()}
+        known = self.targets(self.neighbours.rows)
+        judged = {name: by_fold[0](self.judged) for name, by_fold in models.items()}
+        self.blend.fit(judged | {"neighbours": self.neighbours.scores(known, self.judged_nearest)})
+        if 0 < self.blend.weights["neighbours"] < _WORTH_A_SEARCH:
+            self.blend.fit(judged, quick=True)
+        log_likelihood = self.blend.log_likelihood()
+        for learner in self.learners.values():
+            learner.sums.zero_()
+        for fold, rows in self.problem.track(self.blocks, description):
+            bases = self._bases(rows)
+            scores = {name: models[name][fold].of_basis(basis) for name, basis in bases.items()}
+            if self.blend.weights.get("neighbours"):
+                scores["neighbours"] = self.neighbours.scores(known, self.neighbours.nearest[rows])
+            logits = self.blend.logits(scores).cpu()
+            self.belief[rows], self.held_out[rows] = posterior(logits, log_likelihood(rows)), posterior(logits)
+            self._add(fold, rows, bases)
+
+    def models(self) -> dict[str, Model]:
+        """Fitted to all folds."""
+        folds, near = list(range(self.folds.count)), self.neighbours
+        models: dict[str, Model] = {name: learner.solve(folds) for name, learner in self.learners.items()}
+        return models | {"neighbours": NeighbourModel("even", near.reference, self.targets(near.rows), _NEIGHBOURS)}
+
+
 def fit_in_blocks(problem: Problem) -> Fit:
-    evidence, folds, device = problem.evidence.fresh(), problem.folds(_FOLDS), problem.device
-    blend = Blend(evidence, problem.teaching, folds.order[folds.of_row[folds.order] == 0])
-    learners: dict[str, _Sums] = {name: _Ridge(form, problem) for name, form in ridge_bases(problem.scaler).items()}
-    learners["centres"] = _Centres(len(problem.scaler.mean), problem)
-    neighbours = _Neighbours(problem, folds)
-    judging, judged_nearest = problem.features(blend.rows), neighbours.find(blend.rows)
-    belief, held_out = (torch.empty(problem.shape, dtype=torch.float32) for _ in range(2))
-    blocks = [(fold, rows) for fold, held in enumerate(folds.held) for rows in problem.blocks(held)]
-
-    def targets_of(rows: Tensor) -> Tensor:
-        return impose(belief[rows], problem.answers[rows]).to(device)
-
-    for fold, rows in problem.track(blocks, "preparing"):
-        belief[rows], features = evidence.guess(rows), problem.features(rows)
-        for learner in learners.values():
-            learner.add(fold, learner.basis(features), targets_of(rows))
-
-    steps = [(done, fold, rows) for done in range(_ROUNDS) for fold, rows in blocks]
-    for done, fold, rows in problem.track(steps, "fitting"):
-        if rows is blocks[0][1]:
-            if done and evidence.learns:
-                evidence.learn(belief)
-            teachers = [[other for other in range(1, folds.count) if other != held] for held in range(folds.count)]
-            models = {name: [learner.solve(some) for some in teachers] for name, learner in learners.items()}
-            known = targets_of(neighbours.rows)
-            judged = {name: by_fold[0](judging) for name, by_fold in models.items()}
-            blend.fit(judged | {"neighbours": neighbours.scores(known, judged_nearest)})
-            log_likelihood = blend.log_likelihood()
-            for learner in learners.values():
-                learner.sums.zero_()
-        features = problem.features(rows)
-        bases = {name: learner.basis(features) for name, learner in learners.items()}
-        scores = {name: models[name][fold].of_basis(basis) for name, basis in bases.items()}
-        if blend.weights["neighbours"] > 0:
-            scores["neighbours"] = neighbours.scores(known, neighbours.nearest[rows])
-        logits = blend.logits(scores).cpu()
-        belief[rows], held_out[rows] = posterior(logits, log_likelihood(rows)), posterior(logits)
-        for name, learner in learners.items():
-            learner.add(fold, bases[name], targets_of(rows))
-
-    final: dict[str, Model] = {name: learner.solve(list(range(folds.count))) for name, learner in learners.items()}
-    final["neighbours"] = NeighbourModel("even", neighbours.reference, targets_of(neighbours.rows), _NEIGHBOURS)
-    predictor, weights = predictor_of(problem.scaler, final, blend.weights, blend.bias)
+    passes = _Passes(problem)
+    blend, belief = passes.blend, passes.belief
+    passes.guess()
+    for done in range(_ROUNDS):
+        before = belief[blend.rows]
+        passes.improve(f"fitting, pass {done + 1} of at most {_ROUNDS}")
+        if has_settled(before, belief[blend.rows]) or done == _ROUNDS - 1:
+            break
+        if blend.evidence.learns:
+            blend.evidence.learn(impose(belief, problem.teaching))
+    predictor, weights = predictor_of(problem.scaler, passes.models(), blend.weights, blend.bias)
     rows = problem.sample.rows
-    return Fit(predictor, weights, held_out, belief, evidence, gains(held_out[rows].log(), log_likelihood(rows)))
+    explained = gains(passes.held_out[rows].log(), blend.log_likelihood()(rows))
+    return Fit(predictor, weights, passes.held_out, belief, blend.evidence, explained)
