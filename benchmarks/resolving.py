@@ -32,7 +32,7 @@ SEPARATION = 3.5  # of a class's centre from the origin, in deviations of the no
 
 
 def made_up(folder, rows, width, classes, size):
-    """Gaussian classes in a memory-mapped file, with up to ``size`` random candidates a row, the true label among them."""
+    """Gaussian classes in a memory-mapped file, with up to ``size`` candidates a row: the truth, and random ones."""
     rng = np.random.default_rng(0)
     centres, truth = rng.normal(size=(classes, width)) * SEPARATION / width**0.5, rng.integers(classes, size=rows)
     features = np.lib.format.open_memmap(folder / "features.npy", "w+", np.float32, (rows, width))
