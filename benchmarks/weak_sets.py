@@ -14,7 +14,6 @@ from sklearn.preprocessing import StandardScaler
 
 from pllkit import Annotations
 from pllkit.encoders import TextEncoder
-from pllkit.encoders._propose import rank_names
 
 TEXT_SETS = {"ag_news": "AG News", "banking77": "Banking77"}
 OTHER_ENCODER = "sentence-transformers/all-MiniLM-L12-v2"
@@ -79,8 +78,8 @@ def percent(shares):
     return mean if low == high else f"{mean} ({low} to {high})"
 
 
-def embed(texts):
-    return TextEncoder().encode(list(texts), progress=True)
+def embed(texts, encoder=None):
+    return TextEncoder(encoder).encode(list(texts), progress=True)
 
 
 def read_texts(data, name):
@@ -90,13 +89,9 @@ def read_texts(data, name):
     return *(table.assign(truth=table.truth.map(names.index)) for table in tables), names
 
 
-def as_ids(rows, names):
-    return np.array([[names.index(name) for name in row] for row in rows])
-
-
 def model_labelled(data, name):
     train, test, names = read_texts(data, name)
-    ranks = as_ids(train.candidates.str.split(";"), names)
+    ranks = np.array([[names.index(label) for label in cell.split(";")] for cell in train.candidates])
     fresh = embed(test.text), test.truth.to_numpy()
     return Case(TEXT_SETS[name], "ranks", ranks, train.truth.to_numpy(), embed(train.text), *fresh)
 
@@ -152,11 +147,13 @@ def unseen_cases(data):
 def relabelled_test_texts(data, name, examples):
     """Rank the classes by another encoder, and by a tf-idf classifier that saw a few ``examples`` of each class."""
     train, test, names = read_texts(data, name)
-    ranks = as_ids(rank_names(test.text.tolist(), names, None, OTHER_ENCODER, True), names)
+    top = len(train.candidates[0].split(";"))
+    phrases = (label.replace("_", " ") for label in names)
+    ranks = np.argsort(-embed(test.text, OTHER_ENCODER) @ embed(phrases, OTHER_ENCODER).T, axis=1)[:, :top]
     case = Case(f"{TEXT_SETS[name]}, from MiniLM-L12", "ranks", ranks, test.truth.to_numpy(), embed(test.text))
     few = train.groupby("truth").head(examples)
     labeller = make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(few.text, few.truth)
-    ranks = best_classes(labeller, test.text, ranks.shape[1])
+    ranks = best_classes(labeller, test.text, top)
     return case, replace(case, name=f"{TEXT_SETS[name]}, from tf-idf", labels=ranks)
 
 
