@@ -2,15 +2,12 @@
 
 import json
 import re
-import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
-
-from pllkit.cli import main
 
 GUIDE = (Path(__file__).parents[2] / "docs" / "spreadsheet.md").read_text(encoding="utf-8")
 
@@ -25,18 +22,6 @@ def animals(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(blocks("python")[0], {})
     return tmp_path / "animals.csv"
-
-
-@pytest.fixture
-def run(capsys):
-    def run(line):
-        try:
-            status = main(shlex.split(line))
-        except SystemExit as stop:
-            status = stop.code
-        return status, *capsys.readouterr()
-
-    return run
 
 
 def test_the_guide_leads_to_resolved_labels(run):

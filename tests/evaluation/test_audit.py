@@ -33,7 +33,7 @@ def test_counts_match_a_plain_count(classes, density):
         ({"ab": 50}, (("a", "b"),), "always appear together"),
         ({"ab": 20, "b": 50, "c": 50}, (), "'a' always comes with 'b'"),
         ({"abc": 900, "a": 20, "b": 20, "c": 20}, (), "900 of 960 rows list every class"),
-        ({"a": 1000, "b": 1000, "c": 20, "d": 1000, "e": 2}, (), "'e' in 2, 'c' in 20"),
+        ({"a": 1000, "b": 1000, "c": 20, "d": 1000, "e": 2}, (), "'e' is in 2, 'c' is in 20"),
     ],
 )
 def test_warnings(counts, groups, words):

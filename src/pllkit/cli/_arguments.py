@@ -48,6 +48,12 @@ def _unescape(text: str) -> str:
     return {r"\t": "\t", "tab": "\t", r"\n": "\n"}.get(text, text)
 
 
+def _count(text: str) -> int:
+    if not text.strip().isdecimal():
+        raise argparse.ArgumentTypeError(f"must be a whole number, 0 or more, got {text!r}")
+    return int(text)
+
+
 def _new_command(commands: Any, name: str, purpose: str, usage: str) -> argparse.ArgumentParser:
     command: argparse.ArgumentParser = commands.add_parser(
         name, help=purpose, description=f"{purpose.capitalize()}.", usage=f"%(prog)s {usage} [options]"
@@ -58,7 +64,7 @@ def _new_command(commands: Any, name: str, purpose: str, usage: str) -> argparse
 
 
 def _add_spelling(add: Callable[..., Any]) -> None:
-    add("--delimiter", type=_unescape, metavar="CHARACTER", help="what parts the columns of a CSV file, or 'tab'")
+    add("--delimiter", type=_unescape, metavar="CHARACTER", help="between the columns of a CSV file, or 'tab'")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, '.' or ','")
     add("--encoding", metavar="NAME", help="of a text file, such as cp1251")
     add("--sheet", metavar="NAME", help="of a workbook")
@@ -68,7 +74,7 @@ def _add_command(commands: Any, name: str, purpose: str) -> argparse.ArgumentPar
     """A command that reads labels."""
     command = _new_command(commands, name, purpose, "FILE")
     command.add_argument("file", nargs="?", metavar="FILE", help=_FORMATS)
-    command.add_argument("--seed", type=int, default=0, help="one seed gives one result (default: 0)")
+    command.add_argument("--seed", type=_count, default=0, help="one seed gives one result (default: 0)")
     add = command.add_argument_group("what FILE holds").add_argument
     add("--ranked", action="store_true", help="each row lists its candidates best first, as a model gave them")
     add("--text", metavar="COLUMN", help="learn from these texts, through a pretrained encoder")
@@ -84,7 +90,7 @@ def _add_command(commands: Any, name: str, purpose: str) -> argparse.ArgumentPar
     add("--features", **names, help="by default every column of numbers that is no id; none with --text or --image")
     add("--ignore", **names, help="columns or keys that are neither features nor labels")
     add("--classes", **{**names, "metavar": "NAME"}, help="the classes; any other name is then an error")
-    add("--separator", type=_unescape, metavar="TEXT", help="what parts the names within a cell")
+    add("--separator", type=_unescape, metavar="TEXT", help="between the names within a cell")
     add("--on-empty", choices=["error", "full"], default="error", help="full: a row without candidates is unlabelled")
     _add_spelling(add)
     add("--class-axis", type=int, choices=[0, 1], help="the axis of the classes in a stored matrix")
@@ -110,7 +116,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
     add = _add_command(commands, "resolve", "write each row with its likeliest label").add_argument
     add("-o", "--output", required=True, metavar="OUT", help=_OUTPUTS)
-    add("--review", type=int, default=0, metavar="N", help="mark N rows for a person to answer in a column 'checked'")
+    add("--review", type=_count, default=0, metavar="N", help="mark N rows for a person to check")
     add("--save-model", metavar="MODEL", help="keep the model in this file, for pllkit predict")
     _add_fitting(add)
 

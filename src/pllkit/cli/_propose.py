@@ -1,18 +1,15 @@
 """The ``propose`` command. Its flags load without the ``tools`` extra."""
 
-import csv
-import io
-import os
 import re
-import shlex
-import subprocess
 import sys
 import warnings
 from argparse import Action, Namespace
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 from typing import Any
+
+from pllkit.cli._hints import resolve_command
 
 _PLAIN_NAME = re.compile(r"\w[\w &/.'+-]*")  # what can stand between semicolons and be read back as it was
 
@@ -32,7 +29,7 @@ def add_command(commands: Any, names: type[Action], unescape: Callable[[str], st
     add("--json", action="store_true", help="print the result as JSON")
     add("-q", "--quiet", action="store_true", help="print no progress and no notes")
     add = command.add_argument_group("reading FILE, where it leaves a doubt").add_argument
-    add("--delimiter", type=unescape, metavar="CHARACTER", help="what parts the columns of a CSV file, or 'tab'")
+    add("--delimiter", type=unescape, metavar="CHARACTER", help="between the columns of a CSV file, or 'tab'")
     add("--encoding", metavar="NAME", help="of a text file, such as cp1251")
     add("--sheet", metavar="NAME", help="of a workbook")
 
@@ -78,24 +75,9 @@ def run(options: Namespace) -> tuple[str, dict[str, Any]]:
         flags["--on-empty"] = "full"
     if unused:
         lines.append(f"Classes that no row was given: {first_few(unused)}")
-        flags["--classes"] = _as_one_word(classes)
-    command = _next_command(options.output, flags)
+        flags["--classes"] = classes
+    output = Path(options.output).expanduser()
+    command = resolve_command(options.output, flags | {"--ranked": True}, output.with_stem(f"{output.stem}_resolved"))
     lines += ["These are guesses from the names alone. To learn better labels from them, run:", command]
     values = {"output": options.output, "column": column, "rows": rows, "rows_without_candidates": empty}
     return "\n".join(lines), {**values, "unused_classes": unused, "next": command, "notes": notes}
-
-
-def _as_one_word(names: Iterable[str]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="").writerow(names)
-    return text.getvalue()
-
-
-def _next_command(output: str, flags: dict[str, str | None]) -> str:
-    path = Path(output).expanduser()
-    resolved = path.with_stem(f"{path.stem}_resolved")
-    words = ["pllkit", "resolve", os.path.join(os.curdir, path) if str(path).startswith("-") else str(path)]
-    for flag, value in [*flags.items(), ("--ranked", ""), ("-o", str(resolved))]:
-        if value is not None:
-            words += [f"{flag}={value}"] if value.startswith("-") else filter(None, [flag, value])
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

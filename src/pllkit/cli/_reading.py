@@ -13,7 +13,9 @@ import numpy as np
 import pandas as pd
 
 from pllkit import io
+from pllkit._checks import first_few
 from pllkit.cli._arguments import READER_ARGUMENTS, as_flags
+from pllkit.io._headers import spelling_key
 
 
 @dataclass(frozen=True)
@@ -53,15 +55,43 @@ def read_labels(options: Namespace) -> io.Data:
     if options.encoder is not None and len(encoded) != 1:
         raise ValueError("--encoder needs either --text or --image, to say which column it reads.")
     arguments = {name: getattr(options, name) for name in READER_ARGUMENTS}
-    if getattr(options, "groups", None):
-        arguments["ignore"] = [*(options.ignore or ()), options.groups]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # the notes hold them too
-        data = io.read(options.file, **arguments)
+        data = _read_with_groups(options, arguments) if _groups(options) else io.read(options.file, **arguments)
     if encoded and data.features is not None and not options.features:
         note = f"Only {' and '.join(map(repr, encoded))} is learnt from. To add columns of numbers, pass features=."
         data = replace(data, features=None, feature_names=None, notes=(*data.notes, note))
     return data
+
+
+def _groups(options: Namespace) -> str | None:
+    return getattr(options, "groups", None)
+
+
+def _read_with_groups(options: Namespace, arguments: dict[str, Any]) -> io.Data:
+    """The groups are no feature. If the file cannot be read without them, they have another role or are absent."""
+    try:
+        data = io.read(options.file, **arguments | {"ignore": [*(options.ignore or ()), options.groups]})
+    except ValueError:
+        data = io.read(options.file, **arguments)
+    read_groups(options, data)  # fails before anything is encoded
+    return data
+
+
+def read_groups(options: Namespace, data: io.Data) -> Any:
+    """Number the rows by ``--groups``. A row with a blank cell is a group of its own."""
+    if not _groups(options):
+        return None
+    columns = {} if data.table is None else dict(data.table.items())
+    found = [cells for name, cells in columns.items() if spelling_key(name) == spelling_key(options.groups)]
+    if not found:
+        raise ValueError(
+            f"{options.file}: --groups must name a column with one value for each item, one of"
+            f" {first_few(list(columns), 30)}, got {options.groups!r}."
+        )
+    cells = columns.get(options.groups, found[0]).astype("string").str.strip()
+    numbers = cells.mask(cells == "").factorize()[0]
+    return np.where(numbers < 0, -1 - np.arange(len(numbers)), numbers)
 
 
 def has_features(data: io.Data) -> bool:

@@ -66,6 +66,7 @@ class Audit:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the findings in types that :func:`json.dumps` takes."""
+        fit = None if self._findings is None else self._findings.resolution
         return {
             "rows": len(self._candidates),
             "classes": list(self.classes),
@@ -78,6 +79,8 @@ class Audit:
             "true_missing_rate": self.true_missing_rate,
             "warnings": list(self.warnings),
             "missing_rate_supported": self.missing_rate_supported,
+            "estimated_accuracy": fit and fit.estimated_accuracy,
+            "accuracy_interval": fit and fit.accuracy_interval,
         }
 
     def _summary(self) -> dict[str, str]:
@@ -184,9 +187,9 @@ def describe(candidates: Any, truth: Any, resolution: Resolution | None, texts: 
         warnings += _companion_warnings(together, groups, shadowed, sets.classes)
     if len(rare):
         rarest = rare[np.argsort(counts[rare], kind="stable")][:10]
-        listed = ", ".join(f"{sets.classes[k]!r} in {counts[k]}" for k in rarest)
+        listed = ", ".join(f"{sets.classes[k]!r} is in {counts[k]}" for k in rarest)
         more = f", and {len(rare) - 10} more" if len(rare) > 10 else ""
-        warnings.append(f"Some classes are candidates in few rows: {listed}{more}. Check their spelling, or add rows.")
+        warnings.append(f"Some classes are candidates in few rows: {listed}{more}. Check the spelling, or add rows.")
     labelled = len(telling) if annotations is None else len(np.unique(annotations._entries.rows))
     if labelled < len(sets):
         what = "list every class" if annotations is None else "have no annotation"

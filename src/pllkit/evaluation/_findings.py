@@ -17,6 +17,7 @@ from pllkit.evaluation._resolve import Resolution
 
 _ROWS_SHOWN, _PAIRS_SHOWN, _ANNOTATORS_SHOWN = 15, 10, 200
 _LEAST_DOUBT = 0.05
+_FEW_VOTES = 10  # someone with fewer is not singled out, unless most have as few
 _TEXT_WIDTH, _THUMBNAIL_SIDE = 300, 96
 
 
@@ -40,6 +41,12 @@ class Findings:
             low, high = result.accuracy_interval
             interval = f"95% interval {low:.1%} to {high:.1%}"
             lines["right labels"] = f"an estimated {result.estimated_accuracy:.1%} of the unchecked rows ({interval})"
+        if result.annotators is not None and len(voters := result.annotators[result.annotators["votes"] > 0]) > 1:
+            busy = voters[voters["votes"] >= min(_FEW_VOTES, voters["votes"].median())]
+            name, votes, accuracy = next(busy.nsmallest(1, "accuracy").itertuples(index=False))
+            lines["annotators"] = (
+                f"{len(voters):,}, of whom {name!r} agrees least with the labels ({accuracy:.0%} of {votes:,} votes)"
+            )
         return lines
 
     def sections(self) -> list[str]:
@@ -91,7 +98,7 @@ class Findings:
         columns["candidates"] = ("; ".join(map(str, names)) for names in self.sets.take(rows).to_lists())
         columns["label"] = (result.classes[result.label_probs[row].argmax()] for row in rows)
         columns["probability"] = (f"{confidence[row]:.0%}" for row in rows)
-        about = "The rows whose label is least sure, or is likely to be no candidate. Data rows count from 1."
+        about = "The rows whose label is least sure, or is likely not to be a candidate. Rows count from 1."
         return _table("Rows to check again", about, list(columns), zip(*columns.values(), strict=True))
 
 

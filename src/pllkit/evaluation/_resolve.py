@@ -122,8 +122,10 @@ def resolve(
     probs = model.fit(features, candidates, votes=votes, checked=checked, drawn=drawn, groups=groups).label_probs_
     answers, marks = read_checked(checked, model.classes_, len(probs)), None
     if review:
-        marks = np.where(read_drawn(drawn, len(probs)) & (answers >= 0), "random", "")
-        useful, random = pick_rows(review, features, 1.0 - probs.max(1), answers >= 0, seed)
+        earlier, answered = read_drawn(drawn, len(probs)), answers >= 0
+        earlier = earlier & (earlier & answered).any()  # skipped rows stay due, unless the whole draw was dropped
+        marks = np.where(earlier, "random", "")
+        useful, random = pick_rows(review, features, 1.0 - probs.max(1), answered | earlier, seed)
         marks[useful], marks[random] = "useful", "random"
     return Resolution(
         tuple(model.classes_.tolist()),

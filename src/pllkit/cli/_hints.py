@@ -1,0 +1,44 @@
+"""Spells the command that a user should run next, for their shell."""
+
+import csv
+import io
+import os
+import re
+import shlex
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+
+def resolve_command(file: str, flags: Mapping[str, Any], output: Path) -> str:
+    """A flag whose value is ``None`` or ``False`` is left out, and ``True`` gives the flag alone."""
+    path = str(Path(file).expanduser())
+    words = ["pllkit", "resolve", os.path.join(os.curdir, path) if path.startswith("-") else path]
+    for flag, value in {**flags, "-o": output}.items():
+        if value is True:
+            words.append(flag)
+        elif value is not None and value is not False:
+            text = _as_one_word(value) if isinstance(value, list) else str(value)
+            text = {"\t": r"\t", "\n": r"\n"}.get(text, text)
+            words += [f"{flag}={text}"] if text.startswith("-") else [flag, text]
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+
+def next_name(file: str) -> Path:
+    """The first of ``name_2``, ``name_3``, ... that comes after ``file`` and is not taken."""
+    path = Path(file).expanduser()
+    numbered = re.fullmatch(r"(.+)_([1-9]\d?)", path.stem)
+    stem, number = (numbered[1], int(numbered[2])) if numbered else (path.stem, 1)
+    while os.path.lexists(path):
+        number += 1
+        path = path.with_stem(f"{stem}_{number}")
+    return path
+
+
+def _as_one_word(names: Sequence[str]) -> str:
+    if len(names) == 1 and "," not in names[0]:
+        return names[0]
+    text = io.StringIO()
+    csv.writer(text, lineterminator="").writerow(names)
+    return text.getvalue()
