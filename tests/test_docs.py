@@ -1,5 +1,6 @@
 """Every Python snippet of the README and the manual runs as pasted: each page's blocks, in order."""
 
+import importlib
 import re
 
 import pytest
@@ -40,3 +41,12 @@ def test_the_readmes_loop_learns_and_cleans_the_sets():
     assert names["accuracy"] > 0.9
     assert after.missing < before.missing / 2
     assert after.total < before.total / 4
+
+
+@pytest.mark.parametrize(
+    "name", ["corruption", "encoders", "evaluation", "functional", "io", "methods", "metrics", "nn", "updaters"]
+)
+def test_an_api_page_opens_with_a_table_of_all_its_names(name):
+    table = (ROOT / "docs" / "api" / f"{name}.md").read_text(encoding="utf-8").split("```")[0]
+    listed = re.findall(rf"`~pllkit\.{name}\.(\w+)`", table)
+    assert sorted(listed) == sorted(importlib.import_module(f"pllkit.{name}").__all__)

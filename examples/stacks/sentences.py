@@ -1,4 +1,4 @@
-"""Made-up sentences for the text recipes, with a topic for each and a tag for each word."""
+"""Made-up sentences for the text examples, with a topic for each and a tag for each word."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The recipes, against the real libraries."""
+"""The examples of other stacks, against the real libraries."""
 
 import copy
 import importlib

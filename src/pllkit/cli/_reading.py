@@ -70,8 +70,9 @@ def _groups(options: Namespace) -> str | None:
 
 def _read_with_groups(options: Namespace, arguments: dict[str, Any]) -> io.Data:
     """The groups are no feature. If the file cannot be read without them, they have another role or are absent."""
+    without: dict[str, Any] = {**arguments, "ignore": [*(options.ignore or ()), options.groups]}
     try:
-        data = io.read(options.file, **arguments | {"ignore": [*(options.ignore or ()), options.groups]})
+        data = io.read(options.file, **without)
     except ValueError:
         data = io.read(options.file, **arguments)
     read_groups(options, data)  # fails before anything is encoded

@@ -4,7 +4,7 @@ from argparse import Namespace
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from pllkit.cli._reading import Source, encode, has_features, no_features_error,
 from pllkit.io._write import check_output_path
 
 if TYPE_CHECKING:
+    from pllkit.estimator import PartialLabelClassifier
     from pllkit.evaluation import Audit, Resolution
 
 Result = tuple[str, dict[str, Any]]
@@ -59,7 +60,7 @@ def resolve(options: Namespace) -> Result:
     write_all(
         {
             options.output: partial(io.write, data=data, columns=columns, replace=data.result_columns),
-            model: lambda path: result.model and result.model.save(path, encoders=source.encoders),
+            model: partial(cast("PartialLabelClassifier", result.model).save, encoders=source.encoders),
             report: partial(audit.save, title=_title(options)),
         }
     )
