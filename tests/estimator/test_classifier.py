@@ -9,6 +9,7 @@ import pytest
 import scipy.sparse
 import sklearn
 import torch
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -88,7 +89,21 @@ def test_missing_and_constant_features_are_handled(blobs):
 def test_a_very_wide_sparse_table_is_reduced(blobs):
     _, mask, labels = blobs
     words = scipy.sparse.csr_array((np.ones(len(labels)), (np.arange(len(labels)), labels * 1500)), (len(labels), 5000))
-    assert quick(epochs=30).fit(words, mask).score(words, labels) == 1
+    with sklearn.config_context(transform_output="pandas"):
+        assert quick(epochs=30).fit(words, mask).score(words, labels) == 1
+
+
+def test_sorted_classes_give_scikit_learns_scorers_the_right_columns(blobs):
+    features, mask, labels = blobs
+    names = ["low", "never", "medium", "high", "extreme"]
+    sets, truth = CandidateSet(np.insert(mask, 1, False, axis=1), names), np.delete(names, 1)[labels]
+    given, ordered = (quick(sort_classes=sort).fit(features, sets) for sort in (False, True))
+    assert (given.classes_.tolist(), ordered.classes_.tolist()) == (names, sorted(names))
+    np.testing.assert_allclose(ordered.label_probs_, given.label_probs_[:, np.argsort(names)])
+    assert ordered.missing_rate_ == pytest.approx(given.missing_rate_)
+    assert (ordered.predict(features) == given.predict(features)).all()
+    ordered.fit(features, CandidateSet(mask, np.delete(names, 1)))
+    assert get_scorer("roc_auc_ovr")(ordered, features, truth) > 0.99
 
 
 def test_score_is_the_covering_rate_and_goes_by_name(blobs):

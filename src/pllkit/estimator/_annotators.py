@@ -40,6 +40,7 @@ class AnnotatorEvidence(Evidence):
     """
 
     learns = discounted = True
+    say_in_targets = 0.25  # at full weight, the features would learn the crowd's errors, and could not then mend them
 
     def __init__(self, votes: Entries, shape: tuple[int, int], num_annotators: int) -> None:
         self.shape, self.num_annotators = shape, num_annotators

@@ -29,7 +29,7 @@ from pllkit.estimator._targets import read_targets
 _VERSION = 2
 _ARGUMENTS_SINCE_2 = ("network", "views", "learning_rate", "weight_decay", "batch_size", "device")
 _UNCHECKED = {"annotators_": None, "estimated_accuracy_": None, "accuracy_interval_": None, "_sharpness": 1.0}
-_SAVED = ("_predictor", "_seen", "_sharpness", "_true_probs", "missing_rate_", "model_weights_", "warnings_")
+_SAVED = ("_predictor", "_columns", "_sharpness", "_true_probs", "missing_rate_", "model_weights_", "warnings_")
 _DOUBLE_CELLS = 20_000_000  # larger tables of probabilities stay in float32
 
 
@@ -62,6 +62,9 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         device: Where to fit and predict, such as ``"cuda"``; by default the CPU.
         random_state: An integer makes the fit repeatable.
         verbose: Show a progress bar on standard error.
+        sort_classes: Sort ``classes_``, and the columns of all probabilities with them. By default they keep the order
+            of ``y``'s classes, but scikit-learn's scorers of probabilities, such as ``"roc_auc_ovr"`` and
+            ``"neg_log_loss"``, take them to be sorted, and give wrong scores where they are not.
 
     Attributes:
         classes_: The class of each column of the probabilities.
@@ -103,6 +106,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         device: str | torch.device | None = None,
         random_state: int | np.random.RandomState | np.random.Generator | None = None,
         verbose: bool = False,
+        sort_classes: bool = False,
     ) -> None:
         self.method = method
         self.model = model
@@ -117,6 +121,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         self.device = device
         self.random_state = random_state
         self.verbose = verbose
+        self.sort_classes = sort_classes
 
     def fit(
         self, X: Any, y: Any, *, votes: Any = None, checked: Any = None, drawn: Any = None, groups: Any = None
@@ -128,7 +133,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
                 may be an array of images ``[N, ...]``. ``None`` settles the labels from ``y`` alone.
             y: :class:`~pllkit.Annotations`, a :class:`~pllkit.CandidateSet`, one list of classes a row, a 0/1 mask
                 ``[N, K]``, or one label a row. With a named method, votes and ranks shape ``label_probs_`` only.
-            votes: How many votes each class got, ``[N, K]``, in the order of ``classes_``.
+            votes: How many votes each class got, ``[N, K]``, in the order of ``y``'s classes.
             checked: The class that a person has confirmed for each row, by name or id, with -1, ``None`` or ``""``
                 where nobody has. It is never overruled, and need not be a candidate.
             drawn: True for each row that was drawn at random for checking. The answers in these rows give
@@ -149,23 +154,26 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
             self.__dict__.pop(name, None)
         self.__dict__.update({name: value for name, value in vars(inputs).items() if name.endswith("_in_")})
         fit = outcome.fit
-        self._predictor, self._seen, self._verifiable = fit.predictor, labels.seen, fit.verifiable
+        self._predictor, self._verifiable = fit.predictor, fit.verifiable
         self._sharpness, self._true_probs = outcome.sharpness, outcome.true_probs
-        self.classes_ = labels.targets.classes
+        classes = labels.targets.classes
+        order = np.argsort(classes) if self.sort_classes else np.arange(len(classes))
+        self.classes_, self._columns = classes[order], np.argsort(order)[labels.seen]
         dtype = np.float64 if fit.belief.numel() <= _DOUBLE_CELLS else np.float32
         self.label_probs_ = self._over_all_classes(fit.belief, dtype)
         self.held_out_probs_ = self._over_all_classes(fit.held_out, dtype)
-        self.missing_rate_ = float(missing_probability(labels.targets.sets, self.label_probs_).mean())
+        self.missing_rate_ = float(missing_probability(labels.targets.sets, self.label_probs_, order).mean())
         self.model_weights_, self.warnings_, self.annotators_ = dict(fit.weights), fit.warnings, outcome.annotators
         self.estimated_accuracy_, self.accuracy_interval_ = outcome.accuracy, outcome.interval
         return self
 
     def _over_all_classes(self, probs: torch.Tensor, dtype: Any = np.float64) -> NDArray[Any]:
-        if self._seen.all():
+        """Put the columns of the classes that were learnt in their places."""
+        if np.array_equal(self._columns, np.arange(len(self.classes_))):
             table = probs.numpy().astype(dtype, copy=False)
         else:
-            table = np.zeros((len(probs), len(self._seen)), dtype)
-            table[:, self._seen] = probs.numpy()
+            table = np.zeros((len(probs), len(self.classes_)), dtype)
+            table[:, self._columns] = probs.numpy()
         table /= table.sum(1, keepdims=True)
         return table
 
@@ -277,8 +285,9 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         version = state.pop("_format_version", None)
         check_version("the pickled PartialLabelClassifier", version, _VERSION)
         if version == 1:
-            state |= dict.fromkeys(_ARGUMENTS_SINCE_2)
+            state |= dict.fromkeys(_ARGUMENTS_SINCE_2) | {"sort_classes": False}
             if "_ensemble" in state:
                 state["_predictor"] = ScaledPredictor(state.pop("_scaler"), state.pop("_ensemble"))
+                state["_columns"] = np.flatnonzero(state.pop("_seen"))
                 state |= _UNCHECKED | {"warnings_": [], "_true_probs": np.zeros(0)}
         super().__setstate__(state)

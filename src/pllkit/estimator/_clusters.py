@@ -102,4 +102,4 @@ def fit_clusters(problem: Problem) -> Fit:
     for rows in problem.track(problem.blocks(problem.others), "labelling"):
         logits = predictor.model(problem.features(rows))
         keep(rows, logits, _log_prior(problem.evidence.guess(rows).to(logits)))
-    return Fit(predictor, weights, held_out, belief, problem.evidence)
+    return Fit(predictor, weights, held_out, belief, problem.evidence, verifiable=False)

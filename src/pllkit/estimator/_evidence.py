@@ -52,6 +52,8 @@ class Evidence:
     shape: tuple[int, int]
     num_parameters = 0
     learns = False
+    say_in_targets = 1.0
+    """The weight of this evidence in the labels that the models of the features learn."""
     reveals_misses = False
     """Whether the annotations alone show how often they lack the true label, as votes that can disagree do."""
 

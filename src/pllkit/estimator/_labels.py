@@ -123,7 +123,7 @@ def read_drawn(drawn: Any, num_rows: int) -> NDArray[np.bool_]:
     return marks
 
 
-def missing_probability(sets: CandidateSet, probs: NDArray[Any]) -> NDArray[np.float64]:
-    """The probability that each row's true label is not among its candidates."""
+def missing_probability(sets: CandidateSet, probs: NDArray[Any], order: Any = slice(None)) -> NDArray[np.float64]:
+    """The probability that each row's true label is no candidate. ``order`` gives the class of each column."""
     blocks = row_blocks(*sets.shape)
-    return np.concatenate([probs[rows].sum(1, np.float64, where=~sets[rows]) for rows in blocks]).clip(0, 1)
+    return np.concatenate([probs[rows].sum(1, np.float64, where=~sets[rows][:, order]) for rows in blocks]).clip(0, 1)

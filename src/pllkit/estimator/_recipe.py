@@ -102,10 +102,11 @@ def fit_blend(problem: Problem) -> Fit:
     for done in problem.track(range(max(_FEWEST_ROUNDS, min(_ROUNDS, _ROUND_CELLS // cells))), "fitting"):
         scores = {name: smoother(targets) for name, smoother in smoothers.items()}
         blend.fit({name: folds.held_part(table, blend.rows) for name, table in scores.items()}, quick=done != 1)
-        targets = posterior(blend.logits(scores), blend.log_likelihood()(rows).to(shares)[:, None])
-        before, belief = belief, impose(folds.held_part(targets, rows).cpu(), problem.teaching)
-        impose(targets, answers)
-        del scores
+        logits, log_likelihood = blend.logits(scores), blend.log_likelihood()(rows).to(shares)
+        before, belief = belief, posterior(folds.held_part(logits, rows), log_likelihood).cpu()
+        impose(belief, problem.teaching)
+        targets = impose(posterior(logits, evidence.say_in_targets * log_likelihood[:, None]), answers)
+        del scores, logits
         if evidence.learns:
             evidence.learn(belief)
         if done > 1 and has_settled(before, belief):

@@ -141,7 +141,7 @@ class _Passes:
     def improve(self, description: str) -> None:
         """Fit the models and their weights to the belief, and make a new belief from their predictions."""
         folds = range(self.folds.count)
-        teachers = [[other for other in folds[1:] if other != held] for held in folds]
+        teachers = [[other for other in folds[1:] if other != held] or [0] for held in folds]
         models = {name: [learner.solve(some) for some in teachers] for name, learner in self.learners.items()}
         known = self.targets(self.neighbours.rows)
         judged = {name: by_fold[0](self.judged) for name, by_fold in models.items()}
