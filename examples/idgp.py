@@ -4,7 +4,8 @@ import harness
 
 
 def main(argv=None):
-    return harness.Run(harness.parser(__doc__, noise="instance-dependent", lr=0.02).parse_args(argv)).train("idgp")
+    args = harness.parser(__doc__, noise="instance-dependent", lr=0.02).parse_args(argv)
+    return harness.Run(args).train("idgp", warmup=min(10, args.epochs // 2) / args.epochs, ramp=100 / args.epochs)
 
 
 if __name__ == "__main__":
