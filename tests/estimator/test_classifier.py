@@ -97,7 +97,7 @@ def test_sorted_classes_give_scikit_learns_scorers_the_right_columns(blobs):
     features, mask, labels = blobs
     names = ["low", "never", "medium", "high", "extreme"]
     sets, truth = CandidateSet(np.insert(mask, 1, False, axis=1), names), np.delete(names, 1)[labels]
-    given, ordered = (quick(sort_classes=sort).fit(features, sets) for sort in (False, True))
+    given, ordered = (quick(sort_classes=sort, epochs=60).fit(features, sets) for sort in (False, True))
     assert (given.classes_.tolist(), ordered.classes_.tolist()) == (names, sorted(names))
     np.testing.assert_allclose(ordered.label_probs_, given.label_probs_[:, np.argsort(names)])
     assert ordered.missing_rate_ == pytest.approx(given.missing_rate_)
