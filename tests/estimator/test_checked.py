@@ -38,6 +38,16 @@ def test_bad_answers_are_named(given, message):
         fit(np.eye(3), ["cat", "dog", "cat"], **given)
 
 
+@pytest.mark.parametrize("checked", [[0, 2, -1], [1, 3, None], [1.0, 3.0, np.nan], ["1", "3", ""], [1, 3, -1]])
+def test_classes_named_by_other_integers_take_ids_or_names(checked):
+    assert fit(np.eye(3), [2, 1, 3], checked=checked).label_probs_[:2].tolist() == [[1, 0, 0], [0, 0, 1]]
+
+
+def test_answers_that_could_be_ids_or_names_are_refused():
+    with pytest.raises(ValueError, match="could be the ids of classes or their names"):
+        fit(np.eye(3), [2, 1, 3], checked=[1, 2, -1])
+
+
 def test_a_few_answers_mend_a_cluster_that_is_labelled_wrong_throughout():
     features, _, cluster = gaussian_classes(0, classes=4, spread=3)
     truth, given = np.array([0, 1, 2, 2])[cluster], np.array([0, 1, 2, 0])[cluster]

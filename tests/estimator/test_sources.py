@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.model_selection import cross_val_score
 
 from pllkit import Annotations, PartialLabelClassifier, io
 from tests.sources import accuracy, gaussian_classes, guessed_by_a_model, majority, voted
@@ -92,6 +93,25 @@ def test_a_rule_that_fires_on_most_rows_is_not_believed():
     model = fit(features, Annotations.from_matrix(votes))
     assert accuracy(model, truth) > 0.8 > 0.5 > (majority(votes) == truth).mean()
     assert model.annotators_["accuracy"].iloc[-1] < 0.35
+
+
+def test_rules_that_never_overlap_are_believed_without_features():
+    truth = np.repeat([0, 1, 2], [80, 65, 55])
+    assert accuracy(fit(None, Annotations.from_matrix(np.where(np.eye(3)[truth], truth[:, None], -1))), truth) == 1
+
+
+def test_annotators_of_one_vote_each_are_not_taken_to_err_together():
+    truth = np.arange(300) % 3
+    votes = voted(truth, np.full(3, 0.8), 3, seed=0)
+    model = fit(None, Annotations.from_long(np.arange(300).repeat(3), np.arange(900), votes.ravel()))
+    assert model.warnings_ == []
+    assert model.label_probs_.max(1).mean() == pytest.approx(accuracy(model, truth), abs=0.05)
+
+
+def test_scikit_learn_splits_annotations():
+    features, _, truth = gaussian_classes(0, rows=60, classes=3, spread=3)
+    votes = Annotations.from_matrix(np.c_[truth, truth])
+    assert cross_val_score(PartialLabelClassifier(random_state=0), features, votes, cv=2).min() > 0.95
 
 
 def test_a_named_method_takes_annotations_and_answers():

@@ -219,6 +219,11 @@ class Annotations:
         """``(N, K)``."""
         return self._num_rows, len(self._classes)
 
+    @property
+    def ndim(self) -> int:
+        """2, as for the mask."""
+        return 2
+
     def __len__(self) -> int:
         return self._num_rows
 
@@ -252,6 +257,10 @@ class Annotations:
     def __getitem__(self, index: Array) -> Self:
         """The same as :meth:`take`. It lets scikit-learn's splitters cut annotations as they cut ``X``."""
         return self.take(index[0] if isinstance(index, tuple) and index[1:] == (...,) else index)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        """The mask of :attr:`candidates`, by which scikit-learn tells what kind of target this is."""
+        return self.candidates.__array__(dtype, copy)
 
     def __iter__(self) -> Any:
         raise TypeError("Annotations cannot be iterated over; use .candidates, or .take(rows).")

@@ -111,7 +111,7 @@ def _fit(options: Namespace, source: Source, review: int = 0) -> "Resolution":
         votes=data.votes if data.annotations is None else None,
         seed=options.seed,
         progress=not options.quiet,
-        checked=data.checked,
+        checked=None if data.checked is None else np.array([*map(str, data.candidates.classes), None])[data.checked],
         drawn=None if data.review is None else data.review == "random",
         review=review,
         groups=read_groups(options, data),

@@ -31,7 +31,8 @@ class AnnotatorEvidence(Evidence):
     """Dawid and Skene's model, in which each annotator has their own confusions, with three changes.
 
     An annotator's confusions are pulled towards the crowd's, scaled to that annotator's accuracy, as strongly as the
-    annotators prove alike. A rule votes for one class only, so what counts is whether it fires. And where annotators
+    annotators prove alike. A rule votes for one class only, so what counts is that it fires. Its silence is left
+    out, since rules fall silent together, and classes would form around that. And where annotators
     err on the same rows, their votes count for less.
 
     Attributes:
@@ -87,17 +88,18 @@ class AnnotatorEvidence(Evidence):
             for rows in blocks_of(*self.shape):
                 belief[rows] = (belief[rows] + withheld[rows] * self._sum_over_votes(self.table, rows)).softmax(1)
         seen = torch.as_tensor(self.votes.T @ belief.numpy())  # [pair, true label]
-        confusions = self._confusions(seen)
+        confusions, accuracy = self._confusions(seen)
         self.table = torch.where(self.is_rule[:, None], self._firing(seen, belief.mean(0)), confusions).log()
-        self.correlation = self._error_correlation(belief, confusions)
+        self.correlation = self._error_correlation(belief, accuracy)
 
-    def _confusions(self, seen: Tensor) -> Tensor:
-        """``P(the annotator's vote is this class | true label)`` for each pair."""
+    def _confusions(self, seen: Tensor) -> tuple[Tensor, Tensor]:
+        """``P(the annotator's vote is this class | true label)`` for each pair, and each one's accuracy by class."""
         width, seen = self.shape[1], seen * ~self.is_rule[:, None]
         totals = self._by_annotator(seen)
         right, cast = self._by_annotator(seen[self.right]), totals.sum(1)
         mean_skill = (right.sum() + _RULE_PRECISION) / (cast.sum() + 1)
-        skill = ((right + _SKILL_VOTES * mean_skill) / (cast + _SKILL_VOTES))[self.annotator, None]
+        skills = ((right + _SKILL_VOTES * mean_skill) / (cast + _SKILL_VOTES))[:, None]
+        skill = skills[self.annotator]
         wrong = seen.new_full((width, width), _CONFUSION_VOTES / width).index_add_(0, self.label, seen)
         expected = torch.where(
             self.right, skill, (1 - skill) * normalize(wrong.fill_diagonal_(0), p=1, dim=0)[self.label]
@@ -114,7 +116,8 @@ class AnnotatorEvidence(Evidence):
 
         self.strength = max(np.clip(self.strength * np.array([1, 0.5, 2, 0.125, 8]), *_STRENGTHS).tolist(), key=fit)
         pull = _STRENGTH_SHARE * self.strength
-        return torch.div(pull * expected + seen, pull + totals[self.annotator])
+        accuracy = (pull * skills + self._by_annotator(seen * self.right)) / (pull + totals)
+        return (pull * expected + seen) / (pull + totals[self.annotator]), accuracy
 
     def _rule_prior(self, shares: Tensor) -> Tensor:
         """``P(the rule fires | true label)`` for each pair, as expected from how often it fires."""
@@ -129,13 +132,12 @@ class AnnotatorEvidence(Evidence):
         trust = (self.pair_votes / (self.pair_votes + _RULE_PRIOR_ROWS))[:, None]
         return torch.lerp(self._rule_prior(shares), seen / (self.shape[0] * shares), trust)
 
-    def _error_correlation(self, belief: Tensor, confusions: Tensor) -> float:
+    def _error_correlation(self, belief: Tensor, accuracy: Tensor) -> float:
         """How much more often two wrong votes fall on one row than each annotator's confusions would have them."""
         rows = torch.arange(0, self.shape[0], -(-self.shape[0] // _CORRELATION_ROWS))
         votes = scipy.sparse.coo_array(self.votes[rows.numpy()])
         row, pair = (torch.tensor(part, dtype=torch.int64) for part in (votes.row, votes.col))
         row, pair = row[~self.is_rule[pair]], pair[~self.is_rule[pair]]
-        accuracy = self._by_annotator(confusions * self.right)
         # A label drawn from the belief makes the votes look as they would under the true one.
         draws = torch.rand(len(rows), 1, generator=torch.Generator().manual_seed(0), dtype=torch.float32)
         label = (belief[rows].cumsum(1) < draws).sum(1).clamp(max=self.shape[1] - 1)[row]

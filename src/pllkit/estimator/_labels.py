@@ -100,7 +100,7 @@ def read_checked(checked: Any, classes: NDArray[Any], num_rows: int) -> NDArray[
             f" {labels.dtype} of shape {list(labels.shape)}."
         )
     codes, names = pd.factorize(labels)  # None and NaN get -1
-    places = {-1: -1, "": -1} | class_places(classes)
+    places = _places_of_answers(names.tolist(), classes, blanks=bool((codes < 0).any())) | {"": -1}
     for code, name in enumerate(names.tolist()):
         if name not in places:
             nearest = difflib.get_close_matches(str(name), map(str, classes.tolist()), 1, cutoff=0.4)
@@ -111,6 +111,22 @@ def read_checked(checked: Any, classes: NDArray[Any], num_rows: int) -> NDArray[
             )
     found: NDArray[np.intp] = np.array([*map(places.get, names.tolist()), -1], np.intp)[codes]
     return found
+
+
+def _places_of_answers(answers: list[Any], classes: NDArray[Any], *, blanks: bool) -> dict[Any, int]:
+    """Integers are ids, with -1 for no answer. Where classes are named by other integers, they may be those names."""
+    by_name = class_places(classes) | {str(name): place for place, name in enumerate(classes.tolist())}
+    by_id = {place: place for place in range(-1, len(classes))}
+    if blanks or not by_id.keys() >= set(answers):
+        return {-1: -1} | by_name
+    if all(answer == -1 or answer in by_name for answer in answers) and any(
+        by_name.get(answer, answer) != answer for answer in answers
+    ):
+        raise ValueError(
+            f"checked holds {first_few(sorted(answers))}, which could be the ids of classes or their names"
+            f" {first_few(classes)}. Give the names, with None where nobody checked, or as text."
+        )
+    return by_id
 
 
 def read_drawn(drawn: Any, num_rows: int) -> NDArray[np.bool_]:

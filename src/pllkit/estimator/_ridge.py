@@ -62,8 +62,12 @@ class RidgeSmoother:
         self.rows = rows = features[form.scale]
         self.scale, self.trains = form.scale, folds.trains[..., None].to(rows)
         self.kernel, penalty = form.kernel(rows[anchors])
-        whiten = torch.linalg.solve_triangular(torch.linalg.cholesky(penalty).T, _eye(len(penalty), rows), upper=True)
-        basis, whiten = rows if self.kernel is None else self.kernel(rows), whiten.float()
+        if self.kernel is None:  # of more columns than rows, only the span of the rows matters
+            basis, whiten = rows, torch.linalg.qr(rows[: rows.shape[1]].T).Q / penalty[0, 0].sqrt().float()
+        else:
+            root = torch.linalg.cholesky(penalty)
+            basis = self.kernel(rows)
+            whiten = torch.linalg.solve_triangular(root.T, _eye(len(root), rows), upper=True).float()
         self.mean = basis.mean(0)
         basis = (basis - self.mean) @ whiten
         spectrum, rotation = (part.float() for part in torch.linalg.eigh((basis.T @ basis).double()))

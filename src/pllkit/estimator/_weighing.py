@@ -26,9 +26,7 @@ class SharesPredictor:
         return self.log_shares.double().expand(rows.shape[0], -1)
 
 
-def _weigh(blend: Blend, scores: Mapping[str, Tensor], *, quick: bool = False) -> Tensor:
-    """Fit the blend to the held-out ``scores`` of all rows, which may be none, and return the belief ``[N, K]``."""
-    blend.fit({name: table[blend.rows] for name, table in scores.items()}, quick=quick)
+def _belief(blend: Blend, scores: Mapping[str, Tensor]) -> Tensor:
     belief, log_likelihood = torch.empty(blend.evidence.shape, dtype=torch.float32), blend.log_likelihood()
     for rows in blocks_of(*belief.shape):
         logits = blend.logits({name: table[rows] for name, table in scores.items()}) if scores else blend.bias
@@ -37,15 +35,26 @@ def _weigh(blend: Blend, scores: Mapping[str, Tensor], *, quick: bool = False) -
 
 
 def settle(problem: Problem, scores: Mapping[str, Tensor], answers: Tensor) -> tuple[Blend, Tensor]:
-    """Weigh the ``scores`` and let the evidence learn, in turn. Return the blend and the belief."""
+    """Weigh the held-out ``scores`` of all rows, which may be none, and let the evidence learn, in turn.
+
+    Returns:
+        The blend, and the belief ``[N, K]``.
+    """
     evidence = problem.evidence.fresh()
     if isinstance(evidence, AnnotatorEvidence):
         evidence.discounted = bool(scores)
     blend = Blend(evidence, answers, torch.as_tensor(problem.rng().permutation(len(answers))).long())
-    belief = _weigh(blend, scores)
+    sampled = {name: table[blend.rows] for name, table in scores.items()}
+    if scores or not evidence.learns:
+        blend.fit(sampled)
+    belief = _belief(blend, scores)
     for _ in problem.track(range(_MOST_ROUNDS), "weighing votes") if blend.evidence.learns else ():
         blend.evidence.learn(impose(belief, answers))
-        before, belief = belief, _weigh(blend, scores, quick=True)
+        if scores:
+            blend.fit(sampled, quick=True)
+        else:  # the likelihood may be nearly flat in the shares, and a search would follow it anywhere
+            blend.bias = belief.mean(0).log()
+        before, belief = belief, _belief(blend, scores)
         if before.sub_(belief).abs_().sum(1)[answers < 0].sum() < _SETTLED * len(belief):
             break
     return blend, belief
