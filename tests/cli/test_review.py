@@ -74,6 +74,7 @@ def test_the_readmes_commands_lead_from_no_labels_to_a_model(ok, monkeypatch):
     page = Path("r.html").read_text(encoding="utf-8")
     assert "can be predicted from the features" in page
     assert "Missing true labels" not in page
+    assert "These probabilities are not verified" in page
 
 
 @pytest.mark.parametrize("suffix", ["csv", "xlsx"])

@@ -44,9 +44,8 @@ class Findings:
         if result.annotators is not None and len(voters := result.annotators[result.annotators["votes"] > 0]) > 1:
             busy = voters[voters["votes"] >= min(_FEW_VOTES, voters["votes"].median())]
             name, votes, accuracy = next(busy.nsmallest(1, "accuracy").itertuples(index=False))
-            lines["annotators"] = (
-                f"{len(voters):,}, of whom {name!r} agrees least with the labels ({accuracy:.0%} of {votes:,} votes)"
-            )
+            least = f", of whom {name!r} agrees least with the labels ({accuracy:.0%} of {votes:,} votes)"
+            lines["annotators"] = f"{len(voters):,}{least if round(accuracy, 2) < 1 else ''}"
         return lines
 
     def sections(self) -> list[str]:
@@ -57,10 +56,11 @@ class Findings:
         if table is None:
             return ""
         busiest = table[table["votes"] > 0].nlargest(_ANNOTATORS_SHOWN, "votes").sort_values("accuracy", kind="stable")
-        about = "The share of each one's votes that agrees with the resolved labels, lowest first."
+        about = "The share of each one's votes that agrees with the resolved labels, lowest first. It estimates their"
+        about += " accuracy, as far as those labels are right."
         about += (len(busiest) == _ANNOTATORS_SHOWN) * f" These are the {len(busiest)} with the most votes."
         rows = ((name, f"{votes:,}", f"{accuracy:.0%}") for name, votes, accuracy in busiest.itertuples(index=False))
-        return _table("Annotators", about, ["annotator", "votes", "estimated accuracy"], rows)
+        return _table("Annotators", about, ["annotator", "votes", "agreement"], rows)
 
     def _confusions(self) -> str:
         if self.annotations is None:
@@ -99,7 +99,9 @@ class Findings:
         columns["label"] = (result.classes[result.label_probs[row].argmax()] for row in rows)
         columns["probability"] = (f"{confidence[row]:.0%}" for row in rows)
         about = "The rows whose label is least sure, or is likely not to be a candidate. Rows count from 1."
-        return _table("Rows to check again", about, list(columns), zip(*columns.values(), strict=True))
+        table = _table("Rows to check again", about, list(columns), zip(*columns.values(), strict=True))
+        unverified = not result.missing_rate_supported and result.accuracy_interval is None
+        return table + unverified * "\n<p>These probabilities are not verified, so any other row may be wrong too.</p>"
 
 
 def _table(heading: str, about: str, header: list[str], rows: Iterable[Iterable[Any]]) -> str:
@@ -108,7 +110,7 @@ def _table(heading: str, about: str, header: list[str], rows: Iterable[Iterable[
         return f"<tr>{''.join(f'<{tag}>{text}</{tag}>' for text in texts)}</tr>"
 
     body = "".join(line(row, "td") for row in rows)
-    content = f"<p>{about}</p>\n<table>{line(header, 'th')}{body}</table>" if body else "<p>There are none.</p>"
+    content = f"<p>{about}</p>\n<table>{line(header, 'th')}{body}</table>" if body else "<p>None was found.</p>"
     return f"<h2>{heading}</h2>\n{content}"
 
 
