@@ -1,5 +1,8 @@
+import re
+
 from docutils import nodes
 from latex2mathml.converter import convert
+from sphinx.util.logging import getLogger
 
 import pllkit
 
@@ -18,12 +21,21 @@ html_title = "pllkit"
 html_math_renderer = "mathml"  # browsers draw it themselves, so formulas need no network
 
 
+def to_mathml(node, formula, display):
+    formula = formula.replace(r"\arg\max", r"\operatorname{argmax}").replace(r"\setminus", r"\smallsetminus")
+    formula = re.sub(r"\\log(?=\s*[\w\\])", r"\\log\\,", formula)  # MathML puts no space after a function's name
+    markup = convert(formula, display=display)
+    if "\\" in markup:
+        getLogger(__name__).warning(f"this formula would show raw TeX: {formula}", location=node)
+    return markup
+
+
 def write_mathml(translator, node):
     if isinstance(node, nodes.math):
-        translator.body.append(convert(node.astext()))
+        translator.body.append(to_mathml(node, node.astext(), "inline"))
     else:
-        for formula in node.astext().strip().split("\n\n"):
-            translator.body.append(f'<p style="overflow: auto hidden">{convert(formula, display="block")}</p>')
+        for line in re.split(r"\n\n|\\\\", node.astext().strip().replace("&", "")):
+            translator.body.append(f'<p style="overflow: auto hidden">{to_mathml(node, line, "block")}</p>')
     raise nodes.SkipNode
 
 
