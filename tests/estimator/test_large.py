@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+import torch
 
 from pllkit import Annotations, CandidateSet, PartialLabelClassifier
 from pllkit.corruption import unreliable
+from tests.pretend_gpu import PretendGpu
 from tests.sources import accuracy, gaussian_classes, guessed_by_a_model, voted
 
 
@@ -37,6 +39,25 @@ def test_every_source_is_resolved_on_every_device(in_blocks, device, source, tmp
     model.save(tmp_path / "model")
     loaded = PartialLabelClassifier.load(tmp_path / "model").set_params(device="cpu")
     np.testing.assert_allclose(loaded.predict_proba(features[:50]), model.predict_proba(features[:50]), atol=1e-6)
+
+
+@pytest.mark.parametrize("source", ["sets", "votes", "model", "strays"])
+def test_no_step_mixes_the_tensors_of_two_devices(in_blocks, source):
+    features, guesses, truth = guessed_by_a_model(0, rows=1200, spread=3 if source == "strays" else 1)
+    labels = {
+        "sets": unreliable(truth, 5, missing_rate=0.2, flip_rate=0.3, seed=0),
+        "votes": Annotations.from_matrix(voted(truth, np.linspace(0.3, 0.8, 10), 2, seed=0)),
+        "model": guesses,
+        "strays": np.where(truth == 4, np.arange(1200) % 4, truth),
+    }[source]
+    checked = None if source == "strays" else np.where(np.arange(1200) < 3, (truth + 1) % 5, -1)
+    with PretendGpu():
+        with pytest.raises(RuntimeError, match="two devices"):
+            torch.ones(2, device="cuda").exp() + torch.ones(2)
+        model = PartialLabelClassifier(random_state=0, device="cuda").fit(features, labels, checked=checked)
+        there = model.predict_proba(features[:20])
+    np.testing.assert_allclose(model.set_params(device=None).predict_proba(features[:20]), there)
+    assert accuracy(model, truth) > 0.75
 
 
 def test_classes_that_only_neighbours_can_tell_apart(in_blocks):

@@ -2,6 +2,7 @@
 
 import gzip
 import pickle
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -87,3 +88,18 @@ def test_a_file_that_is_no_sound_model_is_refused(model, tmp_path, damage, messa
     damage(tmp_path / "model")
     with pytest.raises(ValueError, match=message):
         PartialLabelClassifier.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize("name", ["default", "clusters", "shares", "proden"])
+@pytest.mark.parametrize("pickled", [False, True], ids=["saved in version 1", "pickled in version 2"])
+def test_a_stored_model_predicts_as_it_did(name, pickled, tmp_path):
+    """The default had a floor under its weights, so that it holds every member. It was saved with a tfidf encoder."""
+    with zipfile.ZipFile(FORMATS / "estimators-v2.zip") as stored:
+        expected = np.load(stored.open("expected.npz"))
+        rows, probs = expected["rows"], expected[name]
+        path = stored.extract(f"{name}.model", tmp_path)
+        model = pickle.loads(stored.read(f"{name}.pickle")) if pickled else PartialLabelClassifier.load(path)
+    np.testing.assert_allclose(model.predict_proba(rows), probs, atol=1e-6)
+    assert model.predict_set(rows).classes == ("ash", "elm", "oak")
+    if name == "default" and not pickled:
+        assert model.encoders_["note"].encode(["a tall ash"]).any()

@@ -19,7 +19,7 @@ from pllkit.candidates import CandidateSet
 from pllkit.candidates._rows import Rows
 from pllkit.estimator._calibration import conformal_threshold
 from pllkit.estimator._fitting import fit_and_judge
-from pllkit.estimator._inputs import device_exists, input_checks
+from pllkit.estimator._inputs import device_for_float64, input_checks
 from pllkit.estimator._labels import missing_probability, read_labels
 from pllkit.estimator._networks import ScaledPredictor
 from pllkit.estimator._options import Options
@@ -59,7 +59,8 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         weight_decay: Adam's L2 penalty on the weights, for a named method. By default there is none, but the
             built-in MLP has AdamW's decay of 0.2.
         batch_size: Rows in a step of a named method; by default 128.
-        device: Where to fit and predict, such as ``"cuda"``; by default the CPU.
+        device: Where to fit and predict, such as ``"cuda"``; by default the CPU. On ``"mps"``, which has no float64,
+            only networks train, and the default model stays on the CPU.
         random_state: An integer makes the fit repeatable.
         verbose: Show a progress bar on standard error.
         sort_classes: Sort ``classes_``, and the columns of all probabilities with them. By default they keep the order
@@ -184,8 +185,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
                 "this model was fitted without features, so it cannot predict; label_probs_ has its labels."
             )
         table = validate_data(self, X, reset=False, **input_checks(X, self.network))
-        device = torch.device(self.device) if self.device is not None and device_exists(self.device) else None
-        device = None if device and device.type == "mps" else device  # it has no float64
+        device = device_for_float64(self.device)
         for block in row_blocks(table.shape[0], 1, cells=4096):
             yield self._over_all_classes((self._sharpness * self._predictor(table[block], device)).softmax(1))
 

@@ -14,6 +14,7 @@ from pllkit.estimator._blend import impose
 from pllkit.estimator._calibration import accuracy_interval, fit_sharpness, sharpen
 from pllkit.estimator._default import fit_default
 from pllkit.estimator._folds import find_copies, join_groups, read_groups
+from pllkit.estimator._inputs import device_for_float64
 from pllkit.estimator._labels import Labels
 from pllkit.estimator._named import MethodFit, fit_method
 from pllkit.estimator._options import Options
@@ -47,7 +48,7 @@ def fit_and_judge(table: Any, labels: Labels, groups: Any, options: Options, see
     together = copies if groups is None else join_groups(copies, read_groups(groups, num_rows))
     if len(np.unique(together)) < 2:  # then nothing could be held out
         together = np.arange(num_rows) if groups is None else read_groups(groups, num_rows)
-    answers, device = torch.as_tensor(labels.answers), torch.device(options.device or "cpu")
+    answers, device = torch.as_tensor(labels.answers), device_for_float64(options.device)
     drawn = torch.tensor(labels.drawn) & (answers >= 0)
     problem = Problem(table, labels.evidence, answers, drawn, together, device, seed, verbose)
     with torch.inference_mode(False), torch.enable_grad(), torch.autocast(device.type, enabled=False):

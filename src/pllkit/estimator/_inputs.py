@@ -37,6 +37,12 @@ def device_exists(device: Any) -> bool:
     return True
 
 
+def device_for_float64(device: Any) -> torch.device:
+    """Where the default model works. Apple's GPUs have no float64, and a stored model may name an absent device."""
+    usable = device is not None and device_exists(device) and torch.device(device).type != "mps"
+    return torch.device(device if usable else "cpu")
+
+
 @dataclass(frozen=True)
 class Images:
     """Passes images on as they are, in float32. Bytes are divided by 255."""
