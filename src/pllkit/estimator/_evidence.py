@@ -24,7 +24,7 @@ _RANK_STEP = 1.3  # before anything is learnt, a candidate is e^1.3 = 3.7 times 
 # The penalties are in nats, like the log-likelihood of all rows.
 _MISSING_PENALTY = 0.1  # only keeps the logit finite
 _CLASS_PENALTY = 3.0  # a deviation of 0.4: with more freedom the classes' weights explain the sets in place of features
-_RANK_PENALTY = 0.5  # a deviation of 1
+_RANK_PENALTY = 0.5  # a deviation of 1, also for the weights of the gap and of the size
 _BUMP_HEIGHT, _BUMP_PER_NAT = 8.0, 0.06  # the likelihood can still overrule it, and weak features earn little of it
 _SURE = 3.0  # sharpens the predictions, since estimate_noise caps its rate by their confidence
 _BUMP_WIDTH = 0.03  # the sampling error of the surest predictions' rate, on a few hundred of them
@@ -98,7 +98,8 @@ class SetEvidence(Evidence):
     ``P(y | S)`` leaves the missing rate to the labels outside the set, and shares the rest among the candidates, by
     one learnt weight for each class, one for each rank, and one for the distance from the best score. The usual losses
     take every candidate to explain a set equally well. That is wrong where a frequent class is also a frequent false
-    candidate, and it lets that class swallow the rare ones.
+    candidate, and it lets that class swallow the rare ones. A large set is missed less often: where false candidates
+    are random, the odds of a miss go with ``(K - |S|) / |S|``, and the power of that is learnt.
 
     Args:
         ranks: Sparse ``[N, K]``: each candidate's rank from 1, or 1 for all of a plain set. An empty row says nothing.
@@ -108,14 +109,19 @@ class SetEvidence(Evidence):
     def __init__(self, ranks: Any, gaps: Any = None) -> None:
         self.ranks, self.gaps, self.shape = ranks, gaps, ranks.shape
         self.ranked = bool(ranks.max() > 1)
-        self.num_parameters = 2 + _RANKS + self.shape[1]
+        self.num_parameters = 3 + _RANKS + self.shape[1]
+        sizes = torch.arange(self.shape[1] + 1, dtype=torch.float32)
+        self.size_shares = torch.tensor(np.bincount(np.diff(ranks.indptr), minlength=len(sizes))) * (sizes > 0)
+        self.size_shares = normalize(self.size_shares.float(), p=1, dim=0)
+        odds = torch.log((self.shape[1] - sizes).clamp(min=1) / sizes.clamp(min=1))
+        self.size_odds = odds - odds @ self.size_shares
         self.surest_misses = self.gain = 0.0
         self.class_shares = self.mean_guess() + 1e-6
 
     def _split(self, parameters: Tensor) -> tuple[Tensor, ...]:
-        """The missing rate, and the log-weights of the gap, of the ranks and of the classes."""
-        missing, gap, ranks, classes = parameters.split_with_sizes([1, 1, _RANKS, self.shape[1]])
-        return torch.sigmoid(missing + _USUAL_LOGIT), gap, ranks, classes
+        """The missing rate of each size of set, and the log-weights of the gap, of the ranks and of the classes."""
+        missing, slope, gap, ranks, classes = parameters.split_with_sizes([1, 1, 1, _RANKS, self.shape[1]])
+        return torch.sigmoid(missing + _USUAL_LOGIT + (1 + slope) * self.size_odds), gap, ranks, classes
 
     def _inside(self, rows: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
         """Return the rows' mask, and ``P(y | S, y in S)`` as a function of the parameters."""
@@ -144,10 +150,10 @@ class SetEvidence(Evidence):
         mask, shares = self._inside(rows)
         telling = mask.any(1, keepdim=True).float()
         outside = normalize(~mask * self.class_shares, p=1) * telling
-        has_outside = outside.sum(1, keepdim=True)
+        has_outside, sizes = outside.sum(1, keepdim=True), mask.sum(1, keepdim=True)
 
         def given_set(parameters: Tensor) -> Tensor:
-            return shares(parameters).lerp(outside, self._split(parameters)[0] * has_outside) + 1e-20
+            return shares(parameters).lerp(outside, self._split(parameters)[0][sizes] * has_outside) + 1e-20
 
         return telling, given_set
 
@@ -185,9 +191,10 @@ class SetEvidence(Evidence):
         return start
 
     def penalty(self, parameters: Tensor) -> Tensor:
-        rate, gap, ranks, classes = self._split(parameters)
+        rates, *_, classes = self._split(parameters)
         spread = _MISSING_PENALTY * parameters[0].square() + _CLASS_PENALTY * classes.square().sum()
-        return spread + _RANK_PENALTY * (gap.square().sum() + ranks.square().sum()) - self._rate_prior(rate[0])
+        spread = spread + _RANK_PENALTY * parameters[1 : -len(classes)].square().sum()
+        return spread - self._rate_prior(rates @ self.size_shares)
 
     def _rate_prior(self, rate: Tensor) -> Tensor:
         """The likelihood is often nearly flat in the missing rate, so this log-prior decides it.
