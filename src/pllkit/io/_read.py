@@ -57,9 +57,9 @@ def read(
         features: The columns or the key of the features. By default every column of numbers that is no id.
         ignore: Columns or keys that are neither features nor labels.
         classes: The classes, in order. Any other name is then an error. By default the names found, sorted.
-        separator: What parts the names within a cell. By default ``;``, ``|``, a line break or ``,``.
+        separator: The text between the names in a cell. By default ``;``, ``|``, a line break or ``,``.
         on_empty: A row with no candidate is an ``"error"``, or is unlabelled and gets the ``"full"`` set.
-        delimiter: What parts the columns of a CSV file.
+        delimiter: The character between the columns of a CSV file.
         decimal: The decimal mark to assume in numbers such as ``1,234``.
         encoding: The encoding of a text file that is not UTF-8, UTF-16 or Windows-1252.
         sheet: The name of the sheet in a workbook.

@@ -294,7 +294,7 @@ def _split_ragged(rows: list[Record], width: int, delimiter: str, ended: bool) -
         if filled(cells[width:]):
             raise ContentError(
                 f"line {line} has {len(cells)} cells, but the header has {width}. Put quotes around a cell that holds"
-                f" {delimiter!r}, or pass delimiter= if that is not what parts the columns."
+                f" {delimiter!r}, or pass delimiter= if another character separates the columns."
             )
     if not ended and np.flatnonzero(widths < width).tolist() == [len(rows) - 1]:
         raise ContentError(f"line {rows[-1][0]} stops after {widths[-1]} of {width} cells; the file looks truncated.")

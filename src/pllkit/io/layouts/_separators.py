@@ -51,7 +51,7 @@ def _split_on_hashes(picks: Picks, request: Request) -> Picks:
     if known.isdisjoint(spelling_key(name) for group in joined for name in group[1:]):
         return picks
     request.notes.append(
-        f"Names were parted at '#', as in {'#'.join(joined[0])!r:.60}; pass separator= if it is not so."
+        f"Names were split at '#', as in {'#'.join(joined[0])!r:.60}; pass separator= if it is not so."
     )
     return _regroup(picks, groups)
 
@@ -119,7 +119,10 @@ def _settle_commas(picks: Picks, place: Place, request: Request) -> Picks:
             )
         groups.append(group or [spelling])
     if example:
-        request.warn(f"Separators are mixed: commas also part names, as in {example}. Pass separator= if they do not.")
+        request.warn(
+            f"Separators are mixed, so cells were also split at commas, as in {example}. If the commas belong to the"
+            " names, pass separator=."
+        )
     return _regroup(picks, groups)
 
 
