@@ -21,7 +21,7 @@ from pllkit.estimator._smoothers import FADE, CentreModel, KernelModel, Neighbou
 _FOLDS, _ROUNDS = 10, 6
 _RIDGE = 0.3  # what small data usually chooses; with this many rows it hardly matters
 _JITTER = 1e-5  # of the mean diagonal; more than the rounding of the blocks' sums in float32
-_WORTH_A_SEARCH = 0.25  # neighbours with less weight change few labels, and take longer than all the rest
+_WORTH_A_SEARCH = 0.005  # nats a row; neighbours that add less change few labels, and take longer than all the rest
 _NEIGHBOURS = 10  # the further ones would have a tenth of the weight, and twice the memory
 
 
@@ -138,6 +138,14 @@ class _Passes:
             self.belief[rows] = self.blend.evidence.guess(rows)
             self._add(fold, rows, self._bases(rows))
 
+    def _weigh(self, scores: dict[str, Tensor], of_neighbours: Tensor) -> None:
+        """Let the neighbours in only if they add enough to be worth their search."""
+        self.blend.fit(scores)
+        gain_without = self.blend.gain
+        self.blend.fit(scores | {"neighbours": of_neighbours})
+        if self.blend.gain - gain_without < _WORTH_A_SEARCH * len(self.blend.rows):
+            self.blend.fit(scores, quick=True)
+
     def improve(self, description: str) -> None:
         """Fit the models and their weights to the belief, and make a new belief from their predictions."""
         folds = range(self.folds.count)
@@ -145,9 +153,7 @@ class _Passes:
         models = {name: [learner.solve(some) for some in teachers] for name, learner in self.learners.items()}
         known = self.targets(self.neighbours.rows)
         judged = {name: by_fold[0](self.judged) for name, by_fold in models.items()}
-        self.blend.fit(judged | {"neighbours": self.neighbours.scores(known, self.judged_nearest)})
-        if 0 < self.blend.weights["neighbours"] < _WORTH_A_SEARCH:
-            self.blend.fit(judged, quick=True)
+        self._weigh(judged, self.neighbours.scores(known, self.judged_nearest))
         log_likelihood = self.blend.log_likelihood()
         for learner in self.learners.values():
             learner.sums.zero_()
