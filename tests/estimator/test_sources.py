@@ -31,6 +31,13 @@ def test_a_ranking_of_nearly_all_classes_is_corrected_too(classes, top):
     assert accuracy(fit(features, guesses), truth) > (first_candidates(guesses) == truth).mean() + 0.04
 
 
+def test_a_model_that_also_saw_other_features_is_corrected():
+    features, guesses, truth = guessed_by_a_model(0, rows=1000, width=30, spread=0.6)
+    model = fit(features[:, :12], guesses)
+    assert accuracy(model, truth) > (first_candidates(guesses) == truth).mean() + 0.05
+    assert "cannot be verified" in model.warnings_[0]
+
+
 def test_many_uneven_classes_are_not_evened_out():
     shares = 0.05 ** np.linspace(0, 1, 150)
     features, guesses, truth = guessed_by_a_model(0, 3, rows=2000, classes=150, width=32, shares=shares / shares.sum())

@@ -19,7 +19,7 @@ _OPEN_RANGE = 0.15  # between the fitted missing rate and how often the surest p
 _STRAY_DOUBT = 0.7  # the share of a stray row's belief that is spread over all classes
 
 _IMITATED = (
-    "The candidates can be predicted from the features almost perfectly, as a model's guesses can. Errors that follow"
+    "The candidates can be predicted from the features, errors and all, as a model's guesses can. Errors that follow"
     " the features leave no trace, so the missing rate and the probabilities cannot be verified without rows that were"
     " drawn at random and checked."
 )

@@ -12,11 +12,12 @@ from pllkit.estimator._neighbours import search
 from pllkit.estimator._problem import Problem, Sample
 from pllkit.estimator._smoothers import FADE
 
-# Sets made by models reached 0.89 to 0.99, 0.47 to 0.87 and 0.02 to 0.41 on the next three. Random, class-dependent
-# and caption-made sets each fell well short of one.
+# Sets made by models reached 0.89 to 0.99, 0.47 to 0.87 and 0.01 to 0.41 on the next three. Random and class-dependent
+# sets stayed below 0.002 on the last, and the real sets from captions fell short of one of the first two.
 _COVERED, _SINGLES_COVERED = 0.85, 0.75  # the share of predictions that are candidates; one label is harder to hit
 _EXPLAINED = 0.45  # the share of the candidates' variance that the features explain
-_RIVALS_EXPLAINED = 0.015  # the same share of what is left once each row's class is known
+_RIVALS_EXPLAINED = 0.007  # the same share of what is left once each row's class is known
+_LEAST_EXPLAINED = 0.15  # for ranked lists, or lists of one length, whose model may have seen other features
 _SYSTEMATIC = 0.15  # the share of the clusters' disagreements with the first candidate that the features foresee
 _LEAST_SYSTEMATIC = 0.03  # and of all rows
 _DISAGREED = 0.15  # a model that the clusters contradict less often than this is at least as good as they are
@@ -105,7 +106,11 @@ def detect_imitation(problem: Problem) -> Imitation:
     covered = (ranks > 0).gather(1, predicted.argmax(1, keepdim=True))[telling].float().mean()
     listed = (ranks > 0) & (ranks <= min(3, guess.shape[1] - 1))  # a full ranking lists every class, so take its top
     shortlists = bool(listed.sum() > 1.5 * telling.sum())
-    if covered < (_COVERED if shortlists else _SINGLES_COVERED) or _explained(guess, predicted) < _EXPLAINED:
+    explained = _explained(guess, predicted)
+    predictable = covered > (_COVERED if shortlists else _SINGLES_COVERED) and explained > _EXPLAINED
+    sizes = (ranks > 0).sum(1)[telling]
+    as_models_list = shortlists and (evidence.ranked or bool(sizes.min() == sizes.max()))
+    if not (predictable or (as_models_list and explained > _LEAST_EXPLAINED)):
         return Imitation()
 
     rivals_follow = (

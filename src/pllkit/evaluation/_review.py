@@ -1,23 +1,25 @@
 """Picks the rows that a person should check."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array
+from torch import Tensor
 
 from pllkit.estimator._features import FeatureScaler
 from pllkit.estimator._inputs import TABLE
-from pllkit.estimator._neighbours import search
+from pllkit.estimator._smoothers import Kernel
 
 Rows = NDArray[np.intp]
 
-_CLUSTERED_ROWS, _ROWS_PER_CLUSTER = 10_000, 5  # whichever is more
-_CLUSTER_STEPS = 15  # later steps hardly move the centres
+_POOL_ROWS, _PICKS_PER_POOL = 4000, 250  # a pick takes a pass over the pool's pairs; a larger review takes more pools
+_KNOWN_ROWS = 2000  # the most answers that are allowed for, at a cost that grows as their cube
+_REACH, _NOISE = (
+    2.0,
+    0.1,
+)  # gamma and ridge of the kernel; about those through which the default model spreads an answer
 
 
 def pick_rows(
@@ -29,33 +31,37 @@ def pick_rows(
     """
     rng, free = np.random.default_rng([seed, int(checked.sum())]), np.flatnonzero(~checked)
     count = min(count, len(free))
-    free = rng.permutation(free)
-    by_doubt = free[np.argsort(-doubt[free], kind="stable")]
-    if features is not None and count > 1:
-        pool = np.sort(free[: max(_CLUSTERED_ROWS, _ROWS_PER_CLUSTER * count)])
-        typical = _typical_rows(count // 2, check_array(features, **TABLE), pool, doubt, np.flatnonzero(checked), seed)
-        by_doubt = np.concatenate([typical, by_doubt[~np.isin(by_doubt, typical)]])
-    useful = by_doubt[: count // 2]
+    table = None if features is None else check_array(features, **TABLE)
+    scaler = None if table is None else FeatureScaler.fit(table, seed)
+    if table is None or scaler is None or not scaler.varies.any():
+        free = rng.permutation(free)
+        useful = free[np.argsort(-doubt[free], kind="stable")[: count // 2]]
+    else:
+        useful = free[:0]
+        while len(useful) < count // 2:
+            pool = np.sort(rng.permutation(np.setdiff1d(free, useful))[:_POOL_ROWS])
+            known = np.sort(rng.permutation(np.concatenate([np.flatnonzero(checked), useful]))[:_KNOWN_ROWS])
+            rows = scaler(table[np.concatenate([pool, known])], torch.float32)["even"]
+            picks = min(_PICKS_PER_POOL, count // 2 - len(useful))
+            useful = np.concatenate([useful, pool[_most_telling(picks, rows, torch.tensor(doubt[pool]).float())]])
     return useful, rng.choice(np.setdiff1d(free, useful), count - len(useful), replace=False)
 
 
-def _typical_rows(count: int, table: Any, pool: Rows, doubt: NDArray[Any], checked: Rows, seed: int) -> Rows:
-    """The rows nearest to the centres of k-means, which leans towards doubtful rows and away from checked ones.
+def _most_telling(count: int, rows: Tensor, doubt: Tensor) -> list[int]:
+    """Pick, one after another, the row whose answer would remove the most doubt from the rows around it.
 
-    An answer there teaches many rows. The most doubtful rows themselves are often oddities, which teach none.
+    The labels are taken for a Gaussian process, whose variance each answer lowers. The most doubtful rows themselves
+    are often oddities, which teach no others. Those of ``rows`` beyond ``doubt`` have answers already.
     """
-    scaler = FeatureScaler.fit(table, seed)
-    if not scaler.varies.any():
-        return pool[:0]
-    rows = scaler(table[pool], torch.float32)["even"]
-    weights = doubt[pool] + doubt[pool].mean() + 1e-6
-    if len(checked):
-        known = scaler(table[checked[:_CLUSTERED_ROWS]], torch.float32)["even"]
-        weights *= (rows - known[search(rows, known, 1)[:, 0]]).square().sum(1).numpy() + 1e-6
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # with few distinct rows, the doubtful ones fill up
-        means = KMeans(count, n_init=1, max_iter=_CLUSTER_STEPS, random_state=seed).fit(
-            rows.numpy(), sample_weight=weights
-        )
-    nearest: Rows = np.unique(pool[search(torch.as_tensor(means.cluster_centers_).to(rows), rows, 1)[:, 0].numpy()])
-    return nearest
+    size, kernel = len(doubt), Kernel(rows, _REACH)(rows)
+    among_known = kernel[size:, size:] + _NOISE * torch.eye(len(rows) - size, dtype=rows.dtype)
+    shared = kernel[:size, :size] - kernel[:size, size:] @ torch.linalg.solve(among_known, kernel[size:, :size])
+    picked: list[int] = []
+    for _ in range(count):
+        variances = shared.diagonal() + _NOISE
+        worth = doubt @ shared.square() / variances
+        worth[picked] = -1
+        picked.append(int(worth.argmax()))
+        column = shared[picked[-1]].clone()
+        shared.addr_(column, column / variances[picked[-1]], alpha=-1)
+    return picked
