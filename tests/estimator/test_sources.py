@@ -31,11 +31,19 @@ def test_a_ranking_of_nearly_all_classes_is_corrected_too(classes, top):
     assert accuracy(fit(features, guesses), truth) > (first_candidates(guesses) == truth).mean() + 0.04
 
 
-def test_a_model_that_also_saw_other_features_is_corrected():
+@pytest.mark.parametrize(("seen", "gain"), [(12, -0.01), (20, 0.05)])
+def test_a_model_that_knows_more_than_the_features_is_not_overruled(seen, gain):
     features, guesses, truth = guessed_by_a_model(0, rows=1000, width=30, spread=0.6)
-    model = fit(features[:, :12], guesses)
-    assert accuracy(model, truth) > (first_candidates(guesses) == truth).mean() + 0.05
+    model = fit(features[:, :seen], guesses)
+    assert accuracy(model, truth) > (first_candidates(guesses) == truth).mean() + gain
     assert "cannot be verified" in model.warnings_[0]
+
+
+def test_a_models_single_labels_are_kept_but_the_wrong_ones_are_less_sure():
+    features, guesses, truth = guessed_by_a_model(0, top=1)
+    probs, given = fit(features, guesses).label_probs_, first_candidates(guesses)
+    assert (probs.argmax(1) == given).mean() > 0.9
+    assert probs.max(1)[given != truth].mean() < probs.max(1)[given == truth].mean() - 0.1
 
 
 def test_many_uneven_classes_are_not_evened_out():

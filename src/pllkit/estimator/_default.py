@@ -16,6 +16,7 @@ _CHANCE_GAIN = 8.0  # nats that four weights fitted to noise stay below
 _CHANCE_GAIN_PER_ROW = 0.05  # a handful of rows cannot reach that even if their features are perfect
 _SHARED_ERRORS = 0.03  # a correlation; independent annotators stay below it
 _OPEN_RANGE = 0.15  # between the fitted missing rate and how often the surest predictions miss the set
+_CLUSTERS_SAY = 0.35  # the blend is sure of a model's every guess; this shows which are in doubt, and overrules few
 _STRAY_DOUBT = 0.7  # the share of a stray row's belief that is spread over all classes
 
 _IMITATED = (
@@ -69,6 +70,8 @@ def _fit_features(problem: Problem) -> Fit:
     imitation = detect_imitation(problem)
     first, second = (fit_clusters, _fit_blend) if imitation.correctable else (_fit_blend, fit_clusters)
     fit = first(problem)
+    if imitation.found and not imitation.correctable and not len(problem.others):
+        fit.belief.lerp_(fit_clusters(problem).held_out, _CLUSTERS_SAY)
     if _errors(problem, fit).sum() > 2:  # with fewer, the other way could not prove better
         fit = _better(problem, fit, second(problem))
     if imitation.found:

@@ -17,6 +17,8 @@ from pllkit.estimator._smoothers import FADE
 _COVERED, _SINGLES_COVERED = 0.85, 0.75  # the share of predictions that are candidates; one label is harder to hit
 _EXPLAINED = 0.45  # the share of the candidates' variance that the features explain
 _RIVALS_EXPLAINED = 0.007  # the same share of what is left once each row's class is known
+_SAME_FEATURES = 0.08  # above this on the last, the model knew little that the features do not hold
+_SUREST = 0.3  # of the rows
 _LEAST_EXPLAINED = 0.15  # for ranked lists, or lists of one length, whose model may have seen other features
 _SYSTEMATIC = 0.15  # the share of the clusters' disagreements with the first candidate that the features foresee
 _LEAST_SYSTEMATIC = 0.03  # and of all rows
@@ -113,17 +115,30 @@ def detect_imitation(problem: Problem) -> Imitation:
     if not (predictable or (as_models_list and explained > _LEAST_EXPLAINED)):
         return Imitation()
 
-    rivals_follow = (
-        shortlists and _rivals_explained(probe, listed / ranks.clamp(min=1).to(guess), predicted) > _RIVALS_EXPLAINED
-    )
-    if shortlists and not evidence.ranked:
-        return Imitation(rivals_follow, rivals_follow)
+    rivals = _rivals_explained(probe, listed / ranks.clamp(min=1).to(guess), predicted) if shortlists else 0.0
+    if shortlists and rivals < _RIVALS_EXPLAINED:
+        return Imitation()
 
-    first = guess.argmax(1)
+    logits, first = find_clusters(problem).logits, guess.argmax(1)
+    agrees = (guess.gather(1, logits.argmax(1, keepdim=True))[:, 0] == guess.amax(1))[telling].float()
+    if shortlists and rivals < _SAME_FEATURES:
+        return Imitation(True, _clusters_are_better(agrees, logits[telling]))
+    if shortlists and not evidence.ranked:
+        return Imitation(True, True)
     foreseen = probe(one_hot(first, guess.shape[1]).to(guess)).argmax(1)
-    clustered = find_clusters(problem).logits.argmax(1)
-    unforeseen, disagreed = (float((labels != first)[telling].float().mean()) for labels in (foreseen, clustered))
+    unforeseen, disagreed = float((foreseen != first)[telling].float().mean()), 1 - float(agrees.mean())
     systematic = disagreed - unforeseen > max(_SYSTEMATIC * disagreed, _LEAST_SYSTEMATIC)
-    if rivals_follow:
+    if shortlists:
         return Imitation(True, systematic or disagreed > _DISAGREED)
-    return Imitation(systematic and not shortlists, systematic and not shortlists and evidence.ranked)
+    return Imitation(systematic, systematic and evidence.ranked)
+
+
+def _clusters_are_better(agrees: Tensor, logits: Tensor) -> bool:
+    """Whether the clusters are right more often than a model that saw other features, and so may know more.
+
+    Where the clusters are surest they are right, so the agreement there is the model's accuracy. Over all rows it is
+    about the product of the two accuracies.
+    """
+    best, second = logits.topk(2).values.T
+    surest = (best - second).argsort(descending=True)[: int(_SUREST * len(agrees))]
+    return bool(agrees[surest].mean().square() < agrees.mean())
