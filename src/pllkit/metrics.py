@@ -11,11 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pllkit._backend import Array, backend_of, to_numpy
-from pllkit._checks import check_count, check_labelled_probs, check_probs, check_shape, first_few, row_blocks
+from pllkit._checks import (
+    check_count,
+    check_labelled_probs,
+    check_number,
+    check_probs,
+    check_shape,
+    first_few,
+    row_blocks,
+)
 from pllkit.candidates import CandidateSet
 from pllkit.candidates._parse import parse_mask
 from pllkit.functional import candidate_posterior
-from pllkit.functional._missing_rate import NUM_BINS, evidence, missing_rate_of, tally
+from pllkit.functional._missing_rate import NUM_BINS, SUREST_SHARE, evidence, missing_rate_of, tally
 
 __all__ = [
     "Ambiguity",
@@ -184,7 +192,7 @@ class NoiseEstimate(NamedTuple):
     """The chance of each wrong label being a candidate."""
 
 
-def estimate_noise(probs: Array, candidates: Array) -> NoiseEstimate:
+def estimate_noise(probs: Array, candidates: Array, *, surest_share: float = SUREST_SHARE) -> NoiseEstimate:
     r"""Estimate the rates of :func:`~pllkit.corruption.unreliable` without true labels.
 
     The missing rate :math:`r` is the share of predictions outside their set, among the 30% of rows where the model is
@@ -198,6 +206,7 @@ def estimate_noise(probs: Array, candidates: Array) -> NoiseEstimate:
     Args:
         probs: The model's probabilities, not a posterior given the sets, shape ``[N, K]``.
         candidates: The sets as first given.
+        surest_share: In place of those 30%. More rows give a steadier estimate, but more of the model's own errors.
 
     References:
         pllkit's own.
@@ -216,6 +225,6 @@ def estimate_noise(probs: Array, candidates: Array) -> NoiseEstimate:
             totals = totals + tally(xp, evidence(xp, part[rows], mask[rows]))
         sizes.append(mask.sum(1))
     check_probs("probs", table, finite=False)
-    missing_rate = float(missing_rate_of(xp, totals))
+    missing_rate = float(missing_rate_of(xp, totals, check_number("surest_share", surest_share, 0, 1, "(]")))
     flip_rate = (np.concatenate(sizes).mean() - 1) / max(table.shape[1] - 1 - missing_rate, 1e-9)
     return NoiseEstimate(missing_rate, min(float(flip_rate), 1.0))

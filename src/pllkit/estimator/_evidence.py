@@ -12,6 +12,7 @@ from torch.nn.functional import normalize, softplus
 from typing_extensions import Self
 
 from pllkit._checks import row_blocks
+from pllkit.functional._missing_rate import SUREST_SHARE
 from pllkit.metrics import estimate_noise
 
 Table = Callable[[Tensor], Tensor]
@@ -27,6 +28,7 @@ _CLASS_PENALTY = 3.0  # a deviation of 0.4: with more freedom the classes' weigh
 _RANK_PENALTY = 0.5  # a deviation of 1, also for the weights of the gap and of the size
 _BUMP_HEIGHT, _BUMP_PER_NAT = 8.0, 0.06  # the likelihood can still overrule it, and weak features earn little of it
 _SURE = 3.0  # sharpens the predictions, since estimate_noise caps its rate by their confidence
+_SUREST_ROWS, _MOST_SUREST = 70, 0.75  # in small data, fewer rows than this would give a rate that is mostly chance
 _BUMP_WIDTH = 0.03  # the sampling error of the surest predictions' rate, on a few hundred of them
 _RATE_COST = 5.0  # a mild preference for sets that hold the label
 _BLIND_RATE_COST, _SOME_GAIN = 60.0, 5.0  # a strong one, until the features explain more than chance would
@@ -185,7 +187,9 @@ class SetEvidence(Evidence):
 
     def reconsider(self, rows: Tensor, log_probs: Tensor, gain: float) -> Tensor:
         sure = (_SURE * log_probs).softmax(1)
-        self.surest_misses, self.gain = estimate_noise(sure, self._mask(rows)).missing_rate, max(gain, 0.0)
+        share = max(SUREST_SHARE, min(_SUREST_ROWS / len(rows), _MOST_SUREST))
+        self.surest_misses = estimate_noise(sure, self._mask(rows), surest_share=share).missing_rate
+        self.gain = max(gain, 0.0)
         start = torch.zeros(self.num_parameters, dtype=torch.float32)
         start[0] = start.new_tensor(self.surest_misses).logit(0.01) - _USUAL_LOGIT
         return start

@@ -28,7 +28,7 @@ def tally(xp: Backend, rows: Array) -> Array:
     return xp.sum_by(rows, bins[:, 0], NUM_BINS)
 
 
-def missing_rate_of(xp: Backend, totals: Array) -> Array:
+def missing_rate_of(xp: Backend, totals: Array, share: float = SUREST_SHARE) -> Array:
     """The share of predictions outside their set, among the surest rows of a :func:`tally`.
 
     It is capped by those rows' mean confidence. An untrained model misses most sets, and believing it would
@@ -36,6 +36,6 @@ def missing_rate_of(xp: Backend, totals: Array) -> Array:
     """
     counts = totals[0]
     surer = xp.sum(counts) - counts.cumsum(0)
-    taken = xp.clip((SUREST_SHARE * xp.sum(counts) - surer) / xp.clip(counts, 1e-9), 0, 1)
+    taken = xp.clip((share * xp.sum(counts) - surer) / xp.clip(counts, 1e-9), 0, 1)
     surest = xp.sum(totals * taken)[:, 0]
     return xp.clip(xp.min(surest[1:])[0] / xp.clip(surest[0], TINY), None, MAX_RATE)
