@@ -172,7 +172,7 @@ def steps(loss, b):
 def report(device, only, seconds):
     wait = torch.get_device_module(device).synchronize
     print(f"\n{torch.cuda.get_device_name() if device == 'cuda' else device}, threads: {torch.get_num_threads()}")
-    print("Each cell: ms with any update, and the ratio to the baseline; in brackets without; ! is over the target.\n")
+    print("Each cell: ms, and its ratio to the baseline; in brackets the module with its update; ! is over the target.\n")
     print_header("loss", "target", *(f"{size} x {classes}" for size, classes in SHAPES), "peak MB, ours / baseline")
     for loss in (loss for loss in ROWS if only.lower() in loss.name.lower()):
         cells, contrastive = [], loss.baseline in (info_nce, batch_info_nce)
@@ -183,7 +183,7 @@ def report(device, only, seconds):
             ratios = [
                 f"{time / baseline:.2f}" + "!" * (time / baseline > limit * scale) for scale, time in enumerate(ours, 1)
             ]
-            cells.append(f"{ours[-1] * 1e3:.2f}, **{ratios[-1]}**" + "".join(f" ({ratio})" for ratio in ratios[:-1]))
+            cells.append(f"{ours[0] * 1e3:.2f}, **{ratios[0]}**" + "".join(f" ({ratio})" for ratio in ratios[1:]))
         memory = " / ".join(f"{torch_megabytes(function, device):.0f}" for function in functions[1::-1])
         print_row(loss.name, f"{loss.target}", *cells, *[""] * contrastive, memory)
 
