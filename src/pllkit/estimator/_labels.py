@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse
+import torch
 from numpy.typing import NDArray
 
 from pllkit._backend import to_numpy
@@ -54,7 +55,8 @@ def read_labels(y: Any, num_rows: int | None, votes: Any, checked: Any, drawn: A
         raise ValueError(f"y has only one class, {targets.classes[seen].tolist()[0]!r}; at least two are needed.")
     places, shape = np.cumsum(seen) - 1, (len(sets), int(seen.sum()))
     check_fits(*shape, copies=1 + (not seen.all() or checked is not None))
-    evidence = _evidence(sets, annotations, places, shape)
+    with torch.inference_mode(False):  # its tensors take part in gradients, whatever mode the caller is in
+        evidence = _evidence(sets, annotations, places, shape)
     annotators = annotations.annotators if annotations is not None else None
     answers = np.where(answers >= 0, places[answers], -1)
     return Labels(targets, seen, evidence, answers, read_drawn(drawn, len(sets)), annotators)
