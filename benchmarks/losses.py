@@ -172,7 +172,9 @@ def steps(loss, b):
 def report(device, only, seconds):
     wait = torch.get_device_module(device).synchronize
     print(f"\n{torch.cuda.get_device_name() if device == 'cuda' else device}, threads: {torch.get_num_threads()}")
-    print("Each cell: ms, and its ratio to the baseline; in brackets the module with its update; ! is over the target.\n")
+    print(
+        "Each cell: ms, and its ratio to the baseline; in brackets the module with its update; ! is over the target.\n"
+    )
     print_header("loss", "target", *(f"{size} x {classes}" for size, classes in SHAPES), "peak MB, ours / baseline")
     for loss in (loss for loss in ROWS if only.lower() in loss.name.lower()):
         cells, contrastive = [], loss.baseline in (info_nce, batch_info_nce)
