@@ -20,7 +20,7 @@ def main(argv=None):
     run = harness.Run(args)
     data = run.data
 
-    network = models.build(args.model, data)
+    network = run.network()
     model = run.place(models.Projected(network) if args.ref_weight else network)
     optimizer = run.optimizer(model)
     momentum = run.teacher_momentum(0.99) if args.momentum is None else args.momentum

@@ -25,7 +25,7 @@ def main(argv=None):
     run = harness.Run(args)
     data = run.data
 
-    model = run.place(models.build(args.model, data))
+    model = run.place(run.network())
     optimizer = run.optimizer(model)
     loss_fn = FredisLoss(
         len(data.x), data.num_classes, complement_weight=args.complement_weight, temperature=args.temperature

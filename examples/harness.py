@@ -38,6 +38,7 @@ def parser(description, **defaults):
         choices=models.BODIES,
         help="by default mlp for tables, lenet for grey and resnet32 for colour images",
     )
+    add("--bfloat16", action="store_true", help="run the network in bfloat16: quicker on a GPU, and on some processors")
     add("--epochs", type=int, default=40, help="passes over the training rows")
     add("--batch-size", type=int, default=256, help="over all processes")
     add("--lr", type=float, default=0.1, help="peak learning rate")
@@ -80,6 +81,9 @@ class Run:
         truth = self.data.labels
         return f"{candidates}" + ("" if truth is None else f": {metrics.ambiguity(candidates, truth)}")
 
+    def network(self, dropout=0.0):
+        return models.build(self.args.model, self.data, dropout, self.args.bfloat16)
+
     def place(self, model):
         model = model.to(self.device)
         return torch.nn.parallel.DistributedDataParallel(model, broadcast_buffers=False) if self.world > 1 else model
@@ -103,7 +107,7 @@ class Run:
     def build(self, name, dropout=0.0, **settings):
         """The method of that name, on a new network."""
         args, data = self.args, self.data
-        method = methods.get(name)(models.build(args.model, data, dropout), data.candidates, **settings)
+        method = methods.get(name)(self.network(dropout), data.candidates, **settings)
         method.prepare(methods.Run(data.x, partial(augment.view, data=data), args.epochs, args.batch_size, self.device))
         return method.to(self.device)
 

@@ -29,6 +29,14 @@ class Projected(nn.Module):
         return self.network.classifier(features), nn.functional.normalize(self.head(features), dim=-1)
 
 
+class Bfloat16(nn.Sequential):
+    """Layers that compute in bfloat16. Their weights and their result stay in float32."""
+
+    def forward(self, x):
+        with torch.autocast(x.device.type, torch.bfloat16):
+            return super().forward(x).float()
+
+
 class Mean(nn.ModuleList):
     """The mean logits of several networks."""
 
@@ -77,7 +85,7 @@ def resnet(shape, width, depths):
 
 
 BODIES = {
-    "linear": lambda shape: (nn.Flatten(), math.prod(shape)),
+    "linear": lambda shape: (nn.Sequential(nn.Flatten()), math.prod(shape)),
     "mlp": mlp,
     "lenet": lenet,
     "resnet18": lambda shape: resnet(shape, 64, (2, 2, 2, 2)),
@@ -86,13 +94,15 @@ BODIES = {
 }
 
 
-def build(name, data, dropout=0.0):
+def build(name, data, dropout=0.0, bfloat16=False):
     """Without a name: an MLP for a table, LeNet for grey images and ResNet-32 for colour ones."""
     shape = data.x.shape[1:]
     name = name or ("mlp" if len(shape) == 1 else "lenet" if shape[0] == 1 else "resnet32")
     if len(shape) == 1 and name not in ("linear", "mlp"):
         raise SystemExit(f"--model {name} needs images; for a feature table use linear or mlp.")
-    return Network(*BODIES[name](shape), data.num_classes, dropout).to(memory_format=torch.channels_last)
+    body, width = BODIES[name](shape)
+    body = Bfloat16(*body) if bfloat16 else body
+    return Network(body, width, data.num_classes, dropout).to(memory_format=torch.channels_last)
 
 
 def reset(model):

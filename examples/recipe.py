@@ -8,7 +8,6 @@ from pathlib import Path
 
 import augment
 import harness
-import models
 import torch
 from muon import Muon
 
@@ -33,7 +32,7 @@ def main(argv=None):
     data = run.data
     data.mirror, data.cutout = args.mirror, args.cutout
 
-    model = run.place(models.build(args.model, data, args.dropout))
+    model = run.place(run.network(args.dropout))
     muon = Muon([weight for weight in model.parameters() if weight.ndim == 4], args.lr)
     rest = [weight for weight in model.parameters() if weight.ndim < 4]
     adam = torch.optim.AdamW(rest, args.lr, weight_decay=args.weight_decay, fused=True)
