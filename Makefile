@@ -4,7 +4,7 @@ GPU_TESTS = $(shell grep -rlE '^def test_.*\bdevice\b' tests --include='*.py')
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test docs bench gpu-check dist-check
+.PHONY: demo test docs bench gpu-check dist-check reproduce
 
 demo: .venv/.examples
 	$(BIN)/python examples/demo.py
@@ -30,6 +30,10 @@ gpu-check:
 	$(PYTHON) -m pytest --quiet -m gpu $(GPU_TESTS)
 	$(PYTHON) benchmarks/losses.py --device $(DEVICE) --seconds 0.3
 	$(PYTHON) benchmarks/resolving.py --device $(DEVICE) --cases random medium tenfold
+
+# Like gpu-check, it runs where pllkit's examples extra is installed. FLAGS go to examples/reproduce.py.
+reproduce:
+	$(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) examples/reproduce.py $(FLAGS)
 
 dist-check: .venv/.dev
 	$(BIN)/python tests/dist_check.py

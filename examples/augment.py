@@ -35,7 +35,8 @@ def weak(x, data):
 def strong(x, data):
     if x.ndim == 2:
         return torch.nn.functional.dropout(weak(x, data), 0.1)
-    return cutout(weak(x, data), data.cutout)
+    x = cutout(weak(x, data), data.cutout)
+    return data.policy(x) if data.policy else x
 
 
 def view(x, strength, data):

@@ -1,5 +1,6 @@
 """Loads a data set, standardises it, and gives its training rows candidate sets."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,9 @@ import torch
 
 import pllkit
 from pllkit import CandidateSet, corruption
+
+NOISES = "unreliable", "instance-dependent", "class-dependent", "skewed"
+NEXT_CLASS_CHANCES = 0.9, 0.8, 0.7, 0.6, 0.1
 
 
 @dataclass
@@ -23,6 +27,8 @@ class Data:
     mirror: bool = False  # whether a mirrored image shows the same class
     shift: int = 1  # pixels
     cutout: int = 8
+    policy: Callable | None = None  # a last step of the strong view
+    scale: tuple = (0, 1)  # the mean and the spread that were taken out
 
 
 def split(count, share):
@@ -37,11 +43,10 @@ def standardised(x, labels, test_x, test_labels, num_classes, *, per_column, **r
     axes = (0, *range(2, x.ndim)) if per_column else None
     sample = np.ma.masked_invalid(x[:: max(1, len(x) // 5000)])
     mean, spread = sample.mean(axes, keepdims=True).filled(0), sample.std(axes, keepdims=True).filled(0)
-    x, test_x = (
-        torch.from_numpy((part - mean) / np.where(spread > 0, spread, 1)).float().nan_to_num_() for part in (x, test_x)
-    )
+    spread = np.where(spread > 0, spread, 1)
+    x, test_x = (torch.from_numpy((part - mean) / spread).float().nan_to_num_() for part in (x, test_x))
     labels, test_labels = (None if part is None else torch.tensor(part).long() for part in (labels, test_labels))
-    return Data(x, labels, test_x, test_labels, num_classes, **rest)
+    return Data(x, labels, test_x, test_labels, num_classes, scale=(mean, spread), **rest)
 
 
 def digits():
@@ -108,19 +113,47 @@ def confusable_sets(data, rate, mean_size, seed):
     return draw((low * high) ** 0.5)
 
 
-def load(args):
-    if args.data == "digits":
-        data = digits()
-    elif args.data in image_files.SOURCES:
-        data = images(args.data, args.folder, args.tune)
-    elif Path(args.data).is_file():
-        return table(args.data)
-    else:
-        raise SystemExit(f"--data is digits, {', '.join(image_files.SOURCES)} or a file; there is no {args.data}.")
-    data.x, data.labels = data.x[: args.limit], data.labels[: args.limit]
+def class_dependent_sets(labels, num_classes, seed):
+    """The classes after the true one join, each less often than the one before."""
+    same = np.eye(num_classes)
+    chances = sum(chance * np.roll(same, step, axis=1) for step, chance in enumerate(NEXT_CLASS_CHANCES, 1))
+    return corruption.class_dependent(labels, chances, seed=seed)
+
+
+def skewed_sets(labels, num_classes, seed):
+    """The next class replaces the true one in 35% of the rows. Two classes then join most sets, and the others few."""
+    rng = np.random.default_rng(seed)
+    given = (labels.numpy() + (rng.random(len(labels)) < 0.35)) % num_classes
+    chances = np.full((num_classes, num_classes), 0.1)
+    chances[:, [0, num_classes // 2]] = 0.7
+    return corruption.class_dependent(given, chances, seed=rng)
+
+
+def draw_sets(data, args):
     if args.noise == "instance-dependent":
-        data.candidates = confusable_sets(data, args.rate, args.mean_size, args.seed)
-    else:
-        rates = {"missing_rate": args.missing_rate, "flip_rate": args.flip_rate}
-        data.candidates = corruption.unreliable(data.labels, data.num_classes, **rates, seed=args.seed)
+        return confusable_sets(data, args.rate, args.mean_size, args.seed)
+    if args.noise == "class-dependent":
+        return class_dependent_sets(data.labels, data.num_classes, args.seed)
+    if args.noise == "skewed":
+        return skewed_sets(data.labels, data.num_classes, args.seed)
+    rates = {"missing_rate": args.missing_rate, "flip_rate": args.flip_rate}
+    return corruption.unreliable(data.labels, data.num_classes, **rates, seed=args.seed)
+
+
+def clean(name, folder, tune):
+    return digits() if name == "digits" else images(name, folder, tune)
+
+
+def load(args):
+    if args.data != "digits" and args.data not in image_files.SOURCES:
+        if not Path(args.data).is_file():
+            raise SystemExit(f"--data is digits, {', '.join(image_files.SOURCES)} or a file; there is no {args.data}.")
+        return table(args.data)
+    data, rows = clean(args.data, args.folder, args.tune), slice(args.limit)
+    if args.imbalance:
+        rows = corruption.long_tailed(
+            data.labels, data.num_classes, ratio=args.imbalance, largest=args.limit, seed=args.seed
+        )
+    data.x, data.labels = data.x[rows], data.labels[rows]
+    data.candidates = draw_sets(data, args)
     return data

@@ -1,6 +1,7 @@
 """What the training scripts share: flags, devices, batches, checkpoints, scores, and a loop for any method."""
 
 import argparse
+import importlib
 import math
 import os
 import time
@@ -19,6 +20,11 @@ from pllkit import methods, metrics
 
 PLACES = ("device", "folder", "resume", "save_sets", "plot")  # flags that a resumed run may change
 VERSION = 2  # of a checkpoint
+SCHEDULES = {  # the share of the peak learning rate, by the share of the run that is done
+    "linear": lambda done: min(done / 0.05, (1 - done) / 0.95),
+    "cosine": lambda done: 0.001 + 0.999 * (1 + math.cos(math.pi * done)) / 2,
+    "steps": lambda done: 0.1 ** ((done >= 0.4) + (done >= 0.6)),
+}
 
 
 def parser(description, **defaults):
@@ -27,8 +33,9 @@ def parser(description, **defaults):
     add("--data", default="digits", help="digits, fashion-mnist, kuzushiji-mnist, cifar10, cifar100, or a table file")
     add("--folder", help="where the image files are")
     add("--limit", type=int, help="train on this many images or digits only")
+    add("--imbalance", type=float, help="a long tail: the first class keeps --limit rows, this many times the last")
     add("--tune", action="store_true", help="score on the held-out tenth of the images, and never read the test set")
-    add("--noise", choices=["unreliable", "instance-dependent"], default="unreliable", help="how sets are made")
+    add("--noise", choices=data_sets.NOISES, default="unreliable", help="how sets are made")
     add("--missing-rate", type=float, default=0.3, help="unreliable: share of sets without the true label")
     add("--flip-rate", type=float, default=0.3, help="unreliable: chance of each wrong label")
     add("--rate", type=float, default=1.0, help="instance-dependent: scale of each wrong label's chance")
@@ -42,6 +49,8 @@ def parser(description, **defaults):
     add("--epochs", type=int, default=40, help="passes over the training rows")
     add("--batch-size", type=int, default=256, help="over all processes")
     add("--lr", type=float, default=0.1, help="peak learning rate")
+    add("--schedule", choices=SCHEDULES, default="linear", help="of the rate; all but linear are the papers'")
+    add("--strong-views", action="store_true", help="the papers' stronger views of images; needs kornia")
     add("--weight-decay", type=float, default=5e-4, help="of the optimiser")
     add("--seed", type=int, default=0, help="of the candidate sets and of training")
     add("--device", default="cuda" if torch.cuda.is_available() else "cpu", help="a torch device")
@@ -70,6 +79,10 @@ class Run:
             dist.init_process_group("nccl" if self.device.type == "cuda" else "gloo")
         self.data = data_sets.load(args)
         self.data.x = self.data.x.to(self.device)
+        if args.strong_views:
+            if self.data.x.ndim == 2:
+                raise SystemExit(f"--strong-views needs images, and {args.data} is a feature table.")
+            importlib.import_module("paper_views").use_for_classifier(self.data)
         self.print(self.describe(self.data.candidates))
         torch.manual_seed(args.seed)
 
@@ -96,7 +109,8 @@ class Run:
 
     def optimizer(self, model):
         trained = [weight for weight in model.parameters() if weight.requires_grad]
-        return torch.optim.SGD(trained, self.args.lr, 0.9, weight_decay=self.args.weight_decay, nesterov=True)
+        nesterov = self.args.schedule == "linear"  # the papers' schedules come with plain momentum
+        return torch.optim.SGD(trained, self.args.lr, 0.9, weight_decay=self.args.weight_decay, nesterov=nesterov)
 
     def train(self, name, **settings):
         """Train the method of that name, and return its accuracy."""
@@ -159,17 +173,17 @@ class Run:
             yield epoch
             self._save(parts, epoch + 1)
 
-    def batches(self, epoch, *optimizers, cycle=None):
+    def batches(self, epoch, *optimizers, cycle=None, peak=None):
         """Yield this process's share of each batch of row numbers, and set the learning rate for it.
 
-        The rate rises over the first 5% of a ``cycle`` of epochs, by default the whole run, and then falls to 0.
+        The schedule spans a ``cycle`` of epochs, by default the whole run. Its ``peak`` is by default ``--lr``.
         """
         order = torch.from_numpy(np.random.default_rng([self.args.seed, epoch]).permutation(len(self.data.x)))
         count, cycle = math.ceil(len(order) / self.args.batch_size), cycle or self.args.epochs
         for step, batch in enumerate(order.tensor_split(count)):
             done = (epoch % cycle + (step + 0.5) / count) / cycle
             for group in (group for optimizer in optimizers for group in optimizer.param_groups):
-                group["lr"] = self.args.lr * min(done / 0.05, (1 - done) / 0.95)
+                group["lr"] = (peak or self.args.lr) * SCHEDULES[self.args.schedule](done)
             yield batch.tensor_split(self.world)[self.rank]
 
     def _settings(self):

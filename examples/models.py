@@ -64,6 +64,16 @@ def lenet(shape):
     return nn.Sequential(*stages, nn.Flatten(), *dense(flat, 500)), 500
 
 
+def convnet(shape, width=32):
+    """Five plain layers that halve the image at once. On a CPU a pass costs about as much as LeNet's."""
+    channels, rows, columns = shape
+    layers = [*conv(channels, width, 4, 2, 1), nn.ReLU()]
+    for stride in (1, 2, 1, 2):
+        layers += [*conv(width, width * stride, 3, stride, 1), nn.ReLU()]
+        width *= stride
+    return nn.Sequential(*layers, nn.Flatten()), width * math.ceil(rows // 2 / 4) * math.ceil(columns // 2 / 4)
+
+
 class Residual(nn.Module):
     def __init__(self, inputs, outputs):
         super().__init__()
@@ -88,6 +98,7 @@ BODIES = {
     "linear": lambda shape: (nn.Sequential(nn.Flatten()), math.prod(shape)),
     "mlp": mlp,
     "lenet": lenet,
+    "convnet": convnet,
     "resnet18": lambda shape: resnet(shape, 64, (2, 2, 2, 2)),
     "resnet32": lambda shape: resnet(shape, 16, (5, 5, 5)),
     "resnet34": lambda shape: resnet(shape, 64, (3, 4, 6, 3)),

@@ -30,7 +30,8 @@ def main(argv=None):
         importlib.import_module("pllkit.evaluation")  # likewise, if the tools extra is missing
     run = harness.Run(args)
     data = run.data
-    data.mirror, data.cutout = args.mirror, args.cutout
+    if not args.strong_views:
+        data.mirror, data.cutout = args.mirror, args.cutout
 
     model = run.place(run.network(args.dropout))
     muon = Muon([weight for weight in model.parameters() if weight.ndim == 4], args.lr)

@@ -185,6 +185,13 @@ def _late_pico_plus(**settings):
     return loss_fn
 
 
+def _warm_adaptive(noise, **settings):
+    """As a long run would have it: past the warm-up within a few batches."""
+    loss_fn = pllkit.AdaptiveLoss(ROWS, CLASSES, noise=noise, **settings)
+    loss_fn._warmup = ROWS // 2
+    return loss_fn
+
+
 # How to build each module, and the arguments of its call and of its update.
 STATEFUL = {
     "proden": _method(_sized(pllkit.ProdenLoss, momentum=0.5)),
@@ -196,6 +203,9 @@ STATEFUL = {
     "fredis": _method(_sized(pllkit.FredisLoss), _stacked),
     "noise_aware": _method(pllkit.NoiseAwareLoss),
     "noise_aware_ensemble": _method(_sized(pllkit.NoiseAwareEnsembleLoss)),
+    "adaptive": _method(partial(_warm_adaptive, "auto", checked=np.r_[0:CLASSES, [-1] * (ROWS - CLASSES)])),
+    "adaptive_class": _method(partial(_warm_adaptive, "class")),
+    "adaptive_random": _method(partial(_warm_adaptive, "random")),
     "alim": _method(_sized(pllkit.AlimLoss, noncandidate_weight=0.3)),
     "pico": _method(
         _sized(pllkit.PicoLoss, feature_dim=WIDTH, queue_size=7), lambda b: (*_plain(b), b.features, b.keys)

@@ -16,6 +16,7 @@ __version__ = "0.2.0"
 # The names that need the `tools` extra are left out, so that a star import works without it.
 __all__ = [
     "AbleLoss",
+    "AdaptiveLoss",
     "AlimLoss",
     "Annotations",
     "AverageLoss",
@@ -60,6 +61,7 @@ if TYPE_CHECKING:
     from pllkit.estimator import PartialLabelClassifier as PartialLabelClassifier
     from pllkit.nn import (
         AbleLoss,
+        AdaptiveLoss,
         AlimLoss,
         AverageLoss,
         CavlLoss,

@@ -17,6 +17,7 @@ from pllkit.candidates import Annotations, CandidateSet
 from pllkit.evaluation._findings import Findings
 from pllkit.evaluation._report import render
 from pllkit.evaluation._resolve import Resolution, resolve
+from pllkit.evaluation._unevenness import unevenness_warnings
 
 Counts = NDArray[np.int64]
 _NEARLY_ALWAYS = 0.9
@@ -122,7 +123,7 @@ def audit(
     texts: Sequence[str] | None = None,
     images: Sequence[str | os.PathLike[str]] | None = None,
 ) -> Audit:
-    """Describe candidate sets, and find the classes that are too rare or that no method can tell apart.
+    """Describe candidate sets, and find classes that are too rare, too common, or that no method can tell apart.
 
     Rows that list every class say nothing about any, so the counts for classes leave them out, unless all do.
 
@@ -190,6 +191,8 @@ def describe(candidates: Any, truth: Any, resolution: Resolution | None, texts: 
         listed = ", ".join(f"{sets.classes[k]!r} is in {counts[k]}" for k in rarest)
         more = f", and {len(rare) - 10} more" if len(rare) > 10 else ""
         warnings.append(f"Some classes are candidates in few rows: {listed}{more}. Check the spelling, or add rows.")
+    if len(telling):
+        warnings += unevenness_warnings(counts, len(telling), sets.classes)
     labelled = len(telling) if annotations is None else len(np.unique(annotations._entries.rows))
     if labelled < len(sets):
         what = "list every class" if annotations is None else "have no annotation"

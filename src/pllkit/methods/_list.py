@@ -5,6 +5,7 @@ from functools import partial
 
 from pllkit._checks import check_choice
 from pllkit.methods._able import Able
+from pllkit.methods._adaptive import Adaptive
 from pllkit.methods._alim import Alim
 from pllkit.methods._average import Average
 from pllkit.methods._base import Method
@@ -75,6 +76,7 @@ _METHODS: dict[str, Callable[..., Method]] = {
     "solar": Solar,
     "crosel": Crosel,
     "papi": Papi,
+    "adaptive": Adaptive,
 }
 
 

@@ -6,6 +6,7 @@ Where ``loss_fn.fresh_logits`` is true, ``update`` takes the logits of a second 
 """
 
 from pllkit.nn._able import AbleLoss
+from pllkit.nn._adaptive import AdaptiveLoss
 from pllkit.nn._alim import AlimLoss
 from pllkit.nn._base import StatelessLoss, TableLoss
 from pllkit.nn._confidence import CavlLoss, LwsLoss, ProdenLoss, RcLoss
@@ -21,6 +22,7 @@ from pllkit.nn._views import FredisLoss, PlcrLoss
 
 __all__ = [
     "AbleLoss",
+    "AdaptiveLoss",
     "AlimLoss",
     "AverageLoss",
     "CavlLoss",

@@ -6,12 +6,16 @@ Rows that must not be written (padding, NaN) are sent to one spare row at the en
 import os
 import warnings
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from pllkit._backend import to_numpy
 from pllkit._backend._torch_eager import torch_backend
-from pllkit._checks import check_count, check_index, check_shape
+from pllkit._checks import check_count, check_index, check_labels, check_shape
 from pllkit.functional._contrast import unit
 from pllkit.functional._sets import restrict_
 
@@ -99,15 +103,84 @@ def _free_memory() -> float:
     return min(limits)
 
 
-class ExampleTable(Store):
+class PerExample(Store):
+    """A store that is read by each example's row in the data set."""
+
+    def __init__(self, num_examples: int, num_classes: int) -> None:
+        self.num_examples = check_count("num_examples", num_examples)
+        self.num_classes = check_count("num_classes", num_classes)
+
+    def check_batch(self, batch: Tensor) -> None:
+        self.check_device(batch)
+        if batch.shape[-1] != self.num_classes:
+            raise ValueError(
+                f"logits has shape {list(batch.shape)}, but the loss was built for {self.num_classes} classes,"
+                " which go last."
+            )
+
+    def rows_for(self, index: Tensor | None, batch: Tensor) -> Tensor:
+        """Check ``index`` against a batch ``[..., K]``, and return it flat, on the table's device."""
+        self.check_batch(batch)
+        if index is None:
+            raise TypeError("index is needed: the data-set row of each example. IndexedDataset supplies it.")
+        xp, index = torch_backend(), index if isinstance(index, Tensor) else torch.as_tensor(index)
+        if index.shape != batch.shape[:-1]:
+            raise ValueError(
+                f"index has shape {list(index.shape)}, expected {list(batch.shape[:-1])}: one row number for each"
+                " candidate set. For pixels or tokens, CcLoss and NoiseAwareLoss need no index."
+            )
+        if xp.kind(index) != "integer":
+            raise TypeError(f"index must hold integer row numbers, got {index.dtype}.")
+        if xp.must_check(index):
+            check_index(index.cpu().numpy(), self.num_examples)
+        rows: Tensor = xp.asarray(index, self.values)
+        return rows if rows.ndim == 1 and rows.dtype == torch.int64 else rows.reshape(-1).long()
+
+
+class CheckedLabels(PerExample):
+    """Each example's trusted class, or -1. They are an argument, as the sets are, so no checkpoint holds them."""
+
+    def __init__(self, num_examples: int, num_classes: int, checked: Any) -> None:
+        super().__init__(num_examples, num_classes)
+        self._given = np.empty(0, np.int32) if checked is None else self._read(checked)
+        self._rows = np.flatnonzero(self._given >= 0)
+        self._counts = np.bincount(self._given[self._rows], minlength=num_classes)
+        self.any, self.lacking = bool(len(self._rows)), np.flatnonzero(self._counts == 0)
+        self.move(torch.get_default_device())
+
+    def _read(self, checked: Any) -> NDArray[np.int32]:
+        labels = to_numpy(checked)
+        if labels.shape != (self.num_examples,) or labels.dtype.kind not in "iu":
+            raise ValueError(
+                f"checked must hold a class id for each of the {self.num_examples} examples, with -1 where nobody"
+                f" checked, but has {labels.dtype} of shape {list(labels.shape)}."
+            )
+        check_labels("checked", np.where(labels == -1, 0, labels), self.num_classes)
+        return labels.astype(np.int32)
+
+    def draw(self, count: int, generator: torch.Generator | None) -> Tensor:
+        """Return the row numbers of ``count`` checked examples, on the host. Each of their classes is as likely."""
+        chances = torch.from_numpy(1 / self._counts[self._given[self._rows]])
+        return torch.from_numpy(self._rows)[torch.multinomial(chances, count, replacement=True, generator=generator)]
+
+    def move(self, device: torch.device) -> None:
+        self.values = torch.tensor(self._given, device=device)
+
+    def saved(self) -> dict[str, Tensor]:
+        return {}
+
+    def load(self, source: str, saved: dict[str, Tensor], assign: bool) -> None:
+        """Keep the labels that the loss was built with."""
+
+
+class ExampleTable(PerExample):
     """A row of non-negative float32 weights for each example; zeros until it is first written.
 
     With ``width`` set, only each row's ``width`` largest weights are kept, beside their class ids.
     """
 
     def __init__(self, num_examples: int, num_classes: int, width: int | None = None, way_out: str = "") -> None:
-        self.num_examples = check_count("num_examples", num_examples)
-        self.num_classes = check_count("num_classes", num_classes)
+        super().__init__(num_examples, num_classes)
         sparse = width is not None and check_count("max_candidates", width) < num_classes
         shape = (num_examples + 1, width if width and sparse else num_classes)
         id_type = torch.int16 if num_classes <= 2**15 else torch.int32
@@ -129,29 +202,6 @@ class ExampleTable(Store):
 
     def bounds(self, name: str) -> tuple[float, float]:
         return {"values": (0, 1.001), "ids": (0, self.num_classes - 1), "num_classes": (self.num_classes,) * 2}[name]
-
-    def rows_for(self, index: Tensor | None, batch: Tensor) -> Tensor:
-        """Check ``index`` against a batch ``[..., K]``, and return it flat, on the table's device."""
-        self.check_device(batch)
-        if batch.shape[-1] != self.num_classes:
-            raise ValueError(
-                f"logits has shape {list(batch.shape)}, but the loss was built for {self.num_classes} classes,"
-                " which go last."
-            )
-        if index is None:
-            raise TypeError("index is needed: the data-set row of each example. IndexedDataset supplies it.")
-        xp, index = torch_backend(), index if isinstance(index, Tensor) else torch.as_tensor(index)
-        if index.shape != batch.shape[:-1]:
-            raise ValueError(
-                f"index has shape {list(index.shape)}, expected {list(batch.shape[:-1])}: one row number for each"
-                " candidate set. For pixels or tokens, CcLoss and NoiseAwareLoss need no index."
-            )
-        if xp.kind(index) != "integer":
-            raise TypeError(f"index must hold integer row numbers, got {index.dtype}.")
-        if xp.must_check(index):
-            check_index(index.cpu().numpy(), self.num_examples)
-        rows: Tensor = xp.asarray(index, self.values)
-        return rows if rows.ndim == 1 and rows.dtype == torch.int64 else rows.reshape(-1).long()
 
     def read(self, rows: Tensor) -> Tensor:
         """Return the dense rows ``[B, K]``."""

@@ -1,0 +1,142 @@
+"""Learns the model of :mod:`pllkit.functional._set_model` from a stream of batches."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from pllkit._backend import HIDDEN, SAFE, Array, Backend
+from pllkit._backend._torch_eager import torch_backend
+from pllkit.functional import _set_model as model
+from pllkit.functional._missing_rate import evidence
+from pllkit.functional._sets import normalise_
+from pllkit.nn._noise_aware import RateLearner
+from pllkit.nn._stores import Summary
+
+_MIN_WARMUP = 10_000  # rows, or one pass if that is more. Pairs learnt from a poorer network lock in shifted classes
+_ROWS_PER_FIT = 1024  # or half a pass, if that is less
+_THINNING = 4  # after two warm-ups the model changes slowly, and learning from one row in four saves most of the cost
+_MIN_FITS, _CLASSES_PER_FIT = 4, 5  # the sums fade by a factor e over this many fits: about 200 rows a class
+
+
+class Parts(NamedTuple):
+    """Which parts of the model are in use."""
+
+    popularity: bool = False
+    pairs: bool = False
+    doubt: bool = False  # the pairs count only as far as they explain the sets
+    sizes: bool = False
+
+
+class SetLearner(RateLearner):
+    """Keeps running sums over the rows, and now and then fits the model to them.
+
+    Where values can be read for free, it skips the work that is not due. Elsewhere it does all of it at each step, and
+    keeps only what is due, so that both give the same state.
+    """
+
+    def _set_model(self, num_examples: int, num_classes: int, parts: Parts) -> None:
+        self._parts = parts
+        self._warmup = max(num_examples, _MIN_WARMUP)
+        self._rows_per_fit = min(_ROWS_PER_FIT, math.ceil(num_examples / 2))
+        self._fade = math.exp(-1 / max(_MIN_FITS, min(num_classes / _CLASSES_PER_FIT, num_examples / _ROWS_PER_FIT)))
+        self._set_rates(None, None, 1.0)
+
+        paired = num_classes if parts.pairs else 0
+        self._clock = Summary(2)  # rows since the last fit, and rows before that up to two warm-ups
+        self._class_sums = Summary(3, num_classes)  # of the given label's posterior, the masks and the predictions
+        self._pair_sums = Summary(2, paired, paired)
+        self._offsets, self._links = Summary(num_classes, signed=True), Summary(paired, paired, signed=True)
+        self._size_sums, self._mean_size, self._size_slope = Summary(5, num_classes), Summary(), Summary()
+        self._wrong_rate, self._pair_weight = Summary(largest=1), Summary(largest=1)
+
+    @property
+    def pair_weight(self) -> float:
+        """From 0 to 1: how far the sets are now read as class-dependent. Reading it waits for the device."""
+        return float(self._pair_weight.values)
+
+    @property
+    def class_shares(self) -> Tensor:
+        """The network's mean prediction over the recent training rows, ``[K]``."""
+        predicted = self._class_sums.read()[2]
+        shares: Tensor = normalise_(torch_backend(), predicted + 1 / len(predicted))
+        return shares
+
+    def _believe(self, xp: Backend, logits: Tensor, inside: Tensor) -> Tensor:
+        """The posterior of the true label. An empty set gives no meaningful row."""
+        slope = self._size_slope.read()
+        if self._parts.sizes and not (xp.on_host(slope) and slope == 0):
+            logits = xp.add_product(logits, logits.softmax(-1), slope * (xp.sum(inside) - self._mean_size.read()))
+        belief: Tensor = model.posterior(xp, logits, self._blur(xp, self._given_by_the_set(xp, inside)))
+        return belief
+
+    def _blur(self, xp: Backend, probs: Tensor) -> Array:
+        rate = self._wrong_rate.read()
+        return model.blur(xp, probs, rate.item() if xp.on_host(rate) else rate)
+
+    def _given_by_the_set(self, xp: Backend, inside: Tensor) -> Tensor:
+        """The chance of each candidate being the given label, judging by the set alone."""
+        scores: Tensor = xp.add_product(xp.cast(self._offsets.read(), inside), 1 - inside, HIDDEN)
+        if self._parts.pairs and not (xp.on_host(inside) and self.pair_weight == 0):
+            scores += xp.matmul(inside, xp.cast(self._links.read(), inside))
+        return scores.softmax(-1)
+
+    def _write(self, logits: Tensor, mask: Tensor) -> None:  # type: ignore[override]
+        """Take in every rank's rows ``[B, K]``."""
+        xp, (logits, mask) = torch_backend(), self._gather(logits, mask)
+        inside = xp.cast(mask, logits)
+        usable = xp.max(inside) * xp.max(logits).abs().add_(1).reciprocal_() > 0  # neither padding nor NaN or inf
+        clock: Array = self._clock.values
+        on_host = xp.on_host(clock)
+        clock, counted = (clock.numpy(), usable.numpy()) if on_host else (clock, usable)
+        clock[0] += counted.sum()
+        rows_to_go = self._rows_per_fit * (1 + (_THINNING - 1) * (clock[1] >= 2 * self._warmup)) - clock[0]
+        learning, due = rows_to_go < self._rows_per_fit, rows_to_go <= 0
+        if not on_host or learning:
+            self._add_rows(xp, logits.softmax(-1), inside, usable if on_host else usable & learning)
+        if not on_host or due:
+            self._fit(xp, torch.as_tensor(due))
+        self._note_write()
+
+    def _write_nothing(self) -> None:
+        nothing = self._offsets.values[None][:0]
+        self._write(nothing, nothing.bool())
+
+    def _add_rows(self, xp: Backend, probs: Tensor, inside: Tensor, usable: Tensor) -> None:
+        if not (xp.on_host(usable) and usable.all()):
+            probs, inside = torch.where(usable, probs, 0), inside * usable
+        self._learn_rate(evidence(xp, probs, inside))
+        given = self._given_by_the_set(xp, inside).mul_(self._blur(xp, probs).clamp_min_(SAFE))
+        given = normalise_(xp, given.mul_(inside))
+        self._class_sums.values += torch.stack([given.sum(0), inside.sum(0), probs.sum(0)])
+        if self._parts.sizes:
+            self._size_sums.values += model.size_moments(xp, probs, inside)
+        if self._parts.pairs:
+            self._pair_sums.values[0] += xp.matmul(given.T, inside)
+        if self._parts.doubt:
+            self._pair_sums.values[1] += xp.matmul(inside.T, inside)
+
+    def _fit(self, xp: Backend, due: Tensor) -> None:
+        sums, seen = model.Sums(*self._class_sums.values[:2], *self._pair_sums.values), self._clock.values.sum()
+        popular = model.popularity(xp, sums)
+        offsets = -popular.log() if self._parts.popularity else self._offsets.values
+        fitted = {
+            self._wrong_rate: model.wrong_rate(xp, sums, self._rate.values)[0],
+            self._class_sums: self._fade * self._class_sums.values,
+            self._clock: torch.stack([0 * seen, seen.clamp_max(2 * self._warmup)]),
+        }
+        warm = model.ramp(xp, seen, self._warmup, 2 * self._warmup)
+        if self._parts.sizes:
+            mean_size, slope = model.size_evidence(xp, self._class_sums.values[2], self._size_sums.values)
+            fitted[self._mean_size], fitted[self._size_slope] = mean_size, warm * slope
+            fitted[self._size_sums] = self._fade * self._size_sums.values
+        if self._parts.pairs:
+            weight = warm * model.trust_in_pairs(xp, sums) if self._parts.doubt else warm
+            pair_offsets, links = model.pair_scores(xp, sums, popular)
+            offsets = offsets.lerp(pair_offsets, weight)
+            fitted[self._pair_weight], fitted[self._links] = weight, weight * links
+            fitted[self._pair_sums] = self._fade * self._pair_sums.values
+        fitted[self._offsets] = offsets
+        for store, values in fitted.items():
+            store.values.copy_(torch.where(due, values, store.values))
