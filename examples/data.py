@@ -14,6 +14,7 @@ from pllkit import CandidateSet, corruption
 
 NOISES = "unreliable", "instance-dependent", "class-dependent", "skewed"
 NEXT_CLASS_CHANCES = 0.9, 0.8, 0.7, 0.6, 0.1
+CLEAN_STEPS = 100  # the fewest with which the model behind instance-dependent sets fits a small data set
 
 
 @dataclass
@@ -94,7 +95,7 @@ def confusable_sets(data, rate, mean_size, seed):
     """
     torch.manual_seed(seed)
     model = models.build("mlp", data)
-    optimizer, steps = torch.optim.AdamW(model.parameters(), weight_decay=0.05), max(100, len(data.x) // 16)
+    optimizer, steps = torch.optim.AdamW(model.parameters(), weight_decay=0.05), max(CLEAN_STEPS, len(data.x) // 16)
     for step, index in enumerate(torch.randint(len(data.x), (steps, 256))):
         optimizer.param_groups[0]["lr"] = 3e-3 * (1 - step / steps)
         torch.nn.functional.cross_entropy(model(data.x[index]), data.labels[index], label_smoothing=0.1).backward()

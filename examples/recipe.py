@@ -11,12 +11,13 @@ import harness
 import torch
 from muon import Muon
 
-from pllkit import FredisUpdater, NoiseAwareEnsembleLoss, estimate_noise
+from pllkit import AdaptiveLoss, FredisUpdater, NoiseAwareEnsembleLoss, estimate_noise
 
 
 def main(argv=None):
     flags = harness.parser(__doc__, epochs=72, lr=2e-3, weight_decay=0.1)
     flags.add_argument("--ensemble-weight", type=float, default=0.5, help="0 for the plain noise-aware loss")
+    flags.add_argument("--adaptive", action="store_true", help="AdaptiveLoss instead, for sets that are not random")
     flags.add_argument("--dropout", type=float, default=0.5, help="before the last layer")
     flags.add_argument("--cutout", type=int, default=14, help="side of the blanked square, in pixels")
     flags.add_argument("--mirror", action="store_true", help="for photos whose subjects may face either way")
@@ -37,12 +38,13 @@ def main(argv=None):
     muon = Muon([weight for weight in model.parameters() if weight.ndim == 4], args.lr)
     rest = [weight for weight in model.parameters() if weight.ndim < 4]
     adam = torch.optim.AdamW(rest, args.lr, weight_decay=args.weight_decay, fused=True)
-    loss_fn = NoiseAwareEnsembleLoss(len(data.x), data.num_classes).to(run.device)
+    loss_fn = (AdaptiveLoss if args.adaptive else NoiseAwareEnsembleLoss)(*data.candidates.shape).to(run.device)
     updater = FredisUpdater(data.candidates, seed=args.seed)
     rounds = [data.candidates]
 
     for epoch in run.epochs(model=model, muon=muon, adam=adam, loss_fn=loss_fn, updater=updater):
-        loss_fn.ensemble_weight = args.ensemble_weight if epoch >= args.epochs / 5 else 0.0
+        if not args.adaptive:
+            loss_fn.ensemble_weight = args.ensemble_weight if epoch >= args.epochs / 5 else 0.0
         cleaning = epoch >= max(args.epochs - 20, args.epochs // 2)
         for index in run.batches(epoch, muon, adam):
             mask = data.candidates[index].to(run.device)  # the sets as first given: the rate describes those
@@ -53,7 +55,8 @@ def main(argv=None):
             model.zero_grad()
             loss_fn.update(logits, mask, index)
             if cleaning:
-                updater.observe(loss_fn.confidence(mask, index), index)
+                belief = loss_fn.posterior(logits, mask) if args.adaptive else loss_fn.confidence(mask, index)
+                updater.observe(belief, index)
         if cleaning:
             run.print(f"{updater.step()}; missing rate {loss_fn.missing_rate:.3f}")
             rounds.append(updater.candidates)

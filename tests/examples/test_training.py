@@ -1,6 +1,5 @@
 """The papers' training scripts: a quick run of each, resuming, and torchrun."""
 
-import gzip
 import importlib
 import pickle
 import tarfile
@@ -8,37 +7,26 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import scipy.io
 import torch
 
 from pllkit import methods
+from tests.examples.support import run, write_cifar, write_idx
 from tests.support import ROOT, same, torchrun
 
-BASELINES = "proden rc cc lws lws_sigmoid cavl plcr noise_aware exp log mae mse gce ce alim pop irnet"
+BASELINES = "proden rc cc lws lws_sigmoid cavl plcr noise_aware adaptive exp log mae mse gce ce alim pop irnet"
 SCRIPTS = [
     "fredis",
     "fredis --retrain --every 2",
     "dirk",
     "dirk --ref-weight 0.1 --queue-size 256",
     "recipe",
+    "recipe --adaptive",
     "contrastive --method pico --queue-size 256",
     "contrastive --method able",
     "idgp",
     "valen",
 ]
 EASY = "--noise unreliable --missing-rate 0 --flip-rate 0.2 --epochs 4 --limit 600 --batch-size 50"
-
-
-@pytest.fixture(autouse=True)
-def _examples_on_path(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "examples")
-    yield
-    torch.set_flush_denormal(False)  # the scripts turn it on
-
-
-def run(command):
-    script, *flags = command.split()
-    return importlib.import_module(script).main([*flags, "--device", "cpu"])
 
 
 @pytest.mark.parametrize("command", [*SCRIPTS, *(f"baselines --method {name}" for name in BASELINES.split())])
@@ -190,32 +178,6 @@ def test_fredis_runs_under_torchrun_and_its_checkpoint_loads_in_one_process(tmp_
     assert accuracy > 0.7
     assert "600 rows observed" in output
     assert output.count(f"test accuracy {accuracy:.2%}") == 1
-
-
-def write_idx(folder, compress):
-    images = np.random.default_rng(0).integers(256, size=(20, 28, 28), dtype=np.uint8)
-    for part in ("train", "t10k"):
-        for kind, array in (("images", images), ("labels", np.arange(20, dtype=np.uint8) % 10)):
-            content = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes() + array.tobytes()
-            name = f"{part}-{kind}-idx{array.ndim}-ubyte"
-            (folder / (name + ".gz" * compress)).write_bytes(gzip.compress(content) if compress else content)
-    return images[:, None]
-
-
-def write_cifar(folder, name, layout):
-    pixels, labels = np.random.default_rng(0).integers(256, size=(10, 3072), dtype=np.uint8), np.arange(10)
-    fine = name == "cifar100"
-    folder.mkdir(exist_ok=True)
-    for stem in ["train", "test"] if fine else [*(f"data_batch_{number}" for number in range(1, 6)), "test_batch"]:
-        key = "fine_labels" if fine else "labels"
-        if layout == "binary":
-            records = np.column_stack([*[labels // 5] * fine, labels, pixels]).astype(np.uint8)
-            (folder / f"{stem}.bin").write_bytes(records.tobytes())
-        elif layout == "matlab":
-            scipy.io.savemat(folder / f"{stem}.mat", {"data": pixels, key: labels[:, None]})
-        else:
-            (folder / stem).write_bytes(pickle.dumps({b"data": pixels, key.encode(): labels.tolist()}, 2))
-    return pixels.reshape(10, 3, 32, 32)
 
 
 @pytest.mark.parametrize("compress", [False, True])

@@ -22,6 +22,7 @@ _SIZE_VARIANCE = 0.1, 0.3
 # Logits for a standard deviation of the size, for each unit of correlation beyond the first number. Instance-dependent
 # sets had correlations near 0.5, and 1 to 2 logits served them equally well. Other kinds stayed below 0.1.
 _CHANCE_CORRELATION, _SIZE_GAIN = 0.1, 4.0
+_NEUTRAL_BELOW_MEAN = 0.5  # standard deviations: a network is mostly right, so a set of the mean size speaks for it
 
 
 class Sums(NamedTuple):
@@ -93,7 +94,7 @@ def size_moments(xp: Backend, probs: Array, inside: Array) -> Array:
 
 
 def size_evidence(xp: Backend, predicted: Array, moments: Array) -> tuple[Array, Array]:
-    """Return the mean size, and the logits that each candidate beyond it adds to a sure prediction.
+    """Return the size that tells nothing, and the logits that each candidate beyond it adds to a sure prediction.
 
     Where false candidates share out the doubt about an example, one strong rival crowds out the others. A small set
     then marks a hard example, on which the obvious class is often wrong. The sign of that is a network that is surer
@@ -105,7 +106,8 @@ def size_evidence(xp: Backend, predicted: Array, moments: Array) -> tuple[Array,
     size_spread = xp.clip((size_size - usual_size * size).sum() / count, 0.25) ** 0.5
     sure_spread = xp.clip((sure_sure - usual_sure * sure).sum() / count, 1e-4) ** 0.5
     correlation = (size_sure - usual_size * sure).sum() / count / size_spread / sure_spread
-    return size.sum() / count, _SIZE_GAIN * xp.clip(correlation - _CHANCE_CORRELATION, 0, 1) / size_spread
+    neutral = xp.clip(size.sum() / count - _NEUTRAL_BELOW_MEAN * size_spread, 0)
+    return neutral, _SIZE_GAIN * xp.clip(correlation - _CHANCE_CORRELATION, 0, 1) / size_spread
 
 
 def blur(xp: Backend, probs: Array, rate: Array) -> Array:

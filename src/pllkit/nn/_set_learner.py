@@ -48,7 +48,7 @@ class SetLearner(RateLearner):
         self._class_sums = Summary(3, num_classes)  # of the given label's posterior, the masks and the predictions
         self._pair_sums = Summary(2, paired, paired)
         self._offsets, self._links = Summary(num_classes, signed=True), Summary(paired, paired, signed=True)
-        self._size_sums, self._mean_size, self._size_slope = Summary(5, num_classes), Summary(), Summary()
+        self._size_sums, self._neutral_size, self._size_slope = Summary(5, num_classes), Summary(), Summary()
         self._wrong_rate, self._pair_weight = Summary(largest=1), Summary(largest=1)
 
     @property
@@ -67,7 +67,7 @@ class SetLearner(RateLearner):
         """The posterior of the true label. An empty set gives no meaningful row."""
         slope = self._size_slope.read()
         if self._parts.sizes and not (xp.on_host(slope) and slope == 0):
-            logits = xp.add_product(logits, logits.softmax(-1), slope * (xp.sum(inside) - self._mean_size.read()))
+            logits = xp.add_product(logits, logits.softmax(-1), slope * (xp.sum(inside) - self._neutral_size.read()))
         belief: Tensor = model.posterior(xp, logits, self._blur(xp, self._given_by_the_set(xp, inside)))
         return belief
 
@@ -128,8 +128,8 @@ class SetLearner(RateLearner):
         }
         warm = model.ramp(xp, seen, self._warmup, 2 * self._warmup)
         if self._parts.sizes:
-            mean_size, slope = model.size_evidence(xp, self._class_sums.values[2], self._size_sums.values)
-            fitted[self._mean_size], fitted[self._size_slope] = mean_size, warm * slope
+            neutral_size, slope = model.size_evidence(xp, self._class_sums.values[2], self._size_sums.values)
+            fitted[self._neutral_size], fitted[self._size_slope] = neutral_size, warm * slope
             fitted[self._size_sums] = self._fade * self._size_sums.values
         if self._parts.pairs:
             weight = warm * model.trust_in_pairs(xp, sums) if self._parts.doubt else warm
