@@ -2,6 +2,7 @@
 
 import copy
 import io
+from functools import partial
 
 import pytest
 import torch
@@ -12,13 +13,12 @@ from pllkit import functional as F
 from pllkit.methods._networks import Projected, fresh_copy
 from pllkit.nn._pico_plus import PicoPlusLoss
 from pllkit.nn._solar import SolarLoss
+from tests.methods import loops
+from tests.methods.loops import BATCHES, EPOCHS, LABELS, K, N, X
 
-N, K, EPOCHS = 24, 4, 8
-LABELS = torch.arange(N) % K
-X = 2 * torch.eye(K)[LABELS] + torch.randn(N, K, generator=torch.Generator().manual_seed(0)) / 2
 SETS = corruption.flip(LABELS, K, flip_rate=0.3, seed=0)
 MASK = torch.as_tensor(SETS.to_numpy())
-BATCHES = torch.arange(N).split(12)
+descend, train = partial(loops.descend, rate=0.2), partial(loops.train, rate=0.2)
 
 
 def view(x, strength):
@@ -30,31 +30,10 @@ def new_network():
     return torch.nn.Sequential(torch.nn.Linear(K, 6), torch.nn.Tanh(), torch.nn.Linear(6, K))
 
 
-def descend(loss, *modules):
-    weights = [weight for module in modules for weight in module.parameters() if weight.requires_grad]
-    gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
-    for weight, gradient in zip(weights, gradients, strict=True):
-        weight.data -= 0.2 * gradient
-
-
 def build(name, device="cpu", **settings):
     method = methods.get(name)(new_network(), SETS, **settings)
     method.prepare(methods.Run(X, view, EPOCHS, 12, device))
     return method.to(device)
-
-
-def train(method, epochs=range(EPOCHS)):
-    for epoch in epochs:
-        with torch.no_grad():
-            method.before_epoch(epoch / EPOCHS)
-        for index in BATCHES:
-            batch = method.run.batch(index, method.candidates)
-            descend(method.loss(batch, epoch / EPOCHS), method)
-            with torch.no_grad():
-                method.after_step(batch, epoch / EPOCHS)
-        with torch.no_grad():
-            method.after_epoch((epoch + 1) / EPOCHS)
-    return method
 
 
 def predictions(method):

@@ -5,6 +5,7 @@ The loops name their epochs outright. Views are random, so a view too many or to
 
 import copy
 import io
+from functools import partial
 
 import pytest
 import torch
@@ -14,12 +15,12 @@ from torch.nn.functional import mse_loss, normalize
 import pllkit
 from pllkit import functional as F
 from pllkit import methods, nn
+from tests.methods import loops
+from tests.methods.loops import BATCHES, EPOCHS, LABELS, K, N, X
 
-N, K, WIDTH, EPOCHS = 24, 4, 6, 8
-LABELS = torch.arange(N) % K
-X = 2 * torch.eye(K)[LABELS] + torch.randn(N, K, generator=torch.Generator().manual_seed(0)) / 2
+WIDTH = 6
 SETS = pllkit.corruption.unreliable(LABELS, K, missing_rate=0.2, flip_rate=0.3, seed=0)
-BATCHES = torch.arange(N).split(12)
+descend, train = partial(loops.descend, rate=0.3), partial(loops.train, rate=0.3)
 
 
 pytestmark = pytest.mark.filterwarnings("ignore:IdgpLoss is being trained")  # three calls a step soon cover 24 rows
@@ -41,31 +42,11 @@ def new_network():
     return Sequential(Linear(K, WIDTH), torch.nn.Tanh(), Linear(WIDTH, K))
 
 
-def descend(loss, *modules):
-    weights = [weight for module in modules for weight in module.parameters() if weight.requires_grad]
-    for weight, gradient in zip(weights, torch.autograd.grad(loss, weights, materialize_grads=True), strict=True):
-        weight.data -= 0.3 * gradient
-
-
 def build(name, device="cpu", **settings):
     torch.manual_seed(0)
     method = methods.get(name)(new_network(), SETS, **settings)
     method.prepare(methods.Run(X, view, EPOCHS, 12, device))
     return method.to(device)
-
-
-def train(method, epochs=range(EPOCHS)):
-    for epoch in epochs:
-        with torch.no_grad():
-            method.before_epoch(epoch / EPOCHS)
-        for index in BATCHES:
-            batch = method.run.batch(index, method.candidates)
-            descend(method.loss(batch, epoch / EPOCHS), method)
-            with torch.no_grad():
-                method.after_step(batch, epoch / EPOCHS)
-        with torch.no_grad():
-            method.after_epoch((epoch + 1) / EPOCHS)
-    return method
 
 
 def steps():

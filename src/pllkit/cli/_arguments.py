@@ -108,7 +108,9 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=f"pllkit {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, prog="pllkit")
 
-    _propose.add_command(commands, _Names, _unescape)
+    purpose = "rank candidate labels for texts, from the names of the classes alone"
+    usage = "FILE --text COLUMN --classes A,B,C -o OUT"
+    _propose.add_flags(_new_command(commands, "propose", purpose, usage), _Names, _unescape)
 
     add = _add_command(commands, "inspect", "say whether the labels can be learnt from").add_argument
     add("--quick", action="store_true", help="train nothing, and so do not estimate the missing true labels")

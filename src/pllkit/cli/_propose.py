@@ -1,9 +1,7 @@
 """The ``propose`` command. Its flags load without the ``tools`` extra."""
 
 import re
-import sys
-import warnings
-from argparse import Action, Namespace
+from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
@@ -14,10 +12,7 @@ from pllkit.cli._hints import resolve_command
 _PLAIN_NAME = re.compile(r"\w[\w &/.'+-]*")  # what can stand between semicolons and be read back as it was
 
 
-def add_command(commands: Any, names: type[Action], unescape: Callable[[str], str]) -> None:
-    purpose = "rank candidate labels for texts, from the names of the classes alone"
-    usage = "%(prog)s FILE --text COLUMN --classes A,B,C -o OUT [options]"
-    command = commands.add_parser("propose", help=purpose, description=f"{purpose.capitalize()}.", usage=usage)
+def add_flags(command: ArgumentParser, names: type[Action], unescape: Callable[[str], str]) -> None:
     add = command.add_argument
     add("file", nargs="?", metavar="FILE", help="CSV, TSV, .xlsx, Parquet or JSON; it needs no labels")
     add("--text", required=True, metavar="COLUMN", help="the column of texts (required)")
@@ -26,8 +21,6 @@ def add_command(commands: Any, names: type[Action], unescape: Callable[[str], st
     add("--top", type=int, metavar="N", help="the most candidates a row (default: 3, or 2 with up to four classes)")
     add("--encoder", metavar="NAME", help="a model's name on the hub, its folder, or tfidf, which downloads nothing")
     add("--device", metavar="NAME", help="such as cpu or cuda (default: a GPU if there is one)")
-    add("--json", action="store_true", help="print the result as JSON")
-    add("-q", "--quiet", action="store_true", help="print no progress and no notes")
     add = command.add_argument_group("reading FILE, where it leaves a doubt").add_argument
     add("--delimiter", type=unescape, metavar="CHARACTER", help="between the columns of a CSV file, or 'tab'")
     add("--encoding", metavar="NAME", help="of a text file, such as cp1251")
@@ -36,6 +29,7 @@ def add_command(commands: Any, names: type[Action], unescape: Callable[[str], st
 
 def run(options: Namespace) -> tuple[str, dict[str, Any]]:
     from pllkit._checks import first_few
+    from pllkit.cli._reading import warnings_as_notes
     from pllkit.encoders import TextEncoder
     from pllkit.encoders._propose import rank_names
     from pllkit.io._blocks import read_blocks, write_blocks
@@ -46,16 +40,12 @@ def run(options: Namespace) -> tuple[str, dict[str, Any]]:
     classes = [name.strip() for name in options.classes if name.strip()]
     encoder = TextEncoder(options.encoder, device=options.device)
     reading = {name: getattr(options, name) for name in ("text", "delimiter", "encoding", "sheet")}
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
+    with warnings_as_notes(options) as notes:
         blocks = list(read_blocks(options.file, **reading))
         texts = [text for block in blocks for text in block.texts or ()]
         ranked = rank_names(texts, classes, options.top, encoder, not options.quiet)
-    notes = list(dict.fromkeys(str(warning.message) for warning in caught if warning.category is UserWarning))
-    if encoder.name == "tfidf":
-        notes.append("tfidf matches spellings, not meanings, so it helps only where texts use the words of the names.")
-    for note in () if options.quiet else notes:
-        print(f"note: {note}", file=sys.stderr)
+        if encoder.name == "tfidf":
+            notes.append("tfidf matches spellings, not meanings, so it helps only where texts use the names' words.")
     if not any(ranked):
         raise ValueError(
             f"{options.file}: no text under {options.text!r} matches any class. Check the column, and name the classes"

@@ -42,11 +42,14 @@ def say(options: Namespace, notes: Iterable[str]) -> None:
 
 
 @contextmanager
-def warnings_as_notes(options: Namespace) -> Iterator[None]:
+def warnings_as_notes(options: Namespace) -> Iterator[list[str]]:
+    """Say the block's warnings once it ends, before any notes that it put in the list. The list then holds both."""
+    notes: list[str] = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        yield
-    say(options, dict.fromkeys(str(warning.message) for warning in caught if warning.category is UserWarning))
+        yield notes
+    notes[:0] = dict.fromkeys(str(warning.message) for warning in caught if warning.category is UserWarning)
+    say(options, notes)
 
 
 def read_labels(options: Namespace) -> io.Data:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from pllkit._machine import check_device
 from pllkit._storage import Arrays, check_version
 from pllkit.encoders._common import Place, Vectors, as_list, as_texts, numbered
-from pllkit.encoders._pretrained import Pretrained, check_device
+from pllkit.encoders._pretrained import Pretrained
 
 if TYPE_CHECKING:
     import torch

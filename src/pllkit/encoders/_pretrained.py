@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pllkit._machine import check_device
 from pllkit.encoders import _files
 from pllkit.encoders._cache import Cache
 from pllkit.encoders._common import Place, Vectors, progress_bar, unit_rows
@@ -130,14 +131,3 @@ class Pretrained:
         if not (finite := np.isfinite(vectors).all(1)).all():
             raise ValueError(f"the model {self.name!r} gives NaN or infinity for {place(batch[finite.argmin()])}.")
         return unit_rows(vectors)
-
-
-def check_device(device: Any) -> None:
-    if device is None:
-        return
-    import torch
-
-    try:
-        torch.zeros(1, device=device).cpu()
-    except (AssertionError, ImportError, RuntimeError, TypeError):  # torch's choice depends on how it was built
-        raise ValueError(f"device must be one that torch can use on this machine, got {device!r}.") from None

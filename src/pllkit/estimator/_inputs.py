@@ -9,6 +9,7 @@ import torch
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
+from pllkit._machine import device_exists
 from pllkit.estimator._features import FeatureScaler, Scale
 
 TABLE = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
@@ -27,14 +28,6 @@ def input_checks(inputs: Any, images: object) -> dict[str, Any]:
             " name a method and pass a network= that takes images."
         )
     return _IMAGES
-
-
-def device_exists(device: Any) -> bool:
-    try:
-        torch.empty(0, device=device)
-    except (AssertionError, ImportError, RuntimeError, TypeError):  # torch's choice depends on how it was built
-        return False
-    return True
 
 
 def device_for_float64(device: Any) -> torch.device:

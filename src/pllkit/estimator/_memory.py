@@ -1,33 +1,14 @@
 """Refuses a job that cannot fit in memory, before it starts."""
 
-import contextlib
-import math
-import os
-import sys
-from pathlib import Path
+from pllkit._machine import memory_limit
 
 _GIGABYTE = 1e9
 _TABLES, _VOTE_TABLES = 2, 8  # of float32: those of the result, and those that the model of annotators works with
 _WORKING_BYTES = 0.5e9  # the sample and the blocks
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 class TooLargeError(MemoryError, ValueError):
     """The job needs more memory than there is."""
-
-
-def memory_limit() -> float:
-    """The least of the machine's memory, the container's and the process's own limit, in bytes, as far as known."""
-    limits = [math.inf]
-    if sys.platform != "win32":
-        import resource
-
-        limits += [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-        limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    for path in _CONTAINER_LIMITS:
-        with contextlib.suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()))
-    return min(limit for limit in limits if limit > 0)
 
 
 def check_fits(num_rows: int, num_classes: int, *, copies: int = 1, vote_pairs: int = 0) -> None:

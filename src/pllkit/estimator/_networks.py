@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pllkit._machine import device_exists
 from pllkit.estimator._features import Features, FeatureScaler, Scale
-from pllkit.estimator._inputs import device_exists
 from pllkit.methods._run import predict
 
 Layers = list[tuple[Tensor, Tensor]]

@@ -9,7 +9,7 @@ import torch
 
 from pllkit import methods
 from pllkit._checks import check_choice, check_count, check_number
-from pllkit.estimator._inputs import device_exists
+from pllkit._machine import check_device
 from pllkit.estimator._methods import read_method
 from pllkit.estimator._networks import WEIGHT_DECAY, Setting
 from pllkit.estimator._training import Optimiser
@@ -87,8 +87,7 @@ class Options:
             raise ValueError(f"model={self.model!r} and network= both say which network to train; pass one of them.")
         if self.views is not None and self.input_noise is not None:
             raise ValueError("views= takes the place of input_noise=; pass one of them.")
-        if not device_exists(self.device):
-            raise ValueError(f"device must be one that torch can use on this machine, got {self.device!r}.")
+        check_device(self.device)
 
     def settings(self) -> list[Setting]:
         """The networks and noises to try."""

@@ -14,7 +14,32 @@ _PUBLISHED_QUEUE = 8192
 _PUBLISHED_TEACHER_MOMENTUM = 0.999
 
 
-class Pico(Method):
+class PrototypeMethod(Method):
+    """The step that PiCO and PiCO+ share. A subclass sets ``warmup``, ``projected`` and ``loss_fn``."""
+
+    warmup: float
+    projected: Projected
+    loss_fn: PicoLoss
+
+    def prepare(self, run: Run) -> None:
+        super().prepare(run)
+        self.teacher = EmaTeacher(self.projected, teacher_momentum(_PUBLISHED_TEACHER_MOMENTUM, run), buffers="own")
+
+    def loss(self, batch: Batch, progress: float) -> Tensor:
+        self.last_view, strong = batch.view("weak"), batch.view("strong")
+        logits, queries = self.projected(self.last_view)
+        _, keys = self.teacher(strong)
+        self.last_outputs = logits.detach(), queries.detach(), keys
+        loss: Tensor = self.loss_fn(logits, batch.mask, batch.index, queries, keys, warmup=progress < self.warmup)
+        return loss
+
+    def after_step(self, batch: Batch, progress: float) -> None:
+        logits, queries, keys = self.last_outputs
+        self.loss_fn.update(logits, batch.mask, batch.index, queries, keys, warmup=progress < self.warmup)
+        self.teacher.update()
+
+
+class Pico(PrototypeMethod):
     """The confidence stands still for the share ``warmup`` of the run. The other settings are the loss's.
 
     Its ``momentum`` stays where the authors' begins, since a lower one locks in the early picks of a short run.
@@ -47,20 +72,3 @@ class Pico(Method):
             prototype_momentum=prototype_momentum,
             max_candidates=max_candidates,
         )
-
-    def prepare(self, run: Run) -> None:
-        super().prepare(run)
-        self.teacher = EmaTeacher(self.projected, teacher_momentum(_PUBLISHED_TEACHER_MOMENTUM, run), buffers="own")
-
-    def loss(self, batch: Batch, progress: float) -> Tensor:
-        weak, strong = batch.view("weak"), batch.view("strong")
-        logits, queries = self.projected(weak)
-        _, keys = self.teacher(strong)
-        self.last_outputs = logits.detach(), queries.detach(), keys
-        loss: Tensor = self.loss_fn(logits, batch.mask, batch.index, queries, keys, warmup=progress < self.warmup)
-        return loss
-
-    def after_step(self, batch: Batch, progress: float) -> None:
-        logits, queries, keys = self.last_outputs
-        self.loss_fn.update(logits, batch.mask, batch.index, queries, keys, warmup=progress < self.warmup)
-        self.teacher.update()

@@ -6,24 +6,24 @@ from torch import Tensor
 from pllkit import functional as F
 from pllkit._checks import check_count, check_number
 from pllkit.candidates import CandidateSet
-from pllkit.methods._base import Method
 from pllkit.methods._mixup import draw_mix
-from pllkit.methods._networks import Projected, queue_length, teacher_momentum
-from pllkit.methods._pico import _PUBLISHED_QUEUE, _PUBLISHED_TEACHER_MOMENTUM
-from pllkit.methods._run import Batch, Run
-from pllkit.nn import EmaTeacher
+from pllkit.methods._networks import Projected, queue_length
+from pllkit.methods._pico import _PUBLISHED_QUEUE, PrototypeMethod
+from pllkit.methods._run import Batch
 from pllkit.nn._pico_plus import PicoPlusLoss
 
 _MIXUP_CONCENTRATION = 4.0  # the authors'
 
 
-class PicoPlus(Method):
+class PicoPlus(PrototypeMethod):
     """The share ``warmup`` of the run is PiCO's warm-up. Each later epoch trusts ``reliable_share`` of the sets.
 
     From the share ``neighbour_start`` of the run, each other row is also drawn to its ``neighbours`` nearest vectors.
     The other settings are PiCO's. The authors warm up for 5 epochs of a long run. In a short run, selecting that early
     leaves the looser classes without a reliable row, and the network then stops predicting them.
     """
+
+    loss_fn: PicoPlusLoss
 
     def __init__(
         self,
@@ -57,27 +57,15 @@ class PicoPlus(Method):
             max_candidates=max_candidates,
         )
 
-    def prepare(self, run: Run) -> None:
-        super().prepare(run)
-        self.teacher = EmaTeacher(self.projected, teacher_momentum(_PUBLISHED_TEACHER_MOMENTUM, run), buffers="own")
-
     def before_epoch(self, progress: float) -> None:
         if progress >= self.warmup:
             self.loss_fn.select(self.reliable_share)
 
     def loss(self, batch: Batch, progress: float) -> Tensor:
         self.loss_fn.neighbours = self.neighbours if progress >= self.neighbour_start else 0
-        weak, strong = batch.view("weak"), batch.view("strong")
-        logits, queries = self.projected(weak)
-        _, keys = self.teacher(strong)
-        self.last_outputs = logits.detach(), queries.detach(), keys
-        loss: Tensor = self.loss_fn(logits, batch.mask, batch.index, queries, keys, warmup=progress < self.warmup)
+        loss = super().loss(batch, progress)
         if progress >= self.warmup:
+            weak, queries = self.last_view, self.last_outputs[1]
             mix, targets = draw_mix(weak, _MIXUP_CONCENTRATION), self.loss_fn.target(batch.mask, batch.index, queries)
             loss = loss + F.soft_cross_entropy(self.network(mix.blend(weak)), mix.blend(targets)).mean()
         return loss
-
-    def after_step(self, batch: Batch, progress: float) -> None:
-        logits, queries, keys = self.last_outputs
-        self.loss_fn.update(logits, batch.mask, batch.index, queries, keys, warmup=progress < self.warmup)
-        self.teacher.update()

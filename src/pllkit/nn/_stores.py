@@ -3,9 +3,7 @@
 Rows that must not be written (padding, NaN) are sent to one spare row at the end, which is never read or saved.
 """
 
-import os
 import warnings
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +14,7 @@ from torch import Tensor
 from pllkit._backend import to_numpy
 from pllkit._backend._torch_eager import torch_backend
 from pllkit._checks import check_count, check_index, check_labels, check_shape
+from pllkit._machine import free_memory
 from pllkit.functional._contrast import unit
 from pllkit.functional._sets import restrict_
 
@@ -83,24 +82,6 @@ class Store:
             raise ValueError(
                 f"the batch is on {batch.device} but the loss is on {self.device}; call loss_fn.to(device)."
             )
-
-
-def _free_memory() -> float:
-    """Bytes that this process can still take, as far as the system tells."""
-    limits = [float("inf")]
-    if "SC_PHYS_PAGES" in getattr(os, "sysconf_names", ()):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for path, label, scale in (
-        ("/proc/meminfo", "MemAvailable:", 1024),
-        ("/sys/fs/cgroup/memory.max", "", 1),
-        ("/sys/fs/cgroup/memory/memory.limit_in_bytes", "", 1),
-    ):
-        try:
-            text = Path(path).read_text()
-            limits.append(int(text[text.index(label) + len(label) :].split()[0]) * scale)
-        except (OSError, ValueError):
-            continue
-    return min(limits)
 
 
 class PerExample(Store):
@@ -185,7 +166,7 @@ class ExampleTable(PerExample):
         shape = (num_examples + 1, width if width and sparse else num_classes)
         id_type = torch.int16 if num_classes <= 2**15 else torch.int32
         size = shape[0] * shape[1] * (4 + id_type.itemsize * sparse)
-        if torch.get_default_device().type == "cpu" and size > (free := _free_memory()):
+        if torch.get_default_device().type == "cpu" and size > (free := free_memory()):
             raise ValueError(
                 f"a table of {num_examples:,} x {shape[1]:,} weights takes {size / 1e9:,.1f} GB, and"
                 f" {free / 1e9:,.1f} GB are free. {way_out}CcLoss and NoiseAwareLoss need no table."
