@@ -1,6 +1,7 @@
 """Times each loss, forward and backward, in turn with its baseline. Prints a Markdown table for each device."""
 
 import argparse
+import statistics
 from functools import partial
 from types import SimpleNamespace
 
@@ -190,6 +191,26 @@ def report(device, only, seconds):
         print_row(loss.name, f"{loss.target}", *cells, *[""] * contrastive, memory)
 
 
+def report_adaptive(device, seconds):
+    """AdaptiveLoss learns from some batches only, and a median would hide that work. So this takes the mean."""
+    print("\nAdaptiveLoss with its update, over cross-entropy: in its first two passes / after them.\n")
+    print_header("noise", *(f"{size} x {classes}" for size, classes in SHAPES))
+    wait = torch.get_device_module(device).synchronize
+    for noise in ("auto", "random", "skewed", "instance", "class"):
+        cells = []
+        for size, classes in SHAPES:
+            ratios = []
+            for examples, rows_before in ((10**9, 0), (EXAMPLES, 2 * EXAMPLES)):
+                module = pllkit.AdaptiveLoss(examples, classes, noise=noise)
+                baseline, _, ours = steps(row("", 5, None, lambda *_, m=module: m), make_batch(size, classes, device))
+                for _ in range(rows_before // size):
+                    ours()
+                baseline_time, our_time = medians([baseline, ours], seconds, wait, summary=statistics.mean)
+                ratios.append(f"{our_time / baseline_time:.1f}")
+            cells.append(" / ".join(ratios))
+        print_row(f"`{noise}`", *cells)
+
+
 def main(argv=None):
     flags = argparse.ArgumentParser(description=__doc__)
     flags.add_argument("--only", default="", help="time the losses whose name holds this")
@@ -199,7 +220,10 @@ def main(argv=None):
     args = flags.parse_args(argv)
     torch.set_num_threads(args.threads)
     for device in [args.device] if args.device else ["cpu", *["cuda"] * torch.cuda.is_available()]:
-        report(device, args.only, args.seconds)
+        if args.only.lower() != "adaptive":
+            report(device, args.only, args.seconds)
+        if args.only.lower() in ("", "adaptive"):
+            report_adaptive(device, args.seconds)
 
 
 if __name__ == "__main__":

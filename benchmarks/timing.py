@@ -4,8 +4,8 @@ import statistics
 import time
 
 
-def medians(functions, seconds=0.5, wait=lambda: None):
-    """Call the functions in turn, at least 9 times each, and return each one's median in seconds."""
+def medians(functions, seconds=0.5, wait=lambda: None, summary=statistics.median):
+    """Call the functions in turn, at least 9 times each, and return each one's median, or other summary, in seconds."""
     times = [[] for _ in functions]
     for function in [*functions, *functions]:
         function()
@@ -17,7 +17,7 @@ def medians(functions, seconds=0.5, wait=lambda: None):
             function()
             wait()
             record.append(time.perf_counter() - start)
-    return [statistics.median(record) for record in times]
+    return [summary(record) for record in times]
 
 
 def print_row(*cells):

@@ -105,7 +105,9 @@ class AdaptiveLoss(SetLearner):
         """Learn from this batch. Does nothing in ``eval()`` mode, and skips rows that are not finite."""
         if self.training:
             _, logits, mask, _ = self._read_batch(logits.detach(), mask, index)
-            self._write(logits.float().reshape(-1, mask.shape[-1]), mask.reshape(-1, mask.shape[-1]))
+            if mask.ndim != 2:
+                logits, mask = logits.reshape(-1, mask.shape[-1]), mask.reshape(-1, mask.shape[-1])
+            self._write(logits.float(), mask)
 
     def balanced(self, logits: Tensor) -> Tensor:
         """Return ``logits`` ``[..., K]`` without the learnt class shares, for a test set with even classes."""

@@ -86,7 +86,7 @@ class SetLearner(RateLearner):
         """Take in every rank's rows ``[B, K]``."""
         xp, (logits, mask) = torch_backend(), self._gather(logits, mask)
         inside = xp.cast(mask, logits)
-        usable = xp.max(inside) * xp.max(logits).abs().add_(1).reciprocal_() > 0  # neither padding nor NaN or inf
+        usable = xp.max(inside) + 0 * xp.max(logits) > 0  # not padding; and 0 times inf or NaN is NaN
         clock: Array = self._clock.values
         on_host = xp.on_host(clock)
         clock, counted = (clock.numpy(), usable.numpy()) if on_host else (clock, usable)
