@@ -66,7 +66,7 @@ class SetLearner(RateLearner):
     def _believe(self, xp: Backend, logits: Tensor, inside: Tensor) -> Tensor:
         """The posterior of the true label. An empty set gives no meaningful row."""
         slope = self._size_slope.read()
-        if self._parts.sizes and not (xp.on_host(slope) and slope == 0):
+        if self._parts.sizes and not (xp.on_host(slope) and slope.item() == 0):
             logits = xp.add_product(logits, logits.softmax(-1), slope * (xp.sum(inside) - self._neutral_size.read()))
         belief: Tensor = model.posterior(xp, logits, self._blur(xp, self._given_by_the_set(xp, inside)))
         return belief
