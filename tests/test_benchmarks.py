@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from tests.sources import gaussian_classes
 from tests.support import ROOT
@@ -13,7 +14,8 @@ from tests.support import ROOT
 @pytest.fixture
 def script(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    return importlib.import_module
+    yield importlib.import_module
+    torch.set_flush_denormal(False)  # the examples turn it on
 
 
 def test_a_regression_fills_in_for_the_peers_and_an_absent_one_stays_empty(script, monkeypatch, capsys):
@@ -46,3 +48,12 @@ def test_rounds_keep_earlier_answers_and_only_answers_reveal_the_truth(script):
     hidden = replace(case, truth=np.where(first.checked >= 0, case.truth, 0))
     _, again = review.review_rounds(hidden, (0, 10), 0)
     assert np.array_equal(again.label_probs, first.label_probs)
+
+
+def test_the_table_of_kinds_has_each_contender_and_balances_only_those_that_can(script, capsys):
+    flags = "--kinds long_tail --seeds 0 --data digits --limit 100 --imbalance 10 --epochs 2"
+    script("adaptive").main(flags.split())
+    names = [line.split("|")[1].strip() for line in capsys.readouterr().out.splitlines() if " / " in line]
+    assert len(names) == 14
+    assert {"`CcLoss`", "`AdaptiveLoss`, auto, balanced", "`solar`", "and `with_checked`"} <= set(names)
+    assert "`CcLoss`, balanced" not in names

@@ -62,6 +62,14 @@ def test_state_dicts_of_each_version_still_open(version):
         assert (parts[name].candidates, parts[name].history) == (fresh[name].candidates, fresh[name].history)
 
 
+def test_the_first_state_of_the_adaptive_loss_still_opens():
+    stored = torch.load(FORMATS / "adaptive-v2.pt", weights_only=True)
+    loss_fn, b = STATEFUL["adaptive"].make(), batch(9)
+    loss_fn.load_state_dict(stored["state"])
+    assert same(loss_fn.state_dict(), stored["state"])
+    torch.testing.assert_close(loss_fn.posterior(b.logits, b.mask, b.index), stored["posterior"])
+
+
 def test_a_candidate_file_from_a_later_version_is_refused(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("pllkit.candidates._set._VERSION", 2)

@@ -195,3 +195,11 @@ def test_the_audit_warns_of_just_the_sets_that_need_it():
         assert not advice(corruption.flip(many[:200], 10, flip_rate=flip_rate, seed=0))
     assert "look very uneven" in advice(np.eye(2, dtype=bool)[[0] * 190 + [1] * 10])
     assert not advice(class_sets()) + advice(instance_sets()) + advice(np.ones((50, 3), bool))
+
+
+def test_a_state_from_another_kind_leaves_nothing_behind_that_this_kind_does_not_learn():
+    train(skewed := AdaptiveLoss(N, K, noise="skewed"), skewed_sets(), epochs=1)
+    loss_fn = AdaptiveLoss(N, K, noise="random")
+    loss_fn.load_state_dict(skewed.state_dict())
+    train(loss_fn, skewed_sets(), epochs=1)
+    assert loss_fn.posterior(torch.zeros(K), torch.ones(K, dtype=torch.bool)).tolist() == pytest.approx([1 / K] * K)

@@ -153,7 +153,7 @@ class AdaptiveLoss(SetLearner):
     def _posterior(self, xp: Backend, logits: Tensor, mask: Tensor, rows: Tensor | None) -> Tensor:
         inside = xp.cast(mask, logits)
         belief = self._believe(xp, logits, inside)
-        if self._checked.any:
+        if self._checked.any and rows is not None:
             labels = self._checked.values.index_select(0, rows).view(*logits.shape[:-1], 1)
             belief = torch.where(labels >= 0, xp.one_hot(labels.clamp_min(0).long(), logits), belief)
         scaled: Tensor = scale_rows_(xp, belief, xp.max(inside))

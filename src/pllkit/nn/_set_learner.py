@@ -82,7 +82,7 @@ class SetLearner(RateLearner):
             scores += xp.matmul(inside, xp.cast(self._links.read(), inside))
         return scores.softmax(-1)
 
-    def _write(self, logits: Tensor, mask: Tensor) -> None:  # type: ignore[override]
+    def _write(self, logits: Tensor, mask: Tensor) -> None:
         """Take in every rank's rows ``[B, K]``."""
         xp, (logits, mask) = torch_backend(), self._gather(logits, mask)
         inside = xp.cast(mask, logits)
@@ -120,7 +120,7 @@ class SetLearner(RateLearner):
     def _fit(self, xp: Backend, due: Tensor) -> None:
         sums, seen = model.Sums(*self._class_sums.values[:2], *self._pair_sums.values), self._clock.values.sum()
         popular = model.popularity(xp, sums)
-        offsets = -popular.log() if self._parts.popularity else self._offsets.values
+        offsets = -popular.log() if self._parts.popularity else torch.zeros_like(popular)
         fitted = {
             self._wrong_rate: model.wrong_rate(xp, sums, self._rate.values)[0],
             self._class_sums: self._fade * self._class_sums.values,
