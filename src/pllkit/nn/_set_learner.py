@@ -49,12 +49,12 @@ class SetLearner(RateLearner):
         self._pair_sums = Summary(2, paired, paired)
         self._offsets, self._links = Summary(num_classes, signed=True), Summary(paired, paired, signed=True)
         self._size_sums, self._neutral_size, self._size_slope = Summary(5, num_classes), Summary(), Summary()
-        self._wrong_rate, self._pair_weight = Summary(largest=1), Summary(largest=1)
+        self._wrong_rate, self._pair_trust = Summary(largest=1), Summary(largest=1)
 
     @property
     def pair_weight(self) -> float:
         """From 0 to 1: how far the sets are now read as class-dependent. Reading it waits for the device."""
-        return float(self._pair_weight.values)
+        return float(self._pair_trust.values)
 
     @property
     def class_shares(self) -> Tensor:
@@ -135,7 +135,7 @@ class SetLearner(RateLearner):
             weight = warm * model.trust_in_pairs(xp, sums) if self._parts.doubt else warm
             pair_offsets, links = model.pair_scores(xp, sums, popular)
             offsets = offsets.lerp(pair_offsets, weight)
-            fitted[self._pair_weight], fitted[self._links] = weight, weight * links
+            fitted[self._pair_trust], fitted[self._links] = weight, weight * links
             fitted[self._pair_sums] = self._fade * self._pair_sums.values
         fitted[self._offsets] = offsets
         for store, values in fitted.items():
