@@ -22,8 +22,8 @@ DIRK_AND_REF = {
     "cifar10": (90.87, 94.25),
     "cifar100": (None, None),
     "lost.mat": (79.24, 79.24),
-    "MSRCv2.mat": (48.59, 49.91),
-    "BirdSong.mat": (74.52, 74.55),
+    "msrcv2.mat": (48.59, 49.91),
+    "birdsong.mat": (74.52, 74.55),
 }
 
 

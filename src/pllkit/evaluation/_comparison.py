@@ -61,7 +61,7 @@ class Comparison:
     training labels ``recovered``. A search adds the chosen setting's ``validation`` score, and counts the time of all
     its settings. Several data sets add the name of the ``data``."""
     metric: str
-    """The column of ``runs`` that the tables show: ``"accuracy"``, or without true labels ``"covering_rate"``."""
+    """The column of ``runs`` that the tables show. It is ``"accuracy"``, or without true labels ``"covering_rate"``."""
     selection: str
     """The rule that chose each method's setting."""
     test_size: float | Mapping[str, float]

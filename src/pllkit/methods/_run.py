@@ -33,7 +33,7 @@ class Batch:
     inputs: Tensor
     """The examples as they are, ``[B, ...]``."""
     views: Views
-    """Makes a random view of any inputs: ``views(inputs, "weak")`` or ``views(inputs, "strong")``."""
+    """Makes a random view of any inputs, as ``views(inputs, "weak")`` or ``views(inputs, "strong")``."""
 
     def view(self, strength: Strength) -> Tensor:
         """Return a new ``"weak"`` or ``"strong"`` random view of the examples."""

@@ -53,7 +53,7 @@ class SetLearner(RateLearner):
 
     @property
     def pair_weight(self) -> float:
-        """From 0 to 1: how far the sets are now read as class-dependent. Reading it waits for the device."""
+        """How far the sets are now read as class-dependent, from 0 to 1. Reading it waits for the device."""
         return float(self._pair_trust.values)
 
     @property
