@@ -5,7 +5,7 @@ import torch
 try:
     import kornia.augmentation as K
 except ImportError as error:
-    raise SystemExit('The papers\' views need kornia: pip install "pllkit[examples]".') from error
+    raise SystemExit('The papers\' views need kornia, and so Python 3.11: pip install "pllkit[examples]".') from error
 
 ROWS_PER_POLICY = 16  # kornia draws one policy for all the images of a call, where the papers draw one for each
 

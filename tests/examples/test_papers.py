@@ -9,6 +9,8 @@ import torch
 
 from tests.examples.support import run, write_cifar, write_idx
 
+pytest.importorskip("kornia")  # which Python 3.10 goes without
+
 
 @pytest.fixture
 def steps(monkeypatch):

@@ -96,7 +96,7 @@ class SetLearner(RateLearner):
         if not on_host or learning:
             self._add_rows(xp, logits.softmax(-1), inside, usable if on_host else usable & learning)
         if not on_host or due:
-            self._fit(xp, torch.as_tensor(due))
+            self._fit(xp, torch.tensor(True) if on_host else due)
         self._note_write()
 
     def _write_nothing(self) -> None:
@@ -121,22 +121,23 @@ class SetLearner(RateLearner):
         sums, seen = model.Sums(*self._class_sums.values[:2], *self._pair_sums.values), self._clock.values.sum()
         popular = model.popularity(xp, sums)
         offsets = -popular.log() if self._parts.popularity else torch.zeros_like(popular)
-        fitted = {
-            self._wrong_rate: model.wrong_rate(xp, sums, self._rate.values)[0],
-            self._class_sums: self._fade * self._class_sums.values,
-            self._clock: torch.stack([0 * seen, seen.clamp_max(2 * self._warmup)]),
-        }
         warm = model.ramp(xp, seen, self._warmup, 2 * self._warmup)
+
+        def store(summary: Summary, values: Tensor) -> None:
+            summary.values.copy_(torch.where(due, values, summary.values))
+
+        store(self._wrong_rate, model.wrong_rate(xp, sums, self._rate.values)[0])
         if self._parts.sizes:
             neutral_size, slope = model.size_evidence(xp, self._class_sums.values[2], self._size_sums.values)
-            fitted[self._neutral_size], fitted[self._size_slope] = neutral_size, warm * slope
-            fitted[self._size_sums] = self._fade * self._size_sums.values
+            store(self._neutral_size, neutral_size)
+            store(self._size_slope, warm * slope)
         if self._parts.pairs:
-            weight = warm * model.trust_in_pairs(xp, sums) if self._parts.doubt else warm
+            trust = warm * model.trust_in_pairs(xp, sums) if self._parts.doubt else warm
             pair_offsets, links = model.pair_scores(xp, sums, popular)
-            offsets = offsets.lerp(pair_offsets, weight)
-            fitted[self._pair_trust], fitted[self._links] = weight, weight * links
-            fitted[self._pair_sums] = self._fade * self._pair_sums.values
-        fitted[self._offsets] = offsets
-        for store, values in fitted.items():
-            store.values.copy_(torch.where(due, values, store.values))
+            offsets = offsets.lerp(pair_offsets, trust)
+            store(self._pair_trust, trust)
+            store(self._links, trust * links)
+        store(self._offsets, offsets)
+        store(self._clock, torch.stack([0 * seen, seen.clamp_max(2 * self._warmup)]))
+        for summary in (self._class_sums, self._size_sums, self._pair_sums):
+            store(summary, self._fade * summary.values)
