@@ -143,8 +143,17 @@ def test_solar():
                 descend(loss, network)
                 transport.update(logits, mask, index)
                 confidence[index] = restrict(logits, mask)
-            prior = (1 - rate) * prior + rate * restrict(network(X), MASK).argmax(1).bincount(minlength=K) / N
+            shares = restrict(network(X), MASK).argmax(1).bincount(minlength=K) / N
+            prior = shares.lerp(prior, (1 - rate) ** (1100 / EPOCHS))
     check(network(X), "solar", trial=0.25, ramp=0.5, queue_size=24)
+
+
+def test_solar_learns_uneven_class_shares_in_a_short_run():
+    labels = torch.tensor([0] * 15 + [1, 2, 3] * 3)
+    method = methods.get("solar")(new_network(), corruption.flip(labels, K, flip_rate=0.1, seed=0))
+    method.prepare(methods.Run(2 * torch.eye(K)[labels], view, EPOCHS, 12, "cpu"))
+    shares = train(method).loss_fn.state_dict()["prior.values"]
+    torch.testing.assert_close(shares, labels.bincount() / N, atol=0.05, rtol=0)
 
 
 def test_crosel():

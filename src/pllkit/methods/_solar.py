@@ -18,7 +18,8 @@ from pllkit.nn._solar import SolarLoss
 # The authors' settings.
 _PUBLISHED_QUEUE = 64 * 256
 _MIXUP_CONCENTRATION = 4.0
-_TRIAL_PRIOR_RATE, _PRIOR_RATE = 0.1, 0.01
+_TRIAL_PRIOR_RATE, _PRIOR_RATE = 0.1, 0.01  # an epoch
+_PUBLISHED_EPOCHS = 100 + 1000  # of the trial, and after it
 _FIRST_SHARE = 0.2
 
 
@@ -94,4 +95,6 @@ class Solar(Method):
 
     def after_epoch(self, progress: float) -> None:
         rate = _TRIAL_PRIOR_RATE if progress <= self.restart else _PRIOR_RATE
+        # At the published rates a short run would keep the shares even, and force common classes into rare ones.
+        rate = 1 - (1 - rate) ** max(1, _PUBLISHED_EPOCHS / self.run.epochs)
         self.loss_fn.move_prior(self.run.predict(self.network), self.candidates.to_numpy(), rate)
