@@ -14,9 +14,15 @@ from muon import Muon
 from pllkit import AdaptiveLoss, FredisUpdater, NoiseAwareEnsembleLoss, estimate_noise
 
 
+def sharpened_temperature(missing_rate):
+    """Lower than the loss's 0.8 where few true labels are missing. With more, sharp targets lock in wrong labels."""
+    return min(max(0.4 + 2 * missing_rate, 0.6), 0.8)
+
+
 def main(argv=None):
     flags = harness.parser(__doc__, epochs=72, lr=2e-3, weight_decay=0.1)
     flags.add_argument("--ensemble-weight", type=float, default=0.5, help="0 for the plain noise-aware loss")
+    flags.add_argument("--sharpen", action="store_true", help="surer targets where few true labels are missing")
     flags.add_argument("--adaptive", action="store_true", help="AdaptiveLoss instead, for sets that are not random")
     flags.add_argument("--dropout", type=float, default=0.5, help="before the last layer")
     flags.add_argument("--cutout", type=int, default=14, help="side of the blanked square, in pixels")
@@ -24,6 +30,8 @@ def main(argv=None):
     flags.add_argument("--save-sets", metavar="FILE", help="keep the cleaned sets, for CandidateSet.load")
     flags.add_argument("--plot", metavar="FILE", help="draw the cleaning by round, and the test calibration")
     args = flags.parse_args(argv)
+    if args.sharpen and args.adaptive:
+        flags.error("--sharpen sets the ensemble's temperature, and --adaptive has no ensemble")
     for path in filter(None, (args.save_sets, args.plot)):
         if not Path(path).parent.is_dir():  # say so now, not after the training
             raise SystemExit(f"Cannot write {path}: there is no folder {Path(path).parent}.")
@@ -45,6 +53,8 @@ def main(argv=None):
     for epoch in run.epochs(model=model, muon=muon, adam=adam, loss_fn=loss_fn, updater=updater):
         if not args.adaptive:
             loss_fn.ensemble_weight = args.ensemble_weight if epoch >= args.epochs / 5 else 0.0
+        if args.sharpen:
+            loss_fn.temperature = sharpened_temperature(loss_fn.missing_rate)
         cleaning = epoch >= max(args.epochs - 20, args.epochs // 2)
         for index in run.batches(epoch, muon, adam):
             mask = data.candidates[index].to(run.device)  # the sets as first given: the rate describes those

@@ -20,6 +20,7 @@ SCRIPTS = [
     "dirk",
     "dirk --ref-weight 0.1 --queue-size 256",
     "recipe",
+    "recipe --sharpen",
     "recipe --adaptive",
     "contrastive --method pico --queue-size 256",
     "contrastive --method able",
@@ -91,6 +92,17 @@ def test_the_recipe_keeps_its_cleaned_sets_and_draws_them(tmp_path):
     assert CandidateSet.load(tmp_path / "sets.npz").sizes.mean() < 2.5  # they began near 2.8
     with pytest.raises(SystemExit, match="there is no folder"):
         run(f"recipe --save-sets {tmp_path / 'absent' / 'sets.npz'}")
+
+
+def test_sharpening_changes_the_recipe_only_where_few_true_labels_are_missing(monkeypatch):
+    harness = importlib.import_module("harness")
+    monkeypatch.setattr(harness.Run, "finish", lambda self, model: self.predict(model, self.data.test_x))
+    few, many = (f"recipe {EASY} --epochs 10 --missing-rate {rate}" for rate in (0, 0.5))
+    plain, sharp = (run(command).softmax(-1).amax(-1).mean() for command in (few, f"{few} --sharpen"))
+    assert sharp > plain
+    assert torch.equal(run(many), run(f"{many} --sharpen"))
+    with pytest.raises(SystemExit):
+        run("recipe --adaptive --sharpen")
 
 
 def test_muon_steps_about_equally_far_in_every_direction_of_the_gradient():
