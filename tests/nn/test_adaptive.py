@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from pllkit import AdaptiveLoss, CandidateSet, CcLoss, NoiseAwareLoss, corruption
+from pllkit import AdaptiveLoss, CandidateSet, CcLoss, NoiseAwareLoss, corruption, io
 from pllkit import functional as F
 
 K, N = 6, 3000
@@ -38,10 +38,9 @@ def instance_sets():
     return as_mask(corruption.instance_dependent(LABELS, knowing / knowing.sum(-1, True), rate=1.0, seed=0))
 
 
-def train(loss_fn, mask, labels=LABELS, epochs=12):
-    """Return a linear model's logits on fresh rows with even classes."""
+def fit(loss_fn, x, mask, epochs):
     torch.manual_seed(0)
-    model, x = torch.nn.Linear(K, K), features(labels)
+    model = torch.nn.Linear(x.shape[1], mask.shape[1])
     optimizer = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9)
     for _ in range(epochs):
         for index in torch.randperm(len(x)).split(250):
@@ -50,7 +49,12 @@ def train(loss_fn, mask, labels=LABELS, epochs=12):
             optimizer.step()
             optimizer.zero_grad()
             loss_fn.update(logits, mask[index], index)
-    return model(features(LABELS, seed=1)).detach()
+    return model
+
+
+def train(loss_fn, mask, labels=LABELS, epochs=12):
+    """Return a linear model's logits on fresh rows with even classes."""
+    return fit(loss_fn, features(labels), mask, epochs)(features(LABELS, seed=1)).detach()
 
 
 def accuracy(logits):
@@ -97,6 +101,42 @@ def test_on_random_sets_it_loses_nothing_and_finds_the_missing_rate():
     )
     assert accuracy(train(loss_fn, mask)) > accuracy(train(NoiseAwareLoss(), mask)) - 0.01
     assert loss_fn.missing_rate == pytest.approx(0.3, abs=0.04)
+
+
+def cast_sets():
+    """As with the faces in a film: a few classes are common, and as often a false candidate as the true label."""
+    torch.manual_seed(0)
+    shares = torch.tensor([8.0, 7, 6, 5, 4, 3, 2, 1, 0.5, 0.2])
+    labels, others = torch.multinomial(shares.expand(N, -1), 2).T
+    return labels, torch.eye(10, dtype=torch.bool)[labels] | torch.eye(10, dtype=torch.bool)[others]
+
+
+def majority_sets():
+    labels = LABELS * (torch.arange(N) >= 0.6 * N)
+    return labels, as_mask(corruption.flip(labels, K, flip_rate=0.1, seed=0))
+
+
+@pytest.mark.parametrize("noise", ["auto", "long_tail"])
+@pytest.mark.parametrize(("make", "most"), [(cast_sets, 0.5), (majority_sets, 0.6)])
+def test_a_class_that_is_merely_common_keeps_its_rows(noise, make, most):
+    labels, mask = make()
+    loss_fn, classes = AdaptiveLoss(*mask.shape, noise=noise), mask.shape[1]
+    for _ in range(10):
+        loss_fn.update(3 * torch.eye(classes)[labels], mask)
+    commonest_and_rarest = torch.tensor([True] + [False] * (classes - 2) + [True])
+    assert loss_fn.posterior(torch.zeros(classes), commonest_and_rarest)[-1] <= most
+
+
+@pytest.mark.parametrize("name", ["lost", "msrcv2", "birdsong"])
+def test_on_real_sets_it_keeps_up_with_cc(data_folder, name):
+    file = io.read(data_folder / "real" / f"{name}.mat")
+    x, mask = torch.tensor(file.features).float(), as_mask(file.candidates)
+    x = (x - x.mean(0)) / x.std(0).clamp_min(1e-6)
+    ours, theirs = (
+        (fit(loss_fn, x, mask, epochs=40)(x).argmax(-1).numpy() == file.truth).mean()
+        for loss_fn in (AdaptiveLoss(*mask.shape), CcLoss())
+    )
+    assert ours > theirs - 0.03
 
 
 def best_three():

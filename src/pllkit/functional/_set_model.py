@@ -13,6 +13,14 @@ from pllkit.functional._sets import TINY
 _PRIOR_ROWS = 10  # a class's chances start from the common ones, with the weight of this many rows
 _LEAST_CHANCE = 1e-3  # so that no single candidate can rule a class out
 _MAX_WRONG_RATE = 0.8
+# Up to this popularity a class may just be common: faces in captions and objects in scenes reached 0.4. To count it
+# against the class would hand its rows to the rare ones, and a network that can memorise them never gives them back.
+_HARMLESS_POPULARITY = 0.4
+# A class that is a false candidate in these shares of the sets starts to take over the others, and then surely does.
+_TAKEOVER = 0.4, 0.55
+# The chance of a class's likeliest companion. Up to the first number the network tells the two apart unaided, and a
+# table only locks in its mistakes: real sets of faces, objects and birds had 0.4 to 0.5.
+_COMPANION = 0.55, 0.7
 # Pairs are trusted in full where the classes leave less than the first share of the candidates' covariance unexplained,
 # and not at all above the second. After two passes, class-dependent sets left 0.4 at most, and instance-dependent 0.8.
 _UNEXPLAINED = 0.2, 0.6
@@ -30,6 +38,7 @@ class Sums(NamedTuple):
 
     given: Array  # [K]
     listed: Array  # [K], of the masks
+    listed_sizes: Array  # [K], of the masks times their sizes
     listed_with_given: Array  # [K, K], given x mask
     listed_together: Array  # [K, K], mask x mask
 
@@ -49,6 +58,18 @@ def popularity(xp: Backend, sums: Sums) -> Array:
     common = (xp.sum(sums.listed) + 1) / (xp.sum(sums.given) + num_classes) / num_classes
     frequency = (sums.listed + _PRIOR_ROWS) / (xp.sum(sums.given) + _PRIOR_ROWS / common)
     return frequency - xp.clip(frequency / 2, None, 1 / num_classes)
+
+
+def least_popularity(xp: Backend, sums: Sums) -> Array:
+    """The popularity below which all classes count alike, ``[1]``. It falls to 0 where one would take over.
+
+    A class may be in most sets as the true label or as a false one. Only as a false one does it make them larger.
+    """
+    rows, total_size = xp.clip(xp.sum(sums.given), 1), xp.sum(sums.listed)
+    size_with = sums.listed_sizes / xp.clip(sums.listed, 1)
+    size_without = (total_size - sums.listed_sizes + 1) / (xp.clip(rows - sums.listed, 0) + 1)  # 1, if there are none
+    false = sums.listed / rows * xp.clip(size_with - size_without, 0, 1)
+    return _HARMLESS_POPULARITY * (1 - ramp(xp, xp.max(false), *_TAKEOVER))
 
 
 def wrong_rate(xp: Backend, sums: Sums, missing_rate: Array) -> Array:
@@ -73,7 +94,7 @@ def pair_scores(xp: Backend, sums: Sums, popular: Array) -> tuple[Array, Array]:
 
 
 def trust_in_pairs(xp: Backend, sums: Sums) -> Array:
-    """From 0 to 1: how well the classes explain which candidates come together.
+    """From 0 to 1: how well the classes explain which candidates come together, and how much that is needed.
 
     In class-dependent sets, candidates are independent once the class is known. In sets that depend on the example
     they are not, and a model that is told so would bend its classes to explain them.
@@ -84,7 +105,9 @@ def trust_in_pairs(xp: Backend, sums: Sums) -> Array:
     size_variance = within.sum() / xp.clip(within.diagonal().sum(), 1)
     left, whole = ((xp.fill_diagonal_(part, 0) ** 2).sum() ** 0.5 for part in (within, total))
     unexplained = left / xp.clip(whole, 1)
-    return (1 - ramp(xp, unexplained, *_UNEXPLAINED)) * ramp(xp, size_variance, *_SIZE_VARIANCE)
+    explained = (1 - ramp(xp, unexplained, *_UNEXPLAINED)) * ramp(xp, size_variance, *_SIZE_VARIANCE)
+    companion = xp.max(xp.fill_diagonal_(sums.listed_with_given + 0, 0)).sum() / xp.clip(sums.given.sum(), 1)
+    return explained * ramp(xp, companion, *_COMPANION)
 
 
 def size_moments(xp: Backend, probs: Array, inside: Array) -> Array:

@@ -22,7 +22,7 @@ _PARTS = {
     "auto": Parts(popularity=True, pairs=True, doubt=True, sizes=True),
     "random": Parts(),
     "class": Parts(popularity=True, pairs=True),
-    "skewed": Parts(popularity=True),
+    "skewed": Parts(popularity=True, skew=True),
     "instance": Parts(sizes=True),
     "long_tail": Parts(popularity=True),
 }
@@ -39,13 +39,15 @@ class AdaptiveLoss(SetLearner):
     join one by one. :math:`q` takes no gradient. ``noise`` says what their chances depend on:
 
     - ``"random"``: on nothing. It is close to :class:`NoiseAwareLoss`.
-    - ``"skewed"`` or ``"long_tail"``: on the class that joins, so a class that is in most sets counts for less.
+    - ``"skewed"``: on the class that joins, so the more sets a class is in, the less it counts.
+    - ``"long_tail"``: the same, but a class in under about 40% of the sets is taken to be merely common, unless
+      another is seen to be a false candidate of most rows.
     - ``"class"``: on that class and on :math:`g`. This ``K x K`` table joins in over the second pass, or from row
       10,000 on if that is later.
     - ``"instance"``: on the example. If the network is surer of the larger sets, a small set marks a hard example, and
       the network's favourite counts for less in it. This joins in as the table does.
-    - ``"auto"``: all of these. The table counts as far as the network's classes explain which candidates come
-      together, and is left out with more than 128 classes.
+    - ``"auto"``: the last three together. The table counts where classes have a companion in most of their sets, and
+      as far as they explain which candidates come together. It is left out with more than 128 classes.
 
     Shuffle the rows, and use the sets as first given. Logits and mask are ``[..., K]``.
 

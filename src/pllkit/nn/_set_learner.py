@@ -24,6 +24,7 @@ class Parts(NamedTuple):
     """Which parts of the model are in use."""
 
     popularity: bool = False
+    skew: bool = False  # popularity counts in full, whether or not a class is seen to take over
     pairs: bool = False
     doubt: bool = False  # the pairs count only as far as they explain the sets
     sizes: bool = False
@@ -45,7 +46,7 @@ class SetLearner(RateLearner):
 
         paired = num_classes if parts.pairs else 0
         self._clock = Summary(2)  # rows since the last fit, and rows before that up to two warm-ups
-        self._class_sums = Summary(3, num_classes)  # of the given label's posterior, the masks and the predictions
+        self._class_sums = Summary(4, num_classes)  # the first three of model.Sums, and the predictions
         self._pair_sums = Summary(2, paired, paired)
         self._offsets, self._links = Summary(num_classes, signed=True), Summary(paired, paired, signed=True)
         self._size_sums, self._neutral_size, self._size_slope = Summary(5, num_classes), Summary(), Summary()
@@ -59,7 +60,7 @@ class SetLearner(RateLearner):
     @property
     def class_shares(self) -> Tensor:
         """The network's mean prediction over the recent training rows, ``[K]``."""
-        predicted = self._class_sums.read()[2]
+        predicted = self._class_sums.read()[-1]
         shares: Tensor = normalise_(torch_backend(), predicted + 1 / len(predicted))
         return shares
 
@@ -109,7 +110,8 @@ class SetLearner(RateLearner):
         self._learn_rate(evidence(xp, probs, inside))
         given = self._given_by_the_set(xp, inside).mul_(self._blur(xp, probs).clamp_min_(SAFE))
         given = normalise_(xp, given.mul_(inside))
-        self._class_sums.values += torch.stack([given.sum(0), inside.sum(0), probs.sum(0)])
+        listed_sizes = xp.matmul(xp.sum(inside).T, inside)[0]
+        self._class_sums.values += torch.stack([given.sum(0), inside.sum(0), listed_sizes, probs.sum(0)])
         if self._parts.sizes:
             self._size_sums.values += model.size_moments(xp, probs, inside)
         if self._parts.pairs:
@@ -118,9 +120,10 @@ class SetLearner(RateLearner):
             self._pair_sums.values[1] += xp.matmul(inside.T, inside)
 
     def _fit(self, xp: Backend, due: Tensor) -> None:
-        sums, seen = model.Sums(*self._class_sums.values[:2], *self._pair_sums.values), self._clock.values.sum()
+        sums, seen = model.Sums(*self._class_sums.values[:-1], *self._pair_sums.values), self._clock.values.sum()
         popular = model.popularity(xp, sums)
-        offsets = -popular.log() if self._parts.popularity else torch.zeros_like(popular)
+        counted = popular if self._parts.skew else popular.maximum(model.least_popularity(xp, sums))
+        offsets = -counted.log() if self._parts.popularity else torch.zeros_like(popular)
         warm = model.ramp(xp, seen, self._warmup, 2 * self._warmup)
 
         def store(summary: Summary, values: Tensor) -> None:
@@ -128,7 +131,7 @@ class SetLearner(RateLearner):
 
         store(self._wrong_rate, model.wrong_rate(xp, sums, self._rate.values)[0])
         if self._parts.sizes:
-            neutral_size, slope = model.size_evidence(xp, self._class_sums.values[2], self._size_sums.values)
+            neutral_size, slope = model.size_evidence(xp, self._class_sums.values[-1], self._size_sums.values)
             store(self._neutral_size, neutral_size)
             store(self._size_slope, warm * slope)
         if self._parts.pairs:
