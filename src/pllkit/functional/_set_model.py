@@ -106,7 +106,8 @@ def trust_in_pairs(xp: Backend, sums: Sums) -> Array:
     left, whole = ((xp.fill_diagonal_(part, 0) ** 2).sum() ** 0.5 for part in (within, total))
     unexplained = left / xp.clip(whole, 1)
     explained = (1 - ramp(xp, unexplained, *_UNEXPLAINED)) * ramp(xp, size_variance, *_SIZE_VARIANCE)
-    companion = xp.max(xp.fill_diagonal_(sums.listed_with_given + 0, 0)).sum() / xp.clip(sums.given.sum(), 1)
+    others = xp.fill_diagonal_(sums.listed_with_given + 0, 0)  # on a copy, since the sums are the caller's state
+    companion = xp.max(others).sum() / xp.clip(sums.given.sum(), 1)
     return explained * ramp(xp, companion, *_COMPANION)
 
 

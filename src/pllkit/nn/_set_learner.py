@@ -122,8 +122,12 @@ class SetLearner(RateLearner):
     def _fit(self, xp: Backend, due: Tensor) -> None:
         sums, seen = model.Sums(*self._class_sums.values[:-1], *self._pair_sums.values), self._clock.values.sum()
         popular = model.popularity(xp, sums)
-        counted = popular if self._parts.skew else popular.maximum(model.least_popularity(xp, sums))
-        offsets = -counted.log() if self._parts.popularity else torch.zeros_like(popular)
+        if not self._parts.popularity:
+            offsets = torch.zeros_like(popular)
+        elif self._parts.skew:
+            offsets = -popular.log()
+        else:
+            offsets = -popular.maximum(model.least_popularity(xp, sums)).log()
         warm = model.ramp(xp, seen, self._warmup, 2 * self._warmup)
 
         def store(summary: Summary, values: Tensor) -> None:
