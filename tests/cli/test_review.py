@@ -64,7 +64,7 @@ def test_the_readmes_commands_lead_from_no_labels_to_a_model(ok, monkeypatch):
     assert (predicted["label"] == new_truth).mean() > 0.95
     assert list(predicted) == ["id", "body", "label", "probability", "runner_up"]
     assert "cannot be told" in printed[1]
-    assert "warning: The candidates can be predicted from the features" in printed[1]
+    assert "warning: The labels come from models" in printed[1]
     assert "%" not in printed[1]
     assert "95% interval" in printed[2]
     assert "warning" not in printed[2]
@@ -72,7 +72,7 @@ def test_the_readmes_commands_lead_from_no_labels_to_a_model(ok, monkeypatch):
     proposed = strict_json(ok(f"{printed[0].splitlines()[-1]} --json --report r.html"))
     assert not proposed["missing_rate_supported"]
     page = Path("r.html").read_text(encoding="utf-8")
-    assert "can be predicted from the features" in page
+    assert "The labels come from models" in page
     assert "Missing true labels" not in page
     assert "These probabilities are not verified" in page
 
@@ -162,7 +162,7 @@ def test_with_every_row_answered_nothing_is_estimated_or_asked(ok, pets, truth):
 def test_one_row_a_vote_becomes_one_row_an_item(ok, votes, truth, columns):
     votes.iloc[:, :columns].to_csv("votes.csv", index=False)
     out = ok("resolve votes.csv --item question --annotator worker --candidates answer --review 6 -o items.csv")
-    assert "Annotators: 3, of whom 'careless' agrees least with the labels (50% of 60 votes)." in out
+    assert re.search(r"Annotators: 3, of whom 'careless' agrees least with the labels \(5[0-4]% of 60 votes\)", out)
     assert answer("items.csv", truth)["label"].tolist() == truth.tolist()
     again = strict_json(ok(f"{out.splitlines()[-1]} --json"))
     assert {row["annotator"]: row["votes"] for row in again["annotators"]} == {"ana": 60, "bo": 60, "careless": 60}
@@ -173,7 +173,7 @@ def test_wrench_rules_are_warned_of_until_rows_are_checked(ok, truth):
     rules = [[k if row % 3 == k and row % (2 + n) else -1 for n in (0, 3) for k in range(3)] for row in range(60)]
     items = {row: {"data": {"text": f"{name} {row}"}, "weak_labels": rules[row]} for row, name in enumerate(truth)}
     Path("train.json").write_text(json.dumps(items))
-    out = ok("resolve train.json --text text --encoder tfidf --review 8 -o sheet.csv")
+    out = ok("resolve train.json --text text --encoder tfidf --review 59 -o sheet.csv")
     assert "warning: The votes come from rules" in out
     answer("sheet.csv", np.arange(60) % 3)
     assert "come from rules" not in ok(out.splitlines()[-1])

@@ -3,11 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 
 from pllkit import Annotations, CandidateSet, PartialLabelClassifier
 from pllkit.corruption import flip
-from pllkit.estimator._calibration import accuracy_interval, conformal_threshold, fit_sharpness
+from pllkit.estimator._calibrate import accuracy_interval, conformal_threshold, fit_sharpness
 from tests.sources import accuracy, gaussian_classes, guessed_by_a_model, voted
 
 
@@ -56,6 +55,30 @@ def test_a_few_answers_mend_a_cluster_that_is_labelled_wrong_throughout():
     assert accuracy(fit(features, given, checked=checked), truth) > 0.97 > 0.8 > (given == truth).mean()
 
 
+def test_a_few_answers_mend_a_models_errors_on_similar_rows():
+    features, _, cluster = gaussian_classes(0, classes=4, spread=3)
+    truth, given = np.array([0, 1, 2, 2])[cluster], np.array([0, 1, 2, 0])[cluster]
+    checked = np.where(np.arange(len(truth)) < 40, truth, -1)
+    assert accuracy(fit(features, Annotations.from_ranked(given[:, None].tolist()), checked=checked), truth) > 0.97
+
+
+def test_answers_mend_a_class_that_all_voters_mistake():
+    truth = np.arange(300) % 3
+    votes = voted(np.array([0, 2, 1])[truth], np.full(30, 0.9), 3, seed=0)
+    checked = np.where(np.arange(300) < 30, truth, -1)
+    assert accuracy(fit(None, Annotations.from_matrix(votes), checked=checked), truth) > 0.9
+
+
+def test_answers_show_that_the_clusters_are_worse_than_the_guesses():
+    """Each class is two clumps, of which one lies beside the other class."""
+    rng, clump = np.random.default_rng(0), np.arange(600) % 6
+    features = np.array([0, 0, 7, 9, 9, 2])[clump, None] * np.ones(8) + rng.normal(size=(600, 8)) / 2
+    features, truth = features[(keep := (clump % 3 < 2) | (np.arange(600) < 200))], (clump // 3)[keep]
+    guesses = Annotations.from_ranked(truth[:, None].tolist())
+    checked = np.where(np.arange(len(truth)) < 120, truth, -1)
+    assert accuracy(fit(features, guesses, checked=checked), truth) > 0.99
+
+
 @pytest.mark.parametrize("source", ["sets", "model", "votes"])
 def test_no_row_is_scored_by_a_model_that_saw_its_answer(source):
     """Answers that are random, and have nothing to do with the rows, can only be met by chance."""
@@ -82,10 +105,10 @@ def test_the_interval_covers_95_times_in_100(share, drawn, unchecked):
 
 
 def test_overconfidence_is_mended_and_a_chance_gap_is_left():
-    probs = torch.tensor([[0.99, 0.01]]).repeat(100, 1)
-    sharpness = fit_sharpness(probs, (torch.arange(100) >= 70).long())
-    assert (sharpness * probs[0].log()).softmax(0)[0] == pytest.approx(0.7, abs=0.02)
-    assert fit_sharpness(probs[:3], torch.zeros(3, dtype=torch.int64)) == pytest.approx(1, abs=0.05)
+    probs = np.tile([0.99, 0.01], (100, 1))
+    sharpness = fit_sharpness(probs, (np.arange(100) >= 70).astype(int))
+    assert probs[0, 0] ** sharpness / (probs[0] ** sharpness).sum() == pytest.approx(0.7, abs=0.02)
+    assert fit_sharpness(probs[:3], np.zeros(3, int)) == pytest.approx(1, abs=0.05)
 
 
 @pytest.fixture(scope="module")
@@ -110,6 +133,23 @@ def test_conformal_sets_hold_the_truth_as_often_as_asked(reviewed):
     sets = [model.predict_set(features[1000:], coverage) for coverage in (0.9, 0.97)]
     assert [one.contains(truth[1000:]).mean() for one in sets] == pytest.approx([0.9, 0.97], abs=0.035)
     assert sets[0].sizes.mean() < sets[1].sizes.mean() < 3.5
+
+
+def test_conformal_sets_go_by_the_network_that_is_kept():
+    """A few epochs leave the network far worse than the learners that settled its labels."""
+    features, _, truth = gaussian_classes(0, rows=2600, spread=0.8)
+    drawn = np.arange(600) < 300
+    model = PartialLabelClassifier(model="mlp", input_noise=0.2, epochs=1, random_state=0, source="people")
+    model.fit(features[:600], truth[:600], checked=np.where(drawn, truth[:600], -1), drawn=drawn)
+    assert 0.88 < model.predict_set(features[600:]).contains(truth[600:]).mean() < 0.99
+
+
+def test_calibration_lowers_the_probabilities_of_labels_that_prove_wrong():
+    truth = np.arange(600) % 2
+    given = np.where(np.random.default_rng(0).random(600) < 0.35, 1 - truth, truth)
+    votes, drawn = Annotations.from_matrix(np.c_[given, given, given]), np.arange(600) < 200
+    model = fit(None, votes, checked=np.where(drawn, truth, -1), drawn=drawn)
+    assert model.label_probs_[200:].max(1).mean() == pytest.approx(0.65, abs=0.05)
 
 
 def test_conformal_sets_need_enough_checked_rows():

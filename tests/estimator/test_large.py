@@ -13,12 +13,10 @@ from tests.sources import accuracy, gaussian_classes, guessed_by_a_model, voted
 @pytest.fixture(params=[False, True], ids=["whole", "in blocks"])
 def in_blocks(request, monkeypatch):
     if request.param:
-        monkeypatch.setattr("pllkit.estimator._problem.SAMPLE_ROWS", 1000)
-    monkeypatch.setattr("pllkit.estimator._ridge._EXACT_ROWS", 1000)
-    monkeypatch.setattr("pllkit.estimator._recipe._FOREST_ROWS", 1000)
-    monkeypatch.setattr("pllkit.estimator._forest._TREES", 10)
-    monkeypatch.setattr("pllkit.estimator._streaming.num_anchors", lambda _: 100)
-    monkeypatch.setattr("pllkit.estimator._recipe.num_anchors", lambda _: 100)
+        monkeypatch.setattr("pllkit.estimator.learners._space._SAMPLE_ROWS", 1000)
+        monkeypatch.setattr("pllkit.estimator._job._SMALL_CELLS", 1000)
+    monkeypatch.setattr("pllkit.estimator.learners._ridge._EXACT_ROWS", 1000)
+    monkeypatch.setattr("pllkit.estimator.learners._committee._ANCHORS", (100, 100))
 
 
 @pytest.mark.parametrize("source", ["sets", "votes", "model"])
@@ -43,7 +41,7 @@ def test_every_source_is_resolved_on_every_device(in_blocks, device, source, tmp
 
 @pytest.mark.parametrize("source", ["sets", "votes", "model", "strays"])
 def test_no_step_mixes_the_tensors_of_two_devices(in_blocks, source):
-    features, guesses, truth = guessed_by_a_model(0, rows=1200, spread=3 if source == "strays" else 1)
+    features, guesses, truth = guessed_by_a_model(0, rows=1200, spread=3 if source == "strays" else 1.5)
     labels = {
         "sets": unreliable(truth, 5, missing_rate=0.2, flip_rate=0.3, seed=0),
         "votes": Annotations.from_matrix(voted(truth, np.linspace(0.3, 0.8, 10), 2, seed=0)),
@@ -74,7 +72,18 @@ def test_classes_that_only_neighbours_can_tell_apart(in_blocks):
 def test_noise_is_left_out(in_blocks):
     features, _, truth = gaussian_classes(0, rows=2000, width=50, spread=0)
     model = PartialLabelClassifier(random_state=0).fit(features, truth)
-    assert (accuracy(model, truth), model.model_weights_) == (1, {})
+    assert accuracy(model, truth) == 1
+    assert any("features tell nothing" in warning for warning in model.warnings_)
+
+
+def test_real_votes_get_the_same_labels_when_they_are_treated_as_large(data_folder, monkeypatch):
+    music = np.load(data_folder / "crowd" / "music.npz")
+    votes = Annotations.from_matrix(music["votes"])
+    whole = PartialLabelClassifier(random_state=0).fit(music["x"], votes)
+    monkeypatch.setattr("pllkit.estimator._job._LARGE_CELLS", 1000)
+    large = PartialLabelClassifier(random_state=0).fit(music["x"], votes)
+    assert accuracy(large, music["y"]) == pytest.approx(accuracy(whole, music["y"]), abs=0.015)
+    assert accuracy(large, music["y"]) > 0.81
 
 
 def test_a_job_that_cannot_fit_is_refused_with_its_size_and_a_way_out(monkeypatch):

@@ -78,7 +78,7 @@ def rewrite_header(old, new):
     [
         (lambda path: path.write_bytes(path.read_bytes()[:-100]), "damaged"),
         (lambda path: path.write_bytes(pickle.dumps(PartialLabelClassifier())), "not a saved"),
-        (rewrite_header(b'"version": 1', b'"version": 9'), "from a later pllkit"),
+        (rewrite_header(b'"version": 2', b'"version": 9'), "from a later pllkit"),
         (rewrite_header(b'{"scaled":', b'{"os.system":'), "damaged"),
         (rewrite_header(b'"num_features": 3', b'"num_features": 4'), "damaged"),
     ],
@@ -103,3 +103,23 @@ def test_a_stored_model_predicts_as_it_did(name, pickled, tmp_path):
     assert model.predict_set(rows).classes == ("ash", "elm", "oak")
     if name == "default" and not pickled:
         assert model.encoders_["note"].encode(["a tall ash"]).any()
+    assert (model.source, model.ordered, model.source_, model.n_iter_) == (None, False, None, None)
+
+
+@pytest.mark.parametrize("pickled", [False, True], ids=["saved in version 2", "pickled in version 3"])
+def test_a_stored_model_keeps_what_it_was_told(pickled, tmp_path):
+    with zipfile.ZipFile(FORMATS / "estimators-v3.zip") as stored:
+        expected = dict(np.load(stored.open("expected.npz")))
+        path = stored.extract("told.model", tmp_path)
+        model = pickle.loads(stored.read("told.pickle")) if pickled else PartialLabelClassifier.load(path)
+    np.testing.assert_allclose(model.predict_proba(expected["rows"]), expected["told"], atol=1e-6)
+    assert (model.source_, model.otherwise, model.ordered, model.converged_) == ("people", "oak", True, True)
+    assert model.class_shares == {"ash": 1, "elm": 1, "oak": 1}
+
+
+@pytest.mark.parametrize("name", ["default", "clusters", "shares"])
+def test_an_old_pickle_can_be_pickled_again(name):
+    with zipfile.ZipFile(FORMATS / "estimators-v2.zip") as stored:
+        expected = np.load(stored.open("expected.npz"))
+        model = pickle.loads(pickle.dumps(pickle.loads(stored.read(f"{name}.pickle"))))
+        np.testing.assert_allclose(model.predict_proba(expected["rows"]), expected[name], atol=1e-6)

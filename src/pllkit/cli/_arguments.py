@@ -13,11 +13,12 @@ READER_ARGUMENTS = (
     "candidates", "truth", "features", "ignore", "classes", "separator", "on_empty", "delimiter", "decimal", "encoding",
     "sheet", "class_axis", "item", "annotator", "ranked", "text", "image", "checked",
 )  # fmt: skip
-_LISTS = ("candidates", "features", "ignore", "classes", "methods")
+TOLD_ARGUMENTS = ("source", "class_shares", "otherwise", "ordered")
+_LISTS = ("class_shares", "candidates", "features", "ignore", "classes", "methods")
 _FORMATS = "CSV, TSV, .xlsx, Parquet, JSON, .npz or .mat"
 _OUTPUTS = ".csv, .tsv, .xlsx, .parquet or .jsonl (required)"
 _DEVICE = "such as cuda (default: the CPU, but encoders take a GPU if there is one)"
-_OTHER_ARGUMENTS = "encoder|groups|test_size|selection"
+_OTHER_ARGUMENTS = "encoder|groups|test_size|selection|" + "|".join(TOLD_ARGUMENTS)
 _KEYWORD = re.compile(rf"(?<![\w'\"-])({'|'.join(READER_ARGUMENTS)}|{_OTHER_ARGUMENTS})=(?:'(\w+)'|True)?")
 
 
@@ -97,7 +98,14 @@ def _add_command(commands: Any, name: str, purpose: str) -> argparse.ArgumentPar
     return command
 
 
-def _add_fitting(add: Callable[..., Any]) -> None:
+def _add_fitting(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("what you know of the labels").add_argument
+    add("--source", choices=["people", "rules", "model"], help="who made them; several models are 'model' too")
+    shares = "roughly how common each class is, such as ham=0.9 spam=0.1"
+    add("--class-shares", nargs="+", action=_Names, metavar="NAME=SHARE", help=shares)
+    add("--otherwise", metavar="NAME", help="the likely class of a row on which nothing was said")
+    add("--ordered", action="store_true", help="the classes are a scale: numbers, or in the order of --classes")
+    add = command.add_argument
     add("--report", metavar="OUT.html", help="also write one self-contained page with plots and doubtful rows")
     add("--groups", metavar="COLUMN", help="rows with one value here belong together, and are held out together")
     add("--device", metavar="NAME", help=_DEVICE)
@@ -112,15 +120,17 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     usage = "FILE --text COLUMN --classes A,B,C -o OUT"
     _propose.add_flags(_new_command(commands, "propose", purpose, usage), _Names, _unescape)
 
-    add = _add_command(commands, "inspect", "say whether the labels can be learnt from").add_argument
+    command = _add_command(commands, "inspect", "say whether the labels can be learnt from")
+    add = command.add_argument
     add("--quick", action="store_true", help="train nothing, and so do not estimate the missing true labels")
-    _add_fitting(add)
+    _add_fitting(command)
 
-    add = _add_command(commands, "resolve", "write each row with its likeliest label").add_argument
+    command = _add_command(commands, "resolve", "write each row with its likeliest label")
+    add = command.add_argument
     add("-o", "--output", required=True, metavar="OUT", help=_OUTPUTS)
     add("--review", type=_count, default=0, metavar="N", help="mark N rows for a person to check")
     add("--save-model", metavar="MODEL", help="keep the model in this file, for pllkit predict")
-    _add_fitting(add)
+    _add_fitting(command)
 
     command = _new_command(commands, "predict", "label a new file with a saved model", "MODEL FILE -o OUT")
     add = command.add_argument

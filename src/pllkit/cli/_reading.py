@@ -58,6 +58,8 @@ def read_labels(options: Namespace) -> io.Data:
     if options.encoder is not None and len(encoded) != 1:
         raise ValueError("--encoder needs either --text or --image, to say which column it reads.")
     arguments = {name: getattr(options, name) for name in READER_ARGUMENTS}
+    if getattr(options, "otherwise", None) is not None:
+        arguments["on_empty"] = "full"
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # the notes hold them too
         data = _read_with_groups(options, arguments) if _groups(options) else io.read(options.file, **arguments)

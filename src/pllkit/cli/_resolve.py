@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from pllkit import io
-from pllkit.cli._arguments import READER_ARGUMENTS
+from pllkit.cli._arguments import READER_ARGUMENTS, TOLD_ARGUMENTS
 from pllkit.cli._hints import next_name, resolve_command
 from pllkit.cli._outputs import keep_answers, model_path, report_path, write_all
 from pllkit.cli._reading import Source, encode, has_features, no_features_error, read_groups, read_labels
+from pllkit.cli._told import told
 from pllkit.io._write import check_output_path
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from pllkit.evaluation import Audit, Resolution
 
 Result = tuple[str, dict[str, Any]]
+_SOURCES = {"people": "people", "rules": "rules", "model": "one or more models"}
 _SUGGESTED_REVIEW = 200
 _OF_THE_INPUT_ALONE = ("delimiter", "encoding", "sheet", "class_axis")  # the sheet that we write may differ in these
 
@@ -51,6 +53,7 @@ def resolve(options: Namespace) -> Result:
             " with the answers. Use --review on a table, or pllkit.evaluation.resolve in Python."
         )
     keep_answers(options, data)
+    told(options, data.candidates.classes)  # fails before anything is encoded
     source = encode(options, data)
     result = _fit(options, source, options.review)
     audit, columns = _audit(source, result), result.to_frame().round(6)
@@ -67,6 +70,8 @@ def resolve(options: Namespace) -> Result:
 
     rows, doubtful = len(data.candidates), int((result.missing_prob > 0.5).sum())
     lines = [f"Wrote {rows:,} rows to {options.output}", *(f"Wrote {path}" for path in (model, report) if path)]
+    if options.source is None:
+        lines.append(f"The labels were taken to be from {_SOURCES[result.source]}. If they are not, pass --source.")
     lines += [*_missing_lines(data, result, doubtful), *_annotator_lines(audit), *_accuracy_lines(data, result)]
     accuracy = None
     if data.truth is not None and (known := (data.truth >= 0) & ~answered).any():
@@ -89,6 +94,7 @@ def resolve(options: Namespace) -> Result:
         "accuracy_interval": result.accuracy_interval,
         "annotators": None if annotators is None else annotators[annotators["votes"] > 0].to_dict("records"),
         "next": command,
+        "source": result.source,
     }
     return "\n".join(filter(None, [*lines, advice, command])), values
 
@@ -116,6 +122,7 @@ def _fit(options: Namespace, source: Source, review: int = 0) -> "Resolution":
         review=review,
         groups=read_groups(options, data),
         device=options.device,
+        **told(options, data.candidates.classes),
     )
 
 
@@ -169,7 +176,7 @@ def _next_step(options: Namespace, data: io.Data, result: "Resolution") -> tuple
             return None, None
         count = min(_SUGGESTED_REVIEW, max(2, int(unchecked.sum()) // 2))
         return f"To measure how many labels are right, add --review {count} and check the rows that it marks.", None
-    names = [name for name in READER_ARGUMENTS if name not in _OF_THE_INPUT_ALONE]
+    names = [name for name in READER_ARGUMENTS if name not in _OF_THE_INPUT_ALONE] + [*TOLD_ARGUMENTS]
     values = {name: getattr(options, name) for name in (*names, "encoder", "groups", "device", "save_model", "report")}
     values |= {"on_empty": options.on_empty == "full" and "full", "seed": options.seed or None}
     flags = {f"--{name.replace('_', '-')}": value for name, value in values.items()}

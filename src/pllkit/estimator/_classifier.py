@@ -17,18 +17,17 @@ from pllkit._checks import check_count, row_blocks
 from pllkit._storage import check_version
 from pllkit.candidates import CandidateSet
 from pllkit.candidates._rows import Rows
-from pllkit.estimator._calibration import conformal_threshold
+from pllkit.estimator._calibrate import conformal_threshold
 from pllkit.estimator._fitting import fit_and_judge
 from pllkit.estimator._inputs import device_for_float64, input_checks
 from pllkit.estimator._labels import missing_probability, read_labels
-from pllkit.estimator._networks import ScaledPredictor
+from pllkit.estimator._legacy import UNRECORDED, upgrade
 from pllkit.estimator._options import Options
 from pllkit.estimator._saving import read_model, write_model
 from pllkit.estimator._targets import read_targets
 
-_VERSION = 2
-_ARGUMENTS_SINCE_2 = ("network", "views", "learning_rate", "weight_decay", "batch_size", "device")
-_UNCHECKED = {"annotators_": None, "estimated_accuracy_": None, "accuracy_interval_": None, "_sharpness": 1.0}
+_VERSION = 3
+_TOLD = ("source", "class_shares", "otherwise", "ordered")
 _SAVED = ("_predictor", "_columns", "_sharpness", "_true_probs", "missing_rate_", "model_weights_", "warnings_")
 _DOUBLE_CELLS = 20_000_000  # larger tables of probabilities stay in float32
 
@@ -66,6 +65,11 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         sort_classes: Sort ``classes_``, and the columns of all probabilities with them. By default they keep the order
             of ``y``'s classes, but scikit-learn's scorers of probabilities, such as ``"roc_auc_ovr"`` and
             ``"neg_log_loss"``, take them to be sorted, and give wrong scores where they are not.
+        source: Who made the labels: ``"people"``, ``"rules"`` or ``"model"``, which also stands for several models that
+            vote. By default it is guessed from the shape of the annotations.
+        class_shares: Roughly how common each class is: numbers in the order of ``y``'s classes, or a mapping by name.
+        otherwise: The likely class of a row on which nothing was said. By default such a row follows its features.
+        ordered: The classes are a scale, in the order of ``y``'s classes, so near misses are likelier than far ones.
 
     Attributes:
         classes_: The class of each column of the probabilities.
@@ -75,6 +79,9 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
             it, ``[N, K]``.
         missing_rate_: The estimated share of training rows whose true label is not a candidate.
         model_weights_: The models in use by name, each with its weight in the sum of log-probabilities.
+        source_: The source that the labels were taken to have.
+        n_iter_: The rounds in which the labels were settled.
+        converged_: Whether they had stopped changing. Large data gets few rounds, and often ends a little before that.
         warnings_: What this fit cannot vouch for, as a list of sentences.
         annotators_: A DataFrame of each ``annotator``, their ``votes`` and their estimated ``accuracy``, or ``None``.
         estimated_accuracy_: The share of the unchecked rows whose likeliest label is right, judging by the checked
@@ -108,6 +115,10 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         random_state: int | np.random.RandomState | np.random.Generator | None = None,
         verbose: bool = False,
         sort_classes: bool = False,
+        source: str | None = None,
+        class_shares: Any = None,
+        otherwise: Any = None,
+        ordered: bool = False,
     ) -> None:
         self.method = method
         self.model = model
@@ -123,6 +134,10 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         self.random_state = random_state
         self.verbose = verbose
         self.sort_classes = sort_classes
+        self.source = source
+        self.class_shares = class_shares
+        self.otherwise = otherwise
+        self.ordered = ordered
 
     def fit(
         self, X: Any, y: Any, *, votes: Any = None, checked: Any = None, drawn: Any = None, groups: Any = None
@@ -147,34 +162,37 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
             check_count("random_state", state, 0)
         inputs = PartialLabelClassifier()  # notes the width and names, so that a failed fit leaves self as it was
         table = None if X is None else validate_data(inputs, X, ensure_min_samples=2, **input_checks(X, self.network))
-        labels = read_labels(y, None if table is None else table.shape[0], votes, checked, drawn)
+        told = {name: getattr(self, name) for name in _TOLD}
+        labels = read_labels(y, None if table is None else table.shape[0], votes, checked, drawn, told)
         rng = np.random.default_rng(state.randint(2**31) if isinstance(state, np.random.RandomState) else state)
         outcome = fit_and_judge(table, labels, groups, options, int(rng.integers(2**31)), self.verbose)
 
         for name in ("n_features_in_", "feature_names_in_", "encoders_"):
             self.__dict__.pop(name, None)
         self.__dict__.update({name: value for name, value in vars(inputs).items() if name.endswith("_in_")})
-        fit = outcome.fit
-        self._predictor, self._verifiable = fit.predictor, fit.verifiable
-        self._sharpness, self._true_probs = outcome.sharpness, outcome.true_probs
+        end, calibration = outcome.fit.end, outcome.calibration
+        self._predictor, self._verifiable = outcome.predictor, outcome.diagnosis.verifiable
+        self._sharpness, self._true_probs = calibration.sharpness, calibration.true_probs
         classes = labels.targets.classes
         order = np.argsort(classes) if self.sort_classes else np.arange(len(classes))
         self.classes_, self._columns = classes[order], np.argsort(order)[labels.seen]
-        dtype = np.float64 if fit.belief.numel() <= _DOUBLE_CELLS else np.float32
-        self.label_probs_ = self._over_all_classes(fit.belief, dtype)
-        self.held_out_probs_ = self._over_all_classes(fit.held_out, dtype)
+        dtype = np.float64 if end.belief.size <= _DOUBLE_CELLS else np.float32
+        self.label_probs_ = self._over_all_classes(end.belief, dtype)
+        self.held_out_probs_ = self._over_all_classes(end.held_out, dtype)
         self.missing_rate_ = float(missing_probability(labels.targets.sets, self.label_probs_, order).mean())
-        self.model_weights_, self.warnings_, self.annotators_ = dict(fit.weights), fit.warnings, outcome.annotators
-        self.estimated_accuracy_, self.accuracy_interval_ = outcome.accuracy, outcome.interval
+        self.model_weights_, self.warnings_ = dict(outcome.weights), outcome.diagnosis.warnings
+        self.source_, self.n_iter_, self.converged_ = labels.known.source, end.rounds, end.converged
+        self.estimated_accuracy_, self.accuracy_interval_ = calibration.accuracy, calibration.interval
+        self.annotators_ = outcome.annotators
         return self
 
-    def _over_all_classes(self, probs: torch.Tensor, dtype: Any = np.float64) -> NDArray[Any]:
+    def _over_all_classes(self, probs: NDArray[Any], dtype: Any = np.float64) -> NDArray[Any]:
         """Put the columns of the classes that were learnt in their places."""
         if np.array_equal(self._columns, np.arange(len(self.classes_))):
-            table = probs.numpy().astype(dtype, copy=False)
+            table = probs.astype(dtype, copy=False)
         else:
             table = np.zeros((len(probs), len(self.classes_)), dtype)
-            table[:, self._columns] = probs.numpy()
+            table[:, self._columns] = probs
         table /= table.sum(1, keepdims=True)
         return table
 
@@ -187,7 +205,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         table = validate_data(self, X, reset=False, **input_checks(X, self.network))
         device = device_for_float64(self.device)
         for block in row_blocks(table.shape[0], 1, cells=4096):
-            yield self._over_all_classes((self._sharpness * self._predictor(table[block], device)).softmax(1))
+            yield self._over_all_classes((self._sharpness * self._predictor(table[block], device)).softmax(1).numpy())
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Return the probability of each of ``classes_`` for each row of ``X``, ``[N, K]``."""
@@ -242,8 +260,13 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
             raise ValueError("this model was fitted without features, so it cannot predict, and has nothing to save.")
         encoders = getattr(self, "encoders_", {}) if encoders is None else encoders
         plain = (str, int, float, np.number, type(None))
+        params = {name: value for name, value in self.get_params(deep=False).items() if isinstance(value, plain)}
+        shares = self.class_shares
+        by_name = hasattr(shares, "items")  # as pairs, since JSON would turn the names into text
         contents = {
-            "params": {name: value for name, value in self.get_params(deep=False).items() if isinstance(value, plain)},
+            "params": params,
+            "class_shares": [by_name, None if shares is None else list(shares.items() if by_name else shares)],
+            "record": {name: getattr(self, name) for name in UNRECORDED},
             "classes": self.classes_.tolist(),
             "num_features": self.n_features_in_,
             "feature_names": list(getattr(self, "feature_names_in_", [])),
@@ -260,6 +283,9 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         try:
             model = cls(**contents["params"])
             model.__dict__.update({name: contents[name.strip("_")] for name in _SAVED})
+            model.__dict__.update({name: contents.get("record", UNRECORDED)[name] for name in UNRECORDED})
+            by_name, shares = contents.get("class_shares", (False, None))
+            model.class_shares = dict(shares) if by_name else shares
             model.classes_, model.n_features_in_ = np.array(contents["classes"]), contents["num_features"]
             model.estimated_accuracy_, interval = contents["accuracy"]
             model.accuracy_interval_ = interval and tuple(interval)
@@ -284,10 +310,4 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         state = dict(state)
         version = state.pop("_format_version", None)
         check_version("the pickled PartialLabelClassifier", version, _VERSION)
-        if version == 1:
-            state |= dict.fromkeys(_ARGUMENTS_SINCE_2) | {"sort_classes": False}
-            if "_ensemble" in state:
-                state["_predictor"] = ScaledPredictor(state.pop("_scaler"), state.pop("_ensemble"))
-                state["_columns"] = np.flatnonzero(state.pop("_seen"))
-                state |= _UNCHECKED | {"warnings_": [], "_true_probs": np.zeros(0)}
-        super().__setstate__(state)
+        super().__setstate__(upgrade(state, version))

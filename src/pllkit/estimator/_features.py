@@ -16,10 +16,10 @@ Floats = NDArray[np.float64]
 
 _WIDEST, _REDUCED_WIDTH = 4096, 512
 _FITTED_ROWS, _FITTED_CELLS = 10_000, 8_000_000  # whichever is less; means and quantiles need no larger sample
-_QUANTILES, _RANKED_CELLS = 100, 500_000
+_QUANTILES, _RANKED_CELLS = 100, 200_000
 _CLIP = 8.0  # standard deviations; one wild value must not decide every distance
 _WILD = 100  # spans of the middle 98% of a column; a value further out is a typing error or a code for "missing"
-_LARGEST = 1e100  # its square is still finite
+LARGEST = 1e100  # its square is still finite
 _EMBEDDING_WIDTH = 16  # narrower rows of one length are more likely angles or one-hot codes
 
 
@@ -67,14 +67,14 @@ class FeatureScaler:
             table = table[np.sort(np.random.default_rng(seed).permutation(table.shape[0])[:most])]
         projection = _fit_projection(table, seed) if wide else None
         values = _dense(table, projection)
-        fill = _medians(values)
+        fill = np.nan_to_num(_quantiles(values.clip(-LARGEST, LARGEST), np.array([0.5]))[0])  # 0 for an empty column
         values = np.where(np.isnan(values), fill, values)
         low, high = _plausible_bounds(values)
         values = values.clip(low, high)
         mean, span = values.mean(0), np.ptp(values, axis=0)
         unit = np.where(span > 0, span, 1)
         variances = ((values - mean) / unit).var(0)  # in spans, so that no square can overflow
-        quantiles = np.quantile(values, np.linspace(0, 1, min(_QUANTILES, len(values))), axis=0)
+        quantiles = _quantiles(values, np.linspace(0, 1, min(_QUANTILES, len(values))))
         ranks = _ranks(values[:: 1 + values.size // _RANKED_CELLS], quantiles)
         return cls(
             projection,
@@ -88,7 +88,7 @@ class FeatureScaler:
             rank_mean=ranks.mean(0),
             rank_scale=float(np.sqrt(ranks.var(0).mean())) or 1.0,  # one for all: rare flags stay small
             even_span=unit * (float(np.sqrt(variances.sum())) or 1.0),
-            is_embedding=_is_embedding(values),
+            is_embedding=_is_embedding(values[:, span > 0]),
         )
 
     @property
@@ -113,22 +113,6 @@ class FeatureScaler:
         else:
             form = ((values - self.mean) * (self.varies / self.even_span)).clip(-_CLIP, _CLIP)
         return np.asarray(form)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "imputer" in state:  # version 1 kept scikit-learn's transformers
-            standard, reducer, _ = state.pop("standard"), state.pop("reducer"), state.pop("varies")
-            state |= {
-                "projection": reducer and (reducer[1].components_ / reducer[0].scale_).T,
-                "fill": state.pop("imputer").statistics_,
-                "quantiles": state.pop("rank").quantiles_,
-                "mean": standard.mean_,
-                "deviation": standard.scale_,
-                "low": np.full_like(standard.mean_, -_LARGEST),
-                "high": np.full_like(standard.mean_, _LARGEST),
-                "is_embedding": False,
-                "even_span": standard.scale_,
-            }
-        self.__dict__.update(state)
 
 
 def _dense(table: Any, projection: Floats | None) -> Floats:
@@ -164,16 +148,19 @@ def _without_nan(table: Any) -> Any:
     return table
 
 
-def _medians(values: Floats) -> Floats:
-    """An empty column gets 0."""
-    return np.asarray(np.nanmedian(np.where(np.isnan(values).all(0), 0, values).clip(-_LARGEST, _LARGEST), axis=0))
+def _quantiles(values: Floats, levels: Floats) -> Floats:
+    """As ``np.nanquantile`` along the columns, which takes ten times as long."""
+    ordered, last = np.sort(values, axis=0), (~np.isnan(values)).sum(0).clip(1) - 1
+    below, above = (rounded(levels[:, None] * last).astype(int) for rounded in (np.floor, np.ceil))
+    low, high = np.take_along_axis(ordered, below, 0), np.take_along_axis(ordered, above, 0)
+    return np.asarray(low + (levels[:, None] * last - below) * (high - low))
 
 
 def _plausible_bounds(values: Floats) -> tuple[Floats, Floats]:
-    ordered = np.sort(values.clip(-_LARGEST, _LARGEST), axis=0)
+    ordered = np.sort(values.clip(-LARGEST, LARGEST), axis=0)
     skipped = min(1 + len(values) // 100, (len(values) - 1) // 2)
     low, high = ordered[skipped], ordered[-1 - skipped]
-    margin = np.where(high > low, _WILD * (high - low), _LARGEST)  # a rare flag has no span to go by
+    margin = np.where(high > low, _WILD * (high - low), LARGEST)  # a rare flag has no span to go by
     return low - margin, high + margin
 
 

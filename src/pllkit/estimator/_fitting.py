@@ -1,113 +1,134 @@
 """Fits the default model or a named method, and lets the checked rows judge the result."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 from tqdm.auto import tqdm
 
-from pllkit.estimator._annotators import AnnotatorEvidence
-from pllkit.estimator._blend import impose
-from pllkit.estimator._calibration import accuracy_interval, fit_sharpness, sharpen
-from pllkit.estimator._default import fit_default
-from pllkit.estimator._folds import find_copies, join_groups, read_groups
+from pllkit.estimator._calibrate import Calibration, calibrate
+from pllkit.estimator._default import Fit, fit_labels
+from pllkit.estimator._diagnose import Diagnosis, diagnose
+from pllkit.estimator._folds import deal, find_copies, join_groups, read_groups
 from pllkit.estimator._inputs import device_for_float64
+from pllkit.estimator._job import FOLDS, Job
 from pllkit.estimator._labels import Labels
 from pllkit.estimator._named import MethodFit, fit_method
 from pllkit.estimator._options import Options
-from pllkit.estimator._problem import Fit, Problem
-from pllkit.estimator._weighing import settle
+from pllkit.estimator.learners import SharesPredictor, default_learners, predictor_of
+from pllkit.labels import Block, Ids, Learner, People, Rules, Table, impose, log, softmax
 
-_METHOD_FOLDS = 5
-_MANY_COPIES = 0.1  # of the rows
+
+class Predictor(Protocol):
+    def __call__(self, rows: Any, device: torch.device | None = None, /) -> Tensor:
+        """From validated raw rows to log-probabilities on the host. ``device`` is where the work may be done."""
 
 
 @dataclass
 class Outcome:
-    """A fit whose belief holds the answers.
-
-    Attributes:
-        sharpness: The factor on the predictor's log-probabilities.
-        true_probs: The held-out probability of the answer of each row that conformal sets go by.
-    """
+    """A fit whose tables are calibrated, and whose belief holds the answers."""
 
     fit: Fit
-    sharpness: float = 1.0
-    true_probs: NDArray[Any] = field(default_factory=lambda: np.zeros(0))
-    accuracy: float | None = None
-    interval: tuple[float, float] | None = None
-    annotators: pd.DataFrame | None = None
+    predictor: Predictor
+    weights: dict[str, float]
+    calibration: Calibration
+    diagnosis: Diagnosis
+    annotators: pd.DataFrame | None
+
+
+@dataclass
+class _Trained(Learner):
+    """Networks that are trained already, as a learner: their held-out log-probabilities ``[N, K]``."""
+
+    held_out: Table
+
+    def scores(self, block: Block, targets: Table) -> Table:
+        return self.held_out[block.rows, None]
 
 
 def fit_and_judge(table: Any, labels: Labels, groups: Any, options: Options, seed: int, verbose: bool) -> Outcome:
-    num_rows = len(labels.answers)
+    if table is None and (options.method, options.model) != ("auto", "auto"):
+        raise ValueError("X is None, but a network needs features. Only the default model works on annotations alone.")
+    num_rows, answers = len(labels.answers), labels.answers
     copies = np.arange(num_rows) if table is None else find_copies(table, labels.targets.sets)
     together = copies if groups is None else join_groups(copies, read_groups(groups, num_rows))
-    if len(np.unique(together)) < 2:  # then nothing could be held out
+    if (together == together[0]).all():  # then nothing could be held out
         together = np.arange(num_rows) if groups is None else read_groups(groups, num_rows)
-    answers, device = torch.as_tensor(labels.answers), device_for_float64(options.device)
-    drawn = torch.tensor(labels.drawn) & (answers >= 0)
-    problem = Problem(table, labels.evidence, answers, drawn, together, device, seed, verbose)
-    with torch.inference_mode(False), torch.enable_grad(), torch.autocast(device.type, enabled=False):
-        fit = _fit(problem, labels, options)
+    device, named = device_for_float64(options.device), options.method != "auto"
 
-    if (repeated := num_rows - len(np.unique(copies))) > _MANY_COPIES * num_rows:
-        fit.warnings.append(
-            f"{repeated:,} of the {num_rows:,} rows repeat the features and candidates of an earlier row. Copies were"
-            " held out together, so that they do not confirm each other."
-        )
-    if drawn.any() and (skipped := int(labels.drawn.sum() - drawn.sum())):
-        fit.warnings.append(
-            f"{skipped:,} of the {labels.drawn.sum():,} rows that were drawn at random have not been checked. If they"
-            " were skipped for being hard, the estimated accuracy is too high."
-        )
-    outcome = _judge(problem, fit)
-    if isinstance(fit.evidence, AnnotatorEvidence):
-        votes, accuracy = fit.evidence.accuracies(fit.belief)
-        columns = {"annotator": labels.annotators, "votes": votes.long().numpy(), "accuracy": accuracy.double().numpy()}
-        outcome.annotators = pd.DataFrame(columns)
-    return outcome
+    with torch.inference_mode(False), torch.autocast(device.type, enabled=False):
+        job = Job.of(None if named else table, labels, together, device, seed, verbose)
+        network = _train(job, table, impose(labels.targets.mask[:, labels.seen], answers), options) if named else None
+        learners: Mapping[str, Learner] = {}
+        if network is not None:
+            learners = {network.name: _Trained(network.held_out.numpy())}
+        elif job.space is not None:
+            learners = default_learners(job.space, job.plan, labels.known.source)
+        judges, blind_belief, blind_held_out = _without_own_answers(job, learners)
+        fit = fit_labels(job, learners, answers)
+        if not named and options.model != "auto":
+            settled = impose(fit.end.belief.argmax(1)[:, None] == np.arange(labels.shape[1]), answers)
+            network = _train(job, table, settled, replace(options, method="cc"))
+        predictor, weights = _predictor(job, fit, learners, network)
 
-
-def _fit(problem: Problem, labels: Labels, options: Options) -> Fit:
-    if problem.table is None and (options.method, options.model) != ("auto", "auto"):
-        raise ValueError("X is None, but a network needs features. Only the default model works on annotations alone.")
-    if options.method != "auto":
-        mask = impose(torch.tensor(labels.targets.mask[:, labels.seen]), problem.answers)
-        predictor, name, held_out = _train(problem, mask.numpy(), options)
-        blend, belief = settle(problem, {name: held_out}, problem.teaching)  # the predictions stay the method's own
-        return Fit(predictor, {name: 1.0}, held_out.exp(), belief, blend.evidence)
-    fit = fit_default(problem)
-    if options.model == "auto":
-        return fit
-    settled = torch.where(problem.answers < 0, fit.belief.argmax(1), problem.answers).numpy()
-    predictor, name, _ = _train(problem, settled[:, None] == np.arange(problem.shape[1]), replace(options, method="cc"))
-    return replace(fit, predictor=predictor, weights={name: 1.0})
+    diagnosis = diagnose(job, fit, has_features=table is not None, repeated=int(pd.Series(copies).duplicated().sum()))
+    if network is not None:
+        fit.end.held_out = network.held_out.exp().numpy()
+        blind_held_out = fit.end.held_out[judges]
+    annotators = _annotators(fit, answers)
+    calibration = calibrate(fit.end, labels, judges, blind_belief, blind_held_out, fit.model.hidden)
+    impose(fit.end.belief, answers)
+    return Outcome(fit, predictor, weights, calibration, diagnosis, annotators)
 
 
-def _train(problem: Problem, mask: NDArray[np.bool_], options: Options) -> MethodFit:
-    folds = problem.folds(_METHOD_FOLDS).pairs()
-    with tqdm(
-        total=len(options.settings()) * len(folds), desc="fitting", leave=False, disable=not problem.verbose
-    ) as bar:
-        return fit_method(problem.table, mask, options, problem.seed, bar.update, folds)
+def _without_own_answers(job: Job, learners: Mapping[str, Learner]) -> tuple[Ids, Table, Table]:
+    """The rows that judge the fit, with their beliefs and predictions from fits that did not see their answers.
+
+    Those are the checked rows that were drawn at random, or all checked rows if none was.
+    """
+    answers = job.labels.answers
+    drawn = job.labels.drawn & (answers >= 0)
+    judges = np.flatnonzero(drawn if drawn.any() else answers >= 0)
+    belief, held_out = (np.empty((len(judges), job.labels.shape[1]), np.float32) for _ in range(2))
+    folds = deal(job.groups[judges], 1 if job.is_large else FOLDS, job.seed)
+    for fold in np.unique(folds):
+        hidden, others = judges[folds == fold], answers.copy()
+        others[hidden] = -1
+        end = fit_labels(job, learners, others).end
+        belief[folds == fold], held_out[folds == fold] = end.belief[hidden], end.held_out[hidden]
+    return judges, belief, held_out
 
 
-def _judge(problem: Problem, fit: Fit) -> Outcome:
-    """Until the answers are imposed, the belief about a checked row owes nothing to its own answer."""
-    outcome, drawn, answers = Outcome(fit), problem.drawn, problem.answers
-    unchecked = len(answers) - len(problem.checked)
-    if drawn.any():
-        right, count = int((fit.belief[drawn].argmax(1) == answers[drawn]).sum()), int(drawn.sum())
-        if unchecked:
-            outcome.accuracy, outcome.interval = right / count, accuracy_interval(right, count, unchecked)
-        outcome.sharpness = fit_sharpness(fit.held_out[drawn], answers[drawn])
-        sharpen(fit.held_out, outcome.sharpness)
-        sharpen(fit.belief, fit_sharpness(fit.belief[drawn], answers[drawn]))
-    judges = drawn.nonzero()[:, 0] if drawn.any() else problem.checked
-    outcome.true_probs = fit.held_out[judges, answers[judges]].double().numpy()
-    impose(fit.belief, answers)
-    return outcome
+def _train(job: Job, table: Any, mask: NDArray[np.bool_], options: Options) -> MethodFit:
+    folds = deal(job.groups, FOLDS, job.seed)
+    pairs = [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in np.unique(folds)]
+    with tqdm(total=len(options.settings()) * len(pairs), desc="fitting", leave=False, disable=not job.verbose) as bar:
+        return fit_method(table, mask, options, job.seed, bar.update, pairs)
+
+
+def _predictor(
+    job: Job, fit: Fit, learners: Mapping[str, Learner], network: MethodFit | None
+) -> tuple[Predictor, dict[str, float]]:
+    if network is not None:
+        return network.predictor, {network.name: 1.0}
+    weights = {name: weight for name, weight in fit.end.weights.items() if weight}
+    if job.space is None or not weights:
+        return SharesPredictor(torch.tensor(fit.end.bias)), {}
+    return predictor_of(job.space, learners, weights, fit.end.bias), weights
+
+
+def _annotators(fit: Fit, answers: Ids) -> pd.DataFrame | None:
+    if not isinstance(model := fit.model, People | Rules):
+        return None
+
+    def believe(rows: Ids) -> Any:
+        """Without the share that stays with the votes, which would flatter the worst annotators."""
+        return impose(softmax(log(fit.end.held_out[rows]) + model.log_likelihood(rows)), answers[rows])
+
+    votes, accuracy = model.votes.accuracies(believe)
+    return pd.DataFrame({"annotator": model.votes.names, "votes": votes.round().astype(int), "accuracy": accuracy})

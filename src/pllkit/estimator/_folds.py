@@ -5,48 +5,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse
-import torch
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
-from torch import Tensor
 
 from pllkit._backend import to_numpy
 from pllkit._checks import first_few, row_blocks
-
-Ids = NDArray[np.intp]
+from pllkit.labels import Ids
 
 _CHANCE_ROWS = 5000  # enough to tell how common each value is
 
 
-class Folds:
-    """Deals whole groups of rows to folds of about one size.
-
-    Attributes:
-        groups: The group of each row, ``[N]``.
-        order: All rows, shuffled.
-        of_row: The fold that holds out each row, ``[N]``.
-        held: The rows that each fold holds out, ascending.
-        trains: Whether each row trains each fold, ``[N, F]``.
-    """
-
-    def __init__(self, groups: Ids, count: int, seed: int) -> None:
-        rng = np.random.default_rng(seed)
-        _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-        self.count = min(count, len(sizes))
-        largest_first = np.lexsort((rng.random(len(sizes)), -sizes))
-        of_group = np.argsort(largest_first) % self.count
-        self.groups, self.of_row = torch.as_tensor(groups).long(), torch.as_tensor(of_group[groups]).long()
-        self.order = torch.as_tensor(rng.permutation(len(groups))).long()
-        self.trains = self.of_row[:, None] != torch.arange(self.count)
-        self.held = [(~trains).nonzero()[:, 0] for trains in self.trains.T]
-
-    def held_part(self, table: Tensor, rows: Tensor) -> Tensor:
-        """From ``[N, F, K]``, take the values of some rows in the folds that hold them out."""
-        return table[rows, self.of_row[rows]]
-
-    def pairs(self) -> list[tuple[Ids, Ids]]:
-        """The rows that each fold trains on, and those that it holds out."""
-        return [(np.flatnonzero(trains), np.flatnonzero(~trains)) for trains in self.trains.numpy().T]
+def deal(groups: Ids, count: int, seed: int) -> Ids:
+    """The fold of each row. Whole groups are dealt to folds of about one size; few groups give fewer folds."""
+    _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    largest_first = np.lexsort((np.random.default_rng(seed).random(len(sizes)), -sizes))
+    folds: Ids = (np.argsort(largest_first) % count)[groups]
+    return folds
 
 
 def read_groups(groups: Any, num_rows: int) -> Ids:

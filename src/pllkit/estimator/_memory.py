@@ -3,7 +3,7 @@
 from pllkit._machine import memory_limit
 
 _GIGABYTE = 1e9
-_TABLES, _VOTE_TABLES = 2, 8  # of float32: those of the result, and those that the model of annotators works with
+_TABLES = 2  # of float32: the belief and the held-out predictions
 _WORKING_BYTES = 0.5e9  # the sample and the blocks
 
 
@@ -11,10 +11,9 @@ class TooLargeError(MemoryError, ValueError):
     """The job needs more memory than there is."""
 
 
-def check_fits(num_rows: int, num_classes: int, *, copies: int = 1, vote_pairs: int = 0) -> None:
-    """``copies`` is how many results are held at once, and ``vote_pairs`` counts the annotators' classes."""
-    per_class = 4 * (_TABLES * copies * num_rows + (vote_pairs and _VOTE_TABLES * (vote_pairs + num_classes)))
-    needed, limit = per_class * num_classes + _WORKING_BYTES, memory_limit()
+def check_fits(num_rows: int, num_classes: int, *, copies: int = 1) -> None:
+    """``copies`` is how many results are held at once."""
+    needed, limit = 4 * _TABLES * copies * num_rows * num_classes + _WORKING_BYTES, memory_limit()
     if needed > limit:
         raise TooLargeError(
             f"{num_rows:,} rows of {num_classes:,} classes need about {needed / _GIGABYTE:,.1f} GB of memory, and there"

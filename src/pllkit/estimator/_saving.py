@@ -9,13 +9,11 @@ import torch
 
 from pllkit._storage import Arrays, atomic_write, read_archive, write_archive
 from pllkit.estimator._features import FeatureScaler
-from pllkit.estimator._forest import ForestModel
+from pllkit.estimator._legacy import ForestModel
 from pllkit.estimator._networks import NetworkModel, ScaledPredictor
-from pllkit.estimator._recipe import Ensemble
-from pllkit.estimator._smoothers import CentreModel, Kernel, KernelModel, NeighbourModel
-from pllkit.estimator._weighing import SharesPredictor
+from pllkit.estimator.learners import CentreModel, Ensemble, Kernel, KernelModel, NeighbourModel, SharesPredictor
 
-_KIND, _VERSION = "pllkit model", 1
+_KIND, _VERSION = "pllkit model", 2
 _PARTS: dict[str, type] = {
     "scaled": ScaledPredictor,
     "scaler": FeatureScaler,

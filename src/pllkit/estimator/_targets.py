@@ -13,13 +13,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 from pllkit._backend import to_numpy
 from pllkit._checks import check_shape, first_few
 from pllkit.candidates import Annotations, CandidateSet
-
-
-def class_places(classes: NDArray[Any], *, or_ids: bool = True) -> dict[Any, int]:
-    """The column of each class. As in :class:`CandidateSet`, an integer is an id where the names are text."""
-    names = classes.tolist()
-    ids = range(len(names) if or_ids and isinstance(names[0], str) else 0)
-    return {label: place for labels in (names, ids) for place, label in enumerate(labels)}
+from pllkit.labels import class_places
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from pllkit._checks import check_count, row_blocks
 from pllkit.estimator import PartialLabelClassifier
-from pllkit.estimator._labels import missing_probability, read_checked, read_drawn
+from pllkit.estimator._labels import missing_probability, read_drawn
 from pllkit.estimator._targets import read_targets
 from pllkit.evaluation._review import pick_rows
+from pllkit.labels import read_checked
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +50,8 @@ class Resolution:
     """The class id of each checked row, and -1 for the others."""
     model: PartialLabelClassifier | None = field(default=None, repr=False)
     """The fitted model, for new rows."""
+    source: str = field(default="people", repr=False)
+    """Who the labels were taken to be from: ``"people"``, ``"rules"`` or ``"model"``."""
 
     @property
     def missing_rate(self) -> float:
@@ -90,6 +93,10 @@ def resolve(
     review: int = 0,
     groups: Any = None,
     device: Any = None,
+    source: str | None = None,
+    class_shares: Any = None,
+    otherwise: Any = None,
+    ordered: bool = False,
 ) -> Resolution:
     """Find each row's likeliest label, and how likely it is that the candidates lack the true one.
 
@@ -110,6 +117,10 @@ def resolve(
             half that are useful to learn from.
         groups: A name for each row. Rows with one name are held out together.
         device: Where to fit, such as ``"cuda"``.
+        source: Who made the labels: ``"people"``, ``"rules"`` or ``"model"``. By default it is guessed.
+        class_shares: Roughly how common each class is, as a sequence or as a mapping by name.
+        otherwise: The likely class of a row on which nothing was said.
+        ordered: The classes are a scale, in their order, so near misses are likelier than far ones.
 
     Example:
         >>> features = [[0.0], [0.1], [0.2], [0.3], [5.0], [5.1], [5.2], [5.3]]
@@ -118,7 +129,8 @@ def resolve(
         ['cat', 'cat', 'cat', 'cat', 'dog', 'dog', 'dog', 'dog']
     """
     check_count("review", review, 0)
-    model = PartialLabelClassifier(random_state=seed, verbose=progress, device=device)
+    told: dict[str, Any] = {"source": source, "class_shares": class_shares, "otherwise": otherwise, "ordered": ordered}
+    model = PartialLabelClassifier(random_state=seed, verbose=progress, device=device, **told)
     probs = model.fit(features, candidates, votes=votes, checked=checked, drawn=drawn, groups=groups).label_probs_
     answers, marks = read_checked(checked, model.classes_, len(probs)), None
     if review:
@@ -140,4 +152,5 @@ def resolve(
         marks,
         answers,
         model,
+        model.source_,
     )

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pllkit.estimator._features import FeatureScaler
 from pllkit.estimator._inputs import TABLE
-from pllkit.estimator._smoothers import Kernel
+from pllkit.estimator.learners import Kernel
 
 Rows = NDArray[np.intp]
 

@@ -13,7 +13,8 @@ from pllkit._backend import to_numpy
 from pllkit._checks import first_few
 from pllkit.candidates import Annotations, CandidateSet
 from pllkit.estimator._inputs import input_checks
-from pllkit.estimator._targets import Targets, class_places, read_targets, read_votes
+from pllkit.estimator._targets import Targets, read_targets, read_votes
+from pllkit.labels import class_places
 
 Probs = NDArray[np.float64]
 ARGUMENTS = ("features", "candidates", "truth", "votes", "test_features", "test_candidates", "test_truth")

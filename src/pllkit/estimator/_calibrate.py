@@ -1,0 +1,90 @@
+"""What checked rows say of a fit: its accuracy, how sure it may be, and sets that hold the truth."""
+
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+import scipy.optimize
+from numpy.typing import NDArray
+
+from pllkit._checks import check_number
+from pllkit.estimator._labels import Labels
+from pllkit.labels import Ids, Settled, Table, log, sharpen, softmax
+
+_SHARPNESS = (0.02, 3.0)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What the checked rows say.
+
+    Attributes:
+        true_probs: The held-out probability of the answer of each row that conformal sets go by.
+        sharpness: The factor on the predictor's log-probabilities.
+        accuracy: Of the unchecked rows' labels, with its 95% ``interval``.
+    """
+
+    true_probs: NDArray[np.float64]
+    sharpness: float = 1.0
+    accuracy: float | None = None
+    interval: tuple[float, float] | None = None
+
+
+def calibrate(end: Settled, labels: Labels, judges: Ids, belief: Table, held_out: Table, hidden: float) -> Calibration:
+    """Scale the fit's tables in place, by the ``belief`` and the prediction for some rows without their answers."""
+    answers, sharpness, accuracy, interval = labels.answers[judges], 1.0, None, None
+    for table in (end.belief, belief):
+        table *= 1 - hidden
+        table += hidden / table.shape[1]
+    if labels.drawn[judges].any():
+        if unchecked := int((labels.answers < 0).sum()):
+            right = int((belief.argmax(1) == answers).sum())
+            accuracy, interval = right / len(judges), accuracy_interval(right, len(judges), unchecked)
+        sharpness = fit_sharpness(held_out, answers)
+        sharpen(end.belief, fit_sharpness(belief, answers))
+        sharpen(end.held_out, sharpness)
+        sharpen(held_out, sharpness)
+    return Calibration(held_out[np.arange(len(judges)), answers].astype(np.float64), sharpness, accuracy, interval)
+
+
+def accuracy_interval(right: int, drawn: int, unchecked: int) -> tuple[float, float]:
+    """Wilson's 95% interval for the accuracy on the ``unchecked`` rows, which is itself the mean of a sample."""
+    share, size, z = right / drawn, 1 / (1 / drawn + 1 / unchecked), NormalDist().inv_cdf(0.975)
+    middle = (share + z**2 / (2 * size)) / (1 + z**2 / size)
+    reach = z * math.sqrt(share * (1 - share) / size + z**2 / (4 * size**2)) / (1 + z**2 / size)
+    return max(0.0, min(share, middle - reach)), min(1.0, max(share, middle + reach))
+
+
+def fit_sharpness(probs: Table, answers: Ids) -> float:
+    """The factor on the log-probabilities that brings their mean confidence to the accuracy on these rows.
+
+    A gap that chance could explain is mostly left alone, so that a few answers do not spoil sound probabilities.
+    """
+    log_probs = log(probs)
+
+    def confidence(sharpness: float) -> float:
+        return float(softmax(sharpness * log_probs).max(1).mean())
+
+    claimed, count = confidence(1.0), len(answers)
+    accuracy = float((probs.argmax(1) == answers).mean())
+    smoothed = (accuracy * count + 1) / (count + 2)
+    gap, variance = accuracy - claimed, smoothed * (1 - smoothed) / count
+    target = claimed + gap * gap**2 / (gap**2 + variance)
+    found = scipy.optimize.minimize_scalar(
+        lambda power: abs(confidence(math.exp(power)) - target), bounds=np.log(_SHARPNESS), method="bounded"
+    )
+    return math.exp(found.x) if found.fun < abs(claimed - target) - 1e-4 else 1.0
+
+
+def conformal_threshold(true_probs: NDArray[Any], coverage: float) -> float:
+    """The probability that a new row's true class reaches with chance ``coverage``, judging by checked rows' own."""
+    check_number("coverage", coverage, 0, 1, ends="()")
+    spared = math.floor((len(true_probs) + 1) * (1 - coverage) + 1e-9)
+    if not spared:
+        raise ValueError(
+            f"a coverage of {coverage} needs at least {math.ceil(coverage / (1 - coverage) - 1e-9)} checked rows to"
+            f" judge by, and the model has {len(true_probs)}. Fit it again with more in checked=."
+        )
+    return float(np.sort(true_probs)[spared - 1])

@@ -1,0 +1,123 @@
+"""Opens what earlier releases stored: their modules' names, their fields, and a learner that is no longer fitted."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from pllkit.estimator import learners
+from pllkit.estimator._features import LARGEST, Features, FeatureScaler
+from pllkit.estimator._networks import ScaledPredictor
+
+_FLOOR = 0.01  # under a forest's probability
+_ARGUMENTS_SINCE = {
+    2: dict.fromkeys(["network", "views", "learning_rate", "weight_decay", "batch_size", "device"])
+    | {"sort_classes": False},
+    3: {"source": None, "class_shares": None, "otherwise": None, "ordered": False},
+}
+UNRECORDED = {"source_": None, "n_iter_": None, "converged_": None}
+"""The attributes of a fit that pickles have since version 3, and saved models since version 2."""
+
+
+@dataclass
+class ForestModel:
+    """The nodes of all trees, end to end, so that they can be saved as arrays. A leaf is its own child.
+
+    Attributes:
+        roots: The first node of each tree.
+        children: ``[nodes, 2]``; a row goes to the second if its value in ``columns`` is above ``thresholds``.
+        values: ``[nodes, K]``.
+        depth: Of the deepest tree.
+    """
+
+    roots: Tensor
+    children: Tensor
+    columns: Tensor
+    thresholds: Tensor
+    values: Tensor
+    depth: int
+
+    @classmethod
+    def of(cls, forests: Sequence[Any]) -> "ForestModel":
+        trees = [estimator.tree_ for forest in forests for estimator in forest.estimators_]
+        sizes = [tree.node_count for tree in trees]
+        roots = np.cumsum([0, *sizes[:-1]])
+        children = np.concatenate([np.c_[tree.children_left, tree.children_right] for tree in trees])
+        children = np.where(children < 0, np.arange(len(children))[:, None], children + roots.repeat(sizes)[:, None])
+        return cls(
+            torch.tensor(roots, dtype=torch.int64),
+            torch.tensor(children, dtype=torch.int64),
+            torch.tensor(np.concatenate([tree.feature for tree in trees]).clip(0), dtype=torch.int64),
+            torch.tensor(np.concatenate([tree.threshold for tree in trees])),
+            torch.tensor(np.concatenate([tree.value[..., 0] for tree in trees]), dtype=torch.float32),
+            max(tree.max_depth for tree in trees),
+        )
+
+    def __call__(self, features: Features) -> Tensor:
+        rows = features["rank"].float().cpu()  # as scikit-learn rounds them
+        nodes = self.roots.expand(len(rows), -1)
+        for _ in range(min(self.depth, len(self.children))):
+            above = rows.gather(1, self.columns[nodes]) > self.thresholds[nodes]
+            nodes = self.children[nodes, above.long()]
+        return torch.log(embedding_bag(nodes.contiguous(), self.values, mode="mean").to(features["rank"]) + _FLOOR)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(vars(self.of(state["forests"])) if "forests" in state else state)  # version 1 has those
+
+
+class _NeighbourModel(learners.NeighbourModel):
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "search" in state:  # version 1 kept scikit-learn's index
+            index = state.pop("search")
+            state |= {"reference": torch.tensor(index._fit_X), "count": index.n_neighbors, "fade": 0.8}
+        self.__dict__.update(state)
+        self.__class__ = learners.NeighbourModel  # type: ignore[assignment]
+
+
+def _scaler_of_version_1(old: Any) -> FeatureScaler:
+    """That version kept scikit-learn's transformers."""
+    mean, deviation = old.standard.mean_, old.standard.scale_
+    return FeatureScaler(
+        projection=old.reducer and (old.reducer[1].components_ / old.reducer[0].scale_).T,
+        fill=old.imputer.statistics_,
+        low=np.full_like(mean, -LARGEST),
+        high=np.full_like(mean, LARGEST),
+        mean=mean,
+        range=old.range,
+        deviation=deviation,
+        quantiles=old.rank.quantiles_,
+        rank_mean=old.rank_mean,
+        rank_scale=old.rank_scale,
+        even_span=deviation,
+        is_embedding=False,
+    )
+
+
+def upgrade(state: dict[str, Any], version: int) -> dict[str, Any]:
+    """Bring the state of a pickled estimator to the current version."""
+    for since, arguments in _ARGUMENTS_SINCE.items():
+        state = (arguments if version < since else {}) | state
+    if "_ensemble" in state:
+        state["_predictor"] = ScaledPredictor(_scaler_of_version_1(state.pop("_scaler")), state.pop("_ensemble"))
+        state["_columns"] = np.flatnonzero(state.pop("_seen"))
+        state |= dict.fromkeys(["annotators_", "estimated_accuracy_", "accuracy_interval_"])
+        state |= {"_sharpness": 1.0, "warnings_": [], "_true_probs": np.zeros(0)}
+    return UNRECORDED | state if "_predictor" in state else state
+
+
+def _stand_in(name: str, *classes: type) -> None:
+    """A pickle names the module of each of its classes, so those that have moved must still be found."""
+    module = sys.modules[f"{__package__}.{name}"] = ModuleType(f"{__package__}.{name}")
+    vars(module).update({kind.__name__.lstrip("_"): kind for kind in classes})
+
+
+_stand_in("_smoothers", learners.Kernel, learners.KernelModel, learners.CentreModel, _NeighbourModel)
+_stand_in("_recipe", learners.Ensemble)
+_stand_in("_weighing", learners.SharesPredictor)
+_stand_in("_forest", ForestModel)

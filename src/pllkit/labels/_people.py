@@ -1,0 +1,95 @@
+"""Votes of people, or of several models, who each have their own confusions."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from pllkit.labels._base import Known
+from pllkit.labels._counts import Crowd
+from pllkit.labels._tables import Ids, Table, log, ramp, shares_of, sparse
+from pllkit.labels._votes import Votes
+
+_USUAL_VOTES = 5.0  # of the crowd's mean skill, with which an annotator starts
+_CROWD_VOTES = 10.0  # wrong votes for each class with which the crowd starts
+_NEGLIGIBLE = 1e-3  # smaller beliefs are not counted, which keeps the counts of many classes sparse
+_VARIED = 0.3  # of the crowd's share of other answers; an annotator who gives fewer counts for less
+_EXPECTED = (10.0, 5.0)  # other answers, over which giving none of them comes to be chance
+
+
+class People(Crowd):
+    """Dawid and Skene's model: an annotator votes for each class with a chance that depends on the true one.
+
+    An annotator's confusions start as the crowd's, scaled to that annotator's accuracy, so that a few votes go far.
+    Whoever nearly always presses one button says little, and counts for that much.
+
+    Attributes:
+        seen: Sparse ``[columns of the votes, K]``: how often such a vote was cast on a row of each true class.
+    """
+
+    pull = 2.0
+    """The votes for each true class with which an annotator starts, spread as expected."""
+
+    def __init__(self, votes: Votes, known: Known) -> None:
+        self.votes, self.weights = votes, (votes.weights * _variety(votes))[votes.annotator]
+        super().__init__(votes.by_class(self.weights), known)
+        self._seen = sparse([], [], [], (len(votes.label), self.shape[1]))
+        self.learn(self._seen)
+
+    def observe(self, rows: Ids, belief: Table, prediction: Table | None = None) -> None:
+        super().observe(rows, belief)
+        self._seen = self._seen + self.votes.table[rows].T @ scipy.sparse.csr_array(belief * (belief > _NEGLIGIBLE))
+
+    def update(self) -> None:
+        super().update()
+        self.learn(self._seen.tocsr())
+        self._seen = sparse([], [], [], self._seen.shape)
+
+    def learn(self, seen: Any) -> None:
+        """Take the counts of a whole round."""
+        votes, width, columns = self.votes, self.shape[1], np.arange(seen.shape[0])
+        self.seen, self.true_totals = seen, votes.by_annotator(seen).toarray()
+        pooled = (sparse(votes.label, columns, self.weights, (width, len(columns))) @ seen).toarray().T
+        self.mistakes = shares_of((pooled + _CROWD_VOTES / width) * (1 - np.eye(width)))  # [true, vote]
+        right = seen.multiply(sparse(columns, votes.label, np.ones(len(columns)), seen.shape)).sum(1)
+        self.skills = self.mean_by_annotator(right, (pooled.trace() + 1) / (pooled.sum() + 2))
+
+    def mean_by_annotator(self, sums: Any, usual: float) -> Any:
+        """From the sums over each column's votes to the mean over each annotator's, which starts at ``usual``."""
+        return (self.votes.by_annotator(sums) + _USUAL_VOTES * usual) / (self.true_totals.sum(1) + _USUAL_VOTES)
+
+    def expected(self, annotator: Ids, label: Ids) -> Any:
+        """What :meth:`chances` would be, were the annotators like the crowd but for their skill."""
+        expected = (1 - self.skills[annotator, None]) * self.mistakes.T[label]
+        expected[np.arange(len(label)), label] = self.skills[annotator]
+        return expected
+
+    def chances(self, columns: Ids) -> Table:
+        """``P(the annotator votes for that class | the true label)`` for some columns of the votes, ``[n, K]``."""
+        annotator, label = self.votes.annotator[columns], self.votes.label[columns]
+        counts = self.pull * self.expected(annotator, label) + self.seen[columns].toarray()
+        return np.asarray(counts / (self.pull + self.true_totals[annotator]))
+
+    def _of_annotations(self, rows: Ids) -> Table:
+        votes = self.votes.table[rows]
+        columns = np.flatnonzero(np.bincount(votes.indices))
+        return np.asarray(votes[:, columns] @ (self.weights[columns, None] * log(self.chances(columns))), np.float32)
+
+    def error_correlation(self, rows: Ids, belief: Table) -> float:
+        """How much more often two wrong votes fall on one of these rows than the annotators' skills would have them."""
+        votes = self.votes.table[rows].tocoo()
+        right = self.votes.label[votes.col] == belief.argmax(1)[votes.row]
+        annotator, weights = self.votes.annotator[votes.col], self.weights[votes.col]
+        skills = (np.bincount(annotator, right) + _USUAL_VOTES * right.mean()) / (np.bincount(annotator) + _USUAL_VOTES)
+        surprise = weights * (right - skills[annotator])
+        together = np.square(np.bincount(votes.row, surprise)).sum() - np.square(surprise).sum()
+        return float(together / (((np.bincount(votes.row)[votes.row] - 1) * np.square(surprise)).sum() + 1))
+
+
+def _variety(votes: Votes) -> Table:
+    """From 0 for an annotator who always gives one answer, to 1 for one who varies at all as the crowd does."""
+    crowd = shares_of(np.bincount(votes.label, votes.cast * votes.weights[votes.annotator], votes.shape[1]))
+    answers = sparse(votes.annotator, votes.label, votes.cast, (len(votes.names), votes.shape[1])).toarray()
+    others, expected = answers.sum(1) - answers.max(1), answers.sum(1) * (1 - crowd[answers.argmax(1)])
+    variety = np.maximum(ramp(others / np.maximum(expected, 1), 0, _VARIED), ramp(expected, *_EXPECTED))
+    return np.asarray(variety.clip(_NEGLIGIBLE))  # a row's only vote still stands

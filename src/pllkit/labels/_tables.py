@@ -1,0 +1,58 @@
+"""Small operations on tables of rows by classes."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray
+
+from pllkit._checks import row_blocks
+
+Table = NDArray[np.float32]
+Ids = NDArray[np.intp]
+
+_IMPOSSIBLE = -30.0  # the lowest log-probability; subnormal numbers make matrix products many times slower
+
+
+def shares_of(table: Any) -> Table:
+    """Scale each row to a sum of 1. A row of zeros stays."""
+    totals = np.einsum("...k->...", table)[..., None]  # several times as fast as sum on short rows
+    return np.asarray(table / np.maximum(totals, 1e-30), np.float32)
+
+
+def softmax(logits: Any) -> Table:
+    return shares_of(np.exp(np.maximum(logits - logits.max(-1, keepdims=True), _IMPOSSIBLE)))
+
+
+def log(probs: Any) -> Table:
+    return np.asarray(np.log(probs + np.float32(np.exp(_IMPOSSIBLE))), np.float32)
+
+
+def sharpen(probs: Table, sharpness: float) -> None:
+    """Raise the probabilities to a power, and let each row sum to 1 again, in place."""
+    for rows in row_blocks(*probs.shape):
+        probs[rows] = softmax(sharpness * log(probs[rows]))
+
+
+def impose(belief: Any, answers: Ids) -> Any:
+    """Make a belief ``[n, ..., K]`` certain, in place, in the rows whose answer ``[n]`` is not -1."""
+    rows = np.flatnonzero(answers >= 0)
+    belief[rows] = 0
+    belief[rows, ..., answers[rows]] = 1
+    return belief
+
+
+def ramp(value: Any, start: float, end: float) -> Any:
+    """0 up to ``start``, 1 from ``end`` on, and a straight line between them. It falls if ``end`` is the lower."""
+    return np.clip((value - start) / (end - start), 0, 1)
+
+
+def sparse(rows: Any, columns: Any, values: Any, shape: tuple[int, int]) -> Any:
+    """A sparse table, in which the values of one cell are added up."""
+    places = np.asarray(rows, np.int32), np.asarray(columns, np.int32)
+    return scipy.sparse.csr_array((np.asarray(values, np.float32), places), shape=shape)
+
+
+def runs_of_rows(shape: tuple[int, int]) -> list[Ids]:
+    """The numbers of all rows, a few hundred thousand cells at a time."""
+    return [np.arange(block.start, block.stop) for block in row_blocks(*shape)]
