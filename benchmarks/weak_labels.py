@@ -1,35 +1,22 @@
 """Prints, as Markdown, how well the default model and its alternatives settle labels from models, rules and crowds.
 
-DATA holds the folders weak/ and crowd/. The texts need pllkit[encoders]. crowd-kit, cleanlab and snorkel are not
-dependencies of pllkit, and the column of one that is absent stays empty.
+DATA holds the folders suite/, weak/ and crowd/. The texts of the other cases need pllkit[encoders]. crowd-kit and
+snorkel are not dependencies of pllkit, and the column of one that is absent stays empty.
 """
 
 import argparse
 import importlib.util
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import KFold, cross_val_predict
 from threadpoolctl import threadpool_limits
 from timing import print_header, print_row
-from weak_sets import design_cases, percent, regression, unseen_cases
+from weak_sets import good_cases, regression, suite_cases, unseen_cases
 
-from pllkit import PartialLabelClassifier
-
-NOT_APPLICABLE = "n/a"
-
-
-def first_or_majority(case, seed):
-    """The first candidate, or the class with the most votes. Chance breaks a tie."""
-    if not case.has_votes:
-        return case.labels[:, 0]
-    counts = case.counts()
-    return (counts + np.random.default_rng(seed).random(counts.shape)).argmax(1)
+from pllkit.evaluation import resolve
 
 
 def dawid_skene(case, seed):
@@ -37,20 +24,7 @@ def dawid_skene(case, seed):
 
     rows, workers = np.nonzero(case.labels >= 0)
     votes = pd.DataFrame({"task": rows, "worker": workers, "label": case.labels[rows, workers]})
-    return DawidSkene().fit_predict(votes).sort_index().to_numpy(int)
-
-
-def crowdlab(case, seed):
-    """As its tutorial has it: with held-out probabilities from a classifier of the majority vote."""
-    from cleanlab.multiannotator import get_label_quality_multiannotator
-
-    model, folds = LogisticRegression(max_iter=1000), KFold(5, shuffle=True, random_state=seed)
-    probs = cross_val_predict(model, case.features, first_or_majority(case, seed), cv=folds, method="predict_proba")
-    votes = pd.DataFrame(case.labels).where(case.labels >= 0).dropna(axis=1, how="all")
-    found = get_label_quality_multiannotator(
-        votes, probs, return_detailed_quality=False, return_annotator_stats=False, verbose=False
-    )
-    return found["label_quality"]["consensus_label"].to_numpy(int)
+    return DawidSkene().fit_predict(votes).reindex(range(len(case.truth)), fill_value=-1).to_numpy(int)
 
 
 def snorkel(case, seed):
@@ -62,93 +36,93 @@ def snorkel(case, seed):
 
 
 # Each with its module, and the name to install it by.
-PEERS = {
-    "Dawid-Skene": (dawid_skene, "crowdkit", "crowd-kit"),
-    "CROWDLAB": (crowdlab, "cleanlab", "cleanlab"),
-    "Snorkel": (snorkel, "snorkel", "snorkel"),
-}
+PEERS = {"Dawid-Skene": (dawid_skene, "crowdkit", "crowd-kit"), "Snorkel": (snorkel, "snorkel", "snorkel")}
 
 
-def applies(peer, case):
-    if peer is dawid_skene:  # it ignores abstentions, so a rule that only ever names one class tells it nothing
-        return case.kind == "votes"
-    return case.kind in ("votes", "rules") and not (peer is crowdlab and case.features is None)
-
-
-def run_peer(peer, case, seed, relabel=False):
-    """Return the labels of the rows given and of the fresh ones.
-
-    A logistic regression on the peer's labels fills in where there is no vote, or everywhere with ``relabel``.
-    """
-    voted = (case.labels >= 0).any(1)
-    labels = np.full(len(voted), -1)
-    labels[voted] = peer(case.take(voted), seed)
-    if case.features is None:
-        return labels, None
-    model = regression(case.features, labels)
-    fresh = None if case.fresh_features is None else model.predict(case.fresh_features)
-    return np.where(relabel | (labels < 0), model.predict(case.features), labels), fresh
-
-
-def alternatives(case, seeds):
-    """Yield each column's runs, or the text that stands in their place."""
-    seeds = seeds if case.has_votes else seeds[:1]  # without votes, nothing is left to chance
-    yield [(run_peer(first_or_majority, case, seed)[0], None) for seed in seeds]
-    if case.features is None:
-        yield NOT_APPLICABLE
-    else:
-        yield [run_peer(first_or_majority, case, seed, relabel=True) for seed in seeds]
-    for peer, module, _ in PEERS.values():
-        if not applies(peer, case):
-            yield NOT_APPLICABLE
-        elif importlib.util.find_spec(module) is None:
-            yield ""
-        else:
-            yield [run_peer(peer, case, seed) for seed in seeds]
-
-
-def cell(runs, case, rows=slice(None)):
-    """The mean accuracy on the rows given, and after a slash on the fresh ones."""
-    if isinstance(runs, str):
-        return runs
-    given, fresh = zip(*runs, strict=True)
-    text = f"{100 * (np.array(given) == case.truth)[:, rows].mean():.1f}"
-    return text if fresh[0] is None else f"{text} / {100 * (np.array(fresh) == case.fresh_truth).mean():.1f}"
-
-
-def print_case(case, seeds):
-    models = [PartialLabelClassifier(random_state=seed).fit(case.features, case.annotations()) for seed in seeds]
-    right = np.array([model.label_probs_.argmax(1) == case.truth for model in models])
-    accuracy = percent(right.mean(1))
-    if case.fresh_features is not None:
-        accuracy += " / " + percent([np.mean(m.predict(case.fresh_features) == case.fresh_truth) for m in models])
-    probability = np.mean([model.label_probs_.max(1) for model in models])
-    warnings = sum(bool(model.warnings_) for model in models)
-    warned = {0: "no", len(seeds): "yes"}.get(warnings, f"{warnings} of {len(seeds)}")
-    columns = list(alternatives(case, seeds))
-    print_row(case.name, accuracy, f"{100 * probability:.1f}", warned, *(cell(runs, case) for runs in columns))
+def pllkit_scores(case, seed, shares=False):
+    """In percent. The change is from the plain labels, on the rows that have one."""
+    known, plain = case.truth >= 0, case.plain(seed)
+    told = {"class_shares": np.bincount(case.truth[known], minlength=case.num_classes) + 1} if shares else {}
+    probs = resolve(case.features, case.annotations(), seed=seed, source=case.source, **told).label_probs
+    right, claimed = probs.argmax(1) == case.truth, probs[known].max(1).mean()
+    scores = {
+        "pllkit": right[known].mean(),
+        "change": (1.0 * right - (plain == case.truth))[known & (plain >= 0)].mean(),
+        "its mean probability": claimed,
+        "gap": abs(claimed - right[known].mean()),
+    }
     if case.rare is not None:
-        rare = case.truth == case.rare
-        recalls = (cell(runs, case, rare) for runs in columns)
-        print_row("its rare class's recall", percent(right[:, rare].mean(1)), "", "", *recalls)
+        scores["recall"] = right[case.truth == case.rare].mean()
+    return 100 * pd.Series(scores)
 
 
-def print_table(cases, seeds):
-    plain = "first candidate or majority", "logistic regression on it"
-    print_header("set", "pllkit", "its mean probability", "warned", *plain, *PEERS)
+def alternatives(case, seed):
+    """In percent. A row that an alternative leaves without a label gets one by lot."""
+    found = {"first guess or majority": (plain := case.plain(seed))}
+    if case.features is not None:
+        found["logistic regression on it"] = regression(scaled(case.features), plain).predict(scaled(case.features))
+    for name, (peer, module, _) in PEERS.items():
+        if case.kind == "votes" and importlib.util.find_spec(module):
+            found[name] = peer(case, seed)
+    lot = np.random.default_rng(seed).integers(case.num_classes, size=len(plain))
+    right = {name: np.where(labels < 0, lot, labels) == case.truth for name, labels in found.items()}
+    scores = {name: rows[case.truth >= 0].mean() for name, rows in right.items()}
+    if case.rare is not None:
+        scores["plain recall"] = (plain == case.truth)[case.truth == case.rare].mean()
+    return 100 * pd.Series(scores)
+
+
+def scaled(features):
+    """Embeddings stay as they are, and other columns get unit variance."""
+    is_embedding = np.allclose(np.linalg.norm(features, axis=1), 1, atol=0.02)
+    return features if is_embedding else (features - features.mean(0)) / (features.std(0) + 1e-9)
+
+
+def measure(cases, seeds, shares=False):
+    """One row a case, with the mean over the seeds."""
+    rows = {}
     for case in cases:
-        print_case(case, seeds)
+        runs = [pd.concat([alternatives(case, seed), pllkit_scores(case, seed, shares)]) for seed in seeds]
+        rows[case.family, case.name] = pd.DataFrame(runs).mean()
+    return pd.DataFrame(rows).T.sort_index(level=0, sort_remaining=False)
+
+
+def print_frame(table, *index):
+    print_header(*index, *table.columns)
+    for names, row in table.iterrows():
+        print_row(*np.atleast_1d(names), *("" if np.isnan(value) else f"{value:.1f}" for value in row))
+    print()
+
+
+def print_suite(data, seeds):
+    table = measure(suite_cases(data), seeds)
+    rules = measure((case for case in suite_cases(data) if case.source == "rules"), seeds, shares=True)
+    columns = ["first guess or majority", *(name for name in PEERS if name in table), "pllkit"]
+    families = pd.concat([table, rules.rename({"rules": "rules, told the shares"})]).groupby(level=0)
+    means = families[[*columns, "gap"]].mean().assign(**{"worst change": families["change"].min()})
+    print_frame(means.rename(lambda name: f"{name} ({families.size()[name]})"), "labels from (sets)")
+    print_frame(table[[*columns, "change", "its mean probability"]], "labels from", "set")
+
+
+def print_others(data, seeds):
+    table = measure(unseen_cases(data), seeds)
+    print_frame(table.drop(columns=["change", "gap"]).droplevel(0), "set")
+
+
+def print_good(data, seeds):
+    table = pd.DataFrame({case.name: pllkit_scores(case, seeds[0]) for case in good_cases(data)}).T
+    print_frame(table[["pllkit", "change", "its mean probability"]].sort_values("change"), "set")
 
 
 def main(argv=None):
-    tables = {"design": design_cases, "unseen": unseen_cases}
+    tables = {"suite": print_suite, "others": print_others, "good": print_good}
     flags = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     flags.add_argument("data", type=Path, metavar="DATA", help="the folder of data sets")
-    flags.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    flags.add_argument("--seeds", nargs="+", type=int, default=[0])
     flags.add_argument("--tables", nargs="+", choices=tables, default=list(tables))
     args = flags.parse_args(argv)
-    if not (args.data / "weak").is_dir():
-        flags.error(f"{args.data} has no folder weak/.")
+    if not (args.data / "suite").is_dir():
+        flags.error(f"{args.data} has no folder suite/.")
     for name, (_, module, package) in PEERS.items():
         if importlib.util.find_spec(module) is None:
             print(f"The column {name} stays empty. To fill it, run: pip install {package}", file=sys.stderr)
@@ -156,9 +130,7 @@ def main(argv=None):
     torch.set_num_threads(1)
     with threadpool_limits(1):
         for name in args.tables:
-            print_table(tables[name](args.data), args.seeds)
-            print()
-    print(f"{time.process_time():.0f} seconds of processor time")
+            tables[name](args.data, args.seeds)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """The data and the plain alternatives that the benchmarks of weak labels and of the review share."""
 
-import json
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,12 +9,13 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from pllkit import Annotations
 from pllkit.encoders import TextEncoder
 
 TEXT_SETS = {"ag_news": "AG News", "banking77": "Banking77"}
+ALSO_RANKED = "emotion_flan", "cebab_flan", "cebab_6llms", "banking_5llms", "stance_5llms"
+ALSO_FIRST = "ag_news_minilm", "banking_minilm"
 OTHER_ENCODER = "sentence-transformers/all-MiniLM-L12-v2"
 
 
@@ -25,8 +25,9 @@ class Case:
 
     Attributes:
         labels: Class ids with one column a rank or an annotator, and -1 for no vote.
-        kind: What pllkit is told of the columns: ``"ranks"``, ``"votes"`` or ``"rules"``; or nothing, with ``"sets"``
+        kind: What pllkit is told of the columns: ``"ranks"``, ``"scores"`` or ``"votes"``; or nothing, with ``"sets"``
             for candidates and ``"counts"`` for votes.
+        truth: -1 where it is not known.
         rare: A class whose recall is worth a row of its own.
     """
 
@@ -38,29 +39,48 @@ class Case:
     fresh_features: np.ndarray | None = None
     fresh_truth: np.ndarray | None = None
     rare: int | None = None
+    source: str = "model"
+    scores: np.ndarray | None = None
+    width: int | None = None
 
     @property
     def num_classes(self):
-        return int(max(self.labels.max(), self.truth.max())) + 1
+        return self.width or int(max(self.labels.max(), self.truth.max())) + 1
 
     @property
     def has_votes(self):
-        return self.kind in ("votes", "rules", "counts")
+        return self.kind in ("votes", "counts")
+
+    @property
+    def family(self):
+        return self.source if self.source != "model" else "several models" if self.has_votes else "one model"
 
     def take(self, rows):
-        features = None if self.features is None else self.features[rows]
-        return replace(self, labels=self.labels[rows], truth=self.truth[rows], features=features)
+        features, scores = (None if table is None else table[rows] for table in (self.features, self.scores))
+        return replace(self, labels=self.labels[rows], truth=self.truth[rows], features=features, scores=scores)
+
+    def by_votes(self, seed):
+        """The classes that have a vote, most votes first, and then -1. Chance breaks a tie."""
+        counts = self.counts()
+        order = np.argsort(-counts - np.random.default_rng(seed).random(counts.shape), 1)
+        return np.where(np.take_along_axis(counts, order, 1) > 0, order, -1)
+
+    def plain(self, seed):
+        """The first guess or the majority vote, or -1."""
+        return self.by_votes(seed)[:, 0] if self.has_votes else self.labels[:, 0].astype(int)
 
     def counts(self):
-        return (self.labels[:, :, None] == np.arange(self.num_classes)).sum(1)
+        return np.stack([(self.labels == label).sum(1) for label in range(self.num_classes)], 1)
 
     def annotations(self):
         classes = range(self.num_classes)
-        if self.kind in ("votes", "rules"):
+        if self.kind == "scores":
+            return Annotations.from_scores(self.scores.astype(float))
+        if self.kind == "votes":
             return Annotations.from_matrix(self.labels, classes=classes)
         if self.kind == "counts":
             return Annotations.from_counts(self.counts())
-        ranked = Annotations.from_ranked(self.labels.tolist(), classes=classes)
+        ranked = Annotations.from_ranked([row[row >= 0].tolist() for row in self.labels], classes=classes)
         return ranked if self.kind == "ranks" else ranked.candidates
 
 
@@ -96,42 +116,42 @@ def model_labelled(data, name):
     return Case(TEXT_SETS[name], "ranks", ranks, train.truth.to_numpy(), embed(train.text), *fresh)
 
 
-def trec(data):
-    def read(part):
-        rows = json.loads((data / "weak" / f"trec.{part}.json").read_text(encoding="utf-8")).values()
-        votes, truth = (np.array([row[key] for row in rows]) for key in ("weak_labels", "label"))
-        return votes, truth, embed(row["data"]["text"] for row in rows)
-
-    _, fresh_truth, fresh_features = read("test")
-    return Case("TREC, 68 rules", "rules", *read("train"), fresh_features, fresh_truth)
-
-
-def crowd_without_features(data, name):
-    votes = pd.read_csv(data / "weak" / f"{name}.votes.csv").pivot(index="question", columns="worker", values="answer")
-    truth = pd.read_csv(data / "weak" / f"{name}.truth.csv", index_col="question").truth[votes.index]
-    return Case(name.title(), "votes", votes.fillna(-1).to_numpy(int), truth.to_numpy())
-
-
-def crowd_with_features(data, name):
-    with np.load(data / "crowd" / f"{name}.npz") as arrays:
-        scaler = StandardScaler().fit(arrays["x"])
-        fresh = (scaler.transform(arrays["x_test"]), arrays["y_test"]) if "x_test" in arrays else ()
-        return Case(name.title(), "votes", arrays["votes"], arrays["y"], scaler.transform(arrays["x"]), *fresh)
+def suite_cases(data):
+    """Every set in ``suite/``. Some come a second time, as one ranked list or as their first guess alone."""
+    for path in sorted((data / "suite").glob("*.npz")):
+        arrays = dict(np.load(path))
+        truth, source, width = arrays["truth"].astype(int), str(arrays["source"]), len(arrays["classes"])
+        features = arrays["x"].astype(np.float32) if "x" in arrays else None
+        case = Case(path.stem, "ranks", arrays.get("ranked"), truth, features, source=source, width=width)
+        if "scores" in arrays:
+            case = replace(case, kind="scores", labels=np.argsort(-arrays["scores"], 1), scores=arrays["scores"])
+        elif "item" in arrays:
+            votes = np.full((len(truth), arrays["annotator"].max() + 1), -1, np.int16)
+            votes[arrays["item"], arrays["annotator"]] = arrays["label"]
+            case = replace(case, kind="votes", labels=votes)
+        yield case
+        if path.stem in ALSO_RANKED:
+            ranked = case.by_votes(0)[:, :5] if case.has_votes else case.labels[:, :3]
+            yield replace(case, name=f"{path.stem}, ranked", kind="ranks", labels=ranked)
+        if path.stem in ALSO_FIRST:
+            yield replace(case, name=f"{path.stem}, first guess", labels=case.labels[:, :1])
 
 
-def design_cases(data):
-    """The sets whose true training labels guided the design of the default model."""
-    for name in TEXT_SETS:
-        case = model_labelled(data, name)
-        yield replace(case, name=f"{case.name}, ranked")
-        yield replace(case, name=f"{case.name}, unranked", kind="sets")
-    yield trec(data)
-    yield from (crowd_without_features(data, name) for name in ("dog", "duck"))
-    yield from (crowd_with_features(data, name) for name in ("music", "leaves"))
+def good_cases(data, accuracy=0.93):
+    """A model that is better than most: the true labels, with just enough of a set's real errors put back."""
+    for case in suite_cases(data):
+        if case.features is not None and "," not in case.name and (case.truth >= 0).all():
+            plain = case.plain(0)
+            wrong = np.random.default_rng(0).permutation(np.flatnonzero((plain != case.truth) & (plain >= 0)))
+            wrong, labels = wrong[: round((1 - accuracy) * len(plain))], case.truth.copy()
+            labels[wrong] = plain[wrong]
+            yield replace(case, kind="ranks", labels=labels[:, None], source="model")
 
 
 def unseen_cases(data):
     """Cases that had no part in the design."""
+    for name in TEXT_SETS:
+        yield replace(model_labelled(data, name), name=f"{TEXT_SETS[name]}, unranked", kind="sets")
     by_other_encoder = {}
     for name, examples in (("ag_news", 10), ("banking77", 3)):
         by_other_encoder[name], by_tfidf = relabelled_test_texts(data, name, examples)
@@ -139,9 +159,10 @@ def unseen_cases(data):
     yield uneven_classes()
     business = one_in_ten(by_other_encoder["ag_news"], read_texts(data, "ag_news")[2].index("business"))
     yield replace(business, name="9 to 1, from MiniLM-L12")
-    yield replace(business, name="9 to 1, from a made-up crowd", kind="votes", labels=made_up_crowd(business.truth))
+    votes = made_up_crowd(business.truth)
+    yield replace(business, name="9 to 1, from a made-up crowd", kind="votes", labels=votes, source="people")
     with np.load(data / "crowd" / "cifar10n_votes.npz") as arrays:
-        yield Case("CIFAR-10N", "counts", arrays["votes"], arrays["y"])
+        yield Case("CIFAR-10N", "counts", arrays["votes"], arrays["y"], source="people")
 
 
 def relabelled_test_texts(data, name, examples):

@@ -4,6 +4,7 @@ import importlib
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -18,18 +19,24 @@ def script(monkeypatch):
     torch.set_flush_denormal(False)  # the examples turn it on
 
 
-def test_a_regression_fills_in_for_the_peers_and_an_absent_one_stays_empty(script, monkeypatch, capsys):
+def test_the_plain_labels_are_scored_beside_pllkits_and_an_absent_peer_is_left_out(script, monkeypatch):
     weak_labels = script("weak_labels")
     monkeypatch.setattr(weak_labels, "PEERS", {"Absent": (None, "no_such_module", "no-such-package")})
     features, _, truth = gaussian_classes(0, rows=100, classes=2, spread=5.0)
-    votes = np.tile(truth[:, None], 3)
-    votes[:20], votes[20:25] = -1, 1 - votes[20:25]
-    weak_labels.print_table([script("weak_sets").Case("rules", "votes", votes, truth, features, features, truth)], [0])
-    header, _, row = ([cell.strip() for cell in line.split("|")] for line in capsys.readouterr().out.splitlines())
-    cells = dict(zip(header, row, strict=True))
-    assert cells["first candidate or majority"] == "95.0"
-    assert cells["logistic regression on it"] == "100.0 / 100.0"
-    assert cells["Absent"] == ""
+    votes = np.where(np.arange(100) < 5, 1 - truth, truth)[:, None]
+    case = script("weak_sets").Case("one", "votes", votes, np.where(np.arange(100) < 50, truth, -1), features)
+    (row,) = weak_labels.measure([case], [0]).to_dict("records")
+    assert (row["first guess or majority"], row["logistic regression on it"]) == (90, 100)
+    assert row["change"] == pytest.approx(row["pllkit"] - 90)
+    assert "Absent" not in row
+
+
+def test_a_corpus_has_no_say_in_its_own_constants(script):
+    index = pd.MultiIndex.from_tuples([("people", name, name) for name in "abc"])
+    shipped = pd.DataFrame({"pllkit": [70, 70, 70], "change": 0}, index)
+    other = pd.DataFrame({"pllkit": [90, 69, 72], "change": [20, -1, -3]}, index)
+    chosen = [script("left_out").choose([(None, shipped), (1, other)], corpus) for corpus in "abc"]
+    assert chosen == [None, None, 1]
 
 
 def test_one_row_in_ten_is_left_of_the_rare_class(script):
