@@ -1,7 +1,7 @@
 """Prints, as Markdown, what the default model scores on a corpus that had no say in its constants.
 
-Each constant below is tried at a lower and a higher value. For each corpus, every constant takes the value with the best
-mean accuracy on the other corpora, of those that make none of them more than two points worse. DATA holds suite/.
+Each constant below is tried at a lower and a higher value. For each corpus, every constant takes the value with the
+best mean accuracy on the other corpora, of those that make none of them more than two points worse. DATA holds suite/.
 """
 
 import argparse

@@ -244,6 +244,13 @@ UPDATERS = {
         sets(), remove_threshold=0.3, window=2, warmup_epochs=1, **settings
     ),
     "irnet_updater": lambda **settings: pllkit.IrnetUpdater(sets(), swap=True, **settings),
+    "label_updater": lambda **settings: pllkit.LabelUpdater(sets(), **settings),
+    "label_updater_of_votes": lambda **settings: pllkit.LabelUpdater(
+        pllkit.Annotations.from_matrix(np.where(sets().to_numpy(), np.arange(CLASSES), np.arange(ROWS)[:, None] % 3)),
+        source="people",
+        checked=np.where(np.arange(ROWS) < 4, 1, -1),
+        **settings,
+    ),
 }
 
 

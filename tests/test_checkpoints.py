@@ -57,7 +57,7 @@ def test_state_dicts_of_each_version_still_open(version):
             assert same({key: parts[name].state_dict()[key] for key in state}, state)
     fresh = everything()
     advance(fresh, range(7))
-    for name in UPDATERS:
+    for name in UPDATERS.keys() & stored.keys():
         assert parts[name].step() == fresh[name].step()
         assert (parts[name].candidates, parts[name].history) == (fresh[name].candidates, fresh[name].history)
 
@@ -177,7 +177,7 @@ def test_a_bad_checkpoint_leaves_an_updater_as_it_was(name):
         (state | {"archive": state["archive"][:-40]}, "damaged"),
         (type(part)(sets().take(slice(5))).state_dict(), "another size"),
         (type(part)(sets().take(slice(None, None, -1))).state_dict(), "other data"),
-        (saved[next(other for other in UPDATERS if other != name)], f"not a pllkit.{type(part).__name__}"),
+        (saved[next(other for other in UPDATERS if other[:5] != name[:5])], f"not a pllkit.{type(part).__name__}"),
     ]
     assert_refused(part, bad_states)
 

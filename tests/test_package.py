@@ -16,6 +16,9 @@ pllkit.functional.cc_loss(np.zeros((2, 3)), sets[[0, 1]])
 updater = pllkit.FredisUpdater(sets)
 updater.step(np.eye(3)[:2])
 updater.load_state_dict(updater.state_dict())
+labels = pllkit.LabelUpdater(pllkit.Annotations.from_matrix([[0, 1], [1, 1], [2, 0]]), features=np.eye(3))
+labels.observe(labels.targets[[0, 1]], [0, 1])
+labels.step(), labels.annotators, labels.load_state_dict(labels.state_dict())
 print(sorted({"torch", "jax", "pandas", "sklearn"} & set(sys.modules)))
 """
     assert python("-c", program).strip() == "[]"
@@ -37,7 +40,7 @@ for name in ("io", "PartialLabelClassifier", "evaluation"):
 def test_every_module_and_updater_is_offered_at_the_top():
     for name in pllkit.nn.__all__:
         assert getattr(pllkit, name) is getattr(pllkit.nn, name)
-    assert {*pllkit.nn.__all__, *pllkit.updaters.__all__} - {*pllkit.__all__} == {"UpdateReport"}
+    assert {*pllkit.nn.__all__, *pllkit.updaters.__all__} - {*pllkit.__all__} == {"LabelReport", "UpdateReport"}
     with pytest.raises(AttributeError, match="no attribute 'Proden'"):
         _ = pllkit.Proden
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from pllkit import corruption, functional, metrics, updaters
 from pllkit.candidates import Annotations, CandidateSet
 from pllkit.metrics import estimate_noise
-from pllkit.updaters import FredisUpdater, IrnetUpdater, PopUpdater
+from pllkit.updaters import FredisUpdater, IrnetUpdater, LabelUpdater, PopUpdater
 
 __version__ = "0.2.0"
 
@@ -31,6 +31,7 @@ __all__ = [
     "IdgpLoss",
     "IndexedDataset",
     "IrnetUpdater",
+    "LabelUpdater",
     "LogLoss",
     "LwsLoss",
     "NoiseAwareEnsembleLoss",

@@ -9,7 +9,8 @@ from sklearn.metrics import roc_auc_score
 
 from pllkit import CandidateSet, PartialLabelClassifier
 from pllkit.corruption import flip, unreliable
-from pllkit.estimator._folds import deal, find_copies
+from pllkit.estimator._folds import find_copies
+from pllkit.labels import deal
 from pllkit.metrics import covering_rate
 
 
@@ -44,7 +45,7 @@ def test_half_of_the_true_labels_may_be_missing():
 
 def test_the_loop_says_how_it_ended(blobs, monkeypatch):
     settled = PartialLabelClassifier(random_state=0).fit(*blobs[:2])
-    monkeypatch.setattr("pllkit.estimator._job._ROUNDS", (1, 1))
+    monkeypatch.setattr("pllkit.estimator._fitting.tqdm", lambda rounds, **_: rounds[:1])
     cut_short = PartialLabelClassifier(random_state=0).fit(*blobs[:2])
     assert (settled.converged_, 1 < settled.n_iter_ < 20) == (True, True)
     assert (cut_short.converged_, cut_short.n_iter_) == (False, 1)

@@ -13,8 +13,9 @@ from tests.sources import accuracy, gaussian_classes, guessed_by_a_model, voted
 @pytest.fixture(params=[False, True], ids=["whole", "in blocks"])
 def in_blocks(request, monkeypatch):
     if request.param:
-        monkeypatch.setattr("pllkit.estimator.learners._space._SAMPLE_ROWS", 1000)
-        monkeypatch.setattr("pllkit.estimator._job._SMALL_CELLS", 1000)
+        monkeypatch.setattr("pllkit.labels._near._SAMPLE_ROWS", 1000)
+        monkeypatch.setattr("pllkit.estimator.learners._space._KEPT_ROWS", 1000)
+        monkeypatch.setattr("pllkit.labels._plan._SMALL_CELLS", 1000)
     monkeypatch.setattr("pllkit.estimator.learners._ridge._EXACT_ROWS", 1000)
     monkeypatch.setattr("pllkit.estimator.learners._committee._ANCHORS", (100, 100))
 
@@ -80,7 +81,7 @@ def test_real_votes_get_the_same_labels_when_they_are_treated_as_large(data_fold
     music = np.load(data_folder / "crowd" / "music.npz")
     votes = Annotations.from_matrix(music["votes"])
     whole = PartialLabelClassifier(random_state=0).fit(music["x"], votes)
-    monkeypatch.setattr("pllkit.estimator._job._LARGE_CELLS", 1000)
+    monkeypatch.setattr("pllkit.labels._plan.LARGE_CELLS", 1000)
     large = PartialLabelClassifier(random_state=0).fit(music["x"], votes)
     assert accuracy(large, music["y"]) == pytest.approx(accuracy(whole, music["y"]), abs=0.015)
     assert accuracy(large, music["y"]) > 0.81

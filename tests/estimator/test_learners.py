@@ -24,7 +24,7 @@ LEARNERS = {
 
 @pytest.fixture
 def space():
-    return FeatureSpace(np.random.default_rng(0).normal(size=(23, 4)), ROWS, ROWS, 3, torch.device("cpu"), 0)
+    return FeatureSpace(np.random.default_rng(0).normal(size=(23, 4)), ROWS, 3, torch.device("cpu"), 0)
 
 
 @pytest.fixture

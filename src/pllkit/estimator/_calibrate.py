@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.optimize
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from pllkit._checks import check_number
 from pllkit.estimator._labels import Labels
-from pllkit.labels import Ids, Settled, Table, log, sharpen, softmax
+from pllkit.labels import FOLDS, LARGE_CELLS, Ids, Job, Settled, Table, deal, log, sharpen, softmax
 
 _SHARPNESS = (0.02, 3.0)
 
@@ -32,12 +32,35 @@ class Calibration:
     interval: tuple[float, float] | None = None
 
 
-def calibrate(end: Settled, labels: Labels, judges: Ids, belief: Table, held_out: Table, hidden: float) -> Calibration:
-    """Scale the fit's tables in place, by the ``belief`` and the prediction for some rows without their answers."""
+class Judged(NamedTuple):
+    """Some checked rows, with their beliefs and predictions from fits that did not see their answers."""
+
+    rows: Ids
+    belief: Table
+    held_out: Table
+
+
+def without_own_answers(job: Job, labels: Labels, groups: Ids, seed: int) -> Judged:
+    """Judge by the checked rows that were drawn at random, or by all checked rows if none was."""
+    drawn = labels.drawn & (labels.answers >= 0)
+    rows = np.flatnonzero(drawn if drawn.any() else labels.answers >= 0)
+    belief, held_out = np.empty((2, len(rows), labels.shape[1]), np.float32)
+    folds = deal(groups[rows], 1 if math.prod(labels.shape) > LARGE_CELLS else FOLDS, seed)
+    for fold in np.unique(folds):
+        hidden, others = rows[folds == fold], labels.answers.copy()
+        others[hidden] = -1
+        end = job.fit(others)
+        belief[folds == fold], held_out[folds == fold] = end.belief[hidden], end.held_out[hidden]
+    return Judged(rows, belief, held_out)
+
+
+def calibrate(end: Settled, labels: Labels, judged: Judged) -> Calibration:
+    """Scale the fit's tables in place: allow for errors that leave no trace, and then go by the random rows."""
+    judges, belief, held_out = judged
     answers, sharpness, accuracy, interval = labels.answers[judges], 1.0, None, None
     for table in (end.belief, belief):
-        table *= 1 - hidden
-        table += hidden / table.shape[1]
+        table *= 1 - end.model.hidden
+        table += end.model.hidden / table.shape[1]
     if labels.drawn[judges].any():
         if unchecked := int((labels.answers < 0).sum()):
             right = int((belief.argmax(1) == answers).sum())

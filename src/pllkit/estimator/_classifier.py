@@ -170,8 +170,8 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         for name in ("n_features_in_", "feature_names_in_", "encoders_"):
             self.__dict__.pop(name, None)
         self.__dict__.update({name: value for name, value in vars(inputs).items() if name.endswith("_in_")})
-        end, calibration = outcome.fit.end, outcome.calibration
-        self._predictor, self._verifiable = outcome.predictor, outcome.diagnosis.verifiable
+        end, calibration = outcome.end, outcome.calibration
+        self._predictor, self._verifiable = outcome.predictor, outcome.verifiable
         self._sharpness, self._true_probs = calibration.sharpness, calibration.true_probs
         classes = labels.targets.classes
         order = np.argsort(classes) if self.sort_classes else np.arange(len(classes))
@@ -180,7 +180,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         self.label_probs_ = self._over_all_classes(end.belief, dtype)
         self.held_out_probs_ = self._over_all_classes(end.held_out, dtype)
         self.missing_rate_ = float(missing_probability(labels.targets.sets, self.label_probs_, order).mean())
-        self.model_weights_, self.warnings_ = dict(outcome.weights), outcome.diagnosis.warnings
+        self.model_weights_, self.warnings_ = dict(outcome.weights), outcome.warnings
         self.source_, self.n_iter_, self.converged_ = labels.known.source, end.rounds, end.converged
         self.estimated_accuracy_, self.accuracy_interval_ = calibration.accuracy, calibration.interval
         self.annotators_ = outcome.annotators

@@ -1,14 +1,12 @@
 """What a fit cannot vouch for. Nothing here changes a belief."""
 
-from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 
-from pllkit.estimator._default import Fit
-from pllkit.estimator._job import Job
-from pllkit.labels import NEIGHBOURS, Crowd, Ids, People, Rules, Sets, log, softmax
+from pllkit.estimator._labels import Labels
+from pllkit.labels import NEIGHBOURS, Crowd, Ids, Job, People, Rules, Sets, Settled, Table, log, softmax
 from pllkit.metrics import estimate_noise
 
 _ROWS = 5000  # that are looked at
@@ -50,25 +48,18 @@ _NO_SIGNAL = (
 )
 
 
-@dataclass(frozen=True)
-class Diagnosis:
-    """Sentences for the user, and whether the data can support an estimate of the missing rate."""
-
-    warnings: list[str]
-    verifiable: bool
-
-
-def diagnose(job: Job, fit: Fit, *, has_features: bool, repeated: int) -> Diagnosis:
-    labels, (num_rows, _) = job.labels, job.labels.shape
+def diagnose(job: Job, labels: Labels, end: Settled, has_features: bool, repeated: int) -> tuple[list[str], bool]:
+    """Return sentences for the user, and whether the data can support an estimate of the missing rate."""
+    num_rows = labels.shape[0]
     rows = np.arange(num_rows) if job.space is None else job.space.sample
     rows = rows[:: 1 + len(rows) // _ROWS]
-    useless = has_features and _gains(fit, rows).sum() < min(_CHANCE_GAIN, len(rows) / 20)
-    doubt = _doubt(job, fit, rows, has_features and not useless)
+    useless = has_features and _gains(end, rows).sum() < min(_CHANCE_GAIN, len(rows) / 20)
+    doubt = _doubt(labels, end, rows, has_features and not useless)
     checked, drawn = int((labels.drawn & (labels.answers >= 0)).sum()), int(labels.drawn.sum())
     warnings = [doubt] if doubt and checked < _ENOUGH_CHECKED and (labels.answers < 0).any() else []
-    warnings += [_NO_SIGNAL] if useless else _strays(job, fit)
-    if isinstance(fit.model, People | Rules):
-        warnings += fit.model.votes.notes()
+    warnings += [_NO_SIGNAL] if useless else _strays(job, end)
+    if isinstance(end.model, People | Rules):
+        warnings += end.model.votes.notes()
     if repeated > _MANY_COPIES * num_rows:
         warnings.append(
             f"{repeated:,} of the {num_rows:,} rows repeat the features and candidates of an earlier row. Copies were"
@@ -79,42 +70,42 @@ def diagnose(job: Job, fit: Fit, *, has_features: bool, repeated: int) -> Diagno
             f"{drawn - checked:,} of the {drawn:,} rows that were drawn at random have not been checked. If they were"
             " skipped for being hard, the estimated accuracy is too high."
         )
-    return Diagnosis(warnings, doubt is None)
+    return warnings, doubt is None
 
 
-def _doubt(job: Job, fit: Fit, rows: Ids, telling_features: bool) -> str | None:
+def _doubt(labels: Labels, end: Settled, rows: Ids, telling_features: bool) -> str | None:
     """Why the probabilities may be too high until random rows have been checked."""
-    model, sets = fit.model, job.labels.targets.sets
+    model, sets = end.model, labels.targets.sets
     if model.known.source != "people":
         return _FROM_A_MODEL if model.known.source == "model" else _FROM_RULES
-    if isinstance(model, People) and model.error_correlation(rows, fit.end.belief[rows]) > _SHARED_ERRORS:
+    if isinstance(model, People) and model.error_correlation(rows, end.belief[rows]) > _SHARED_ERRORS:
         return _ERR_TOGETHER
     if not telling_features:
         return None if isinstance(model, Crowd) and model.totals.mean() >= 2 else _NOTHING_TO_COMPARE
     if not isinstance(model, Sets):
         return None
-    if job.labels.guessed and len(np.unique(sets.sizes[~model.silent])) == 1:
+    if labels.guessed and len(np.unique(sets.sizes[~model.silent])) == 1:
         return _MAYBE_A_MODEL
-    mask = sets[rows][:, job.labels.seen]
-    least = float((fit.end.belief[rows] * ~mask).sum(1).mean())
-    most = estimate_noise(softmax(3 * log(fit.end.held_out[rows])), mask).missing_rate  # it caps a vague model's rate
+    mask = sets[rows][:, labels.seen]
+    least = float((end.belief[rows] * ~mask).sum(1).mean())
+    most = estimate_noise(softmax(3 * log(end.held_out[rows])), mask).missing_rate  # it caps a vague model's rate
     return _WEAK_FEATURES.format(least, most) if most - least > _OPEN_RANGE else None
 
 
-def _gains(fit: Fit, rows: Ids) -> np.ndarray:
+def _gains(end: Settled, rows: Ids) -> Table:
     """How many nats better each row's prediction explains its annotations than the mean prediction does."""
-    likelihood, prediction = softmax(fit.model.log_likelihood(rows)), fit.end.held_out[rows]
+    likelihood, prediction = softmax(end.model.log_likelihood(rows)), end.held_out[rows]
     return log((prediction * likelihood).sum(1)) - log(likelihood @ prediction.mean(0))
 
 
-def _strays(job: Job, fit: Fit) -> list[str]:
+def _strays(job: Job, end: Settled) -> list[str]:
     """Look for rows that lie apart from all others, and whose annotations the features do not explain."""
-    if job.space is None or len(job.space.sample) < job.labels.shape[0]:
+    if job.space is None or len(job.space.sample) < end.model.shape[0]:
         return []
-    blocks, said = job.plan.blocks, ~fit.model.silent
+    blocks, said = job.plan.blocks, ~end.model.silent
     order = np.concatenate([block.rows for block in blocks]).argsort()
     nearest = np.concatenate([job.space.nearest(block) for block in blocks])[order]
-    gains = np.concatenate([_gains(fit, block.rows) for block in blocks])[order]
+    gains = np.concatenate([_gains(end, block.rows) for block in blocks])[order]
     low = said & (gains[nearest].mean(1) < _STRAY_GAIN * np.median(gains[said]))
     row, place = np.nonzero(low[:, None] & low[nearest])
     links = scipy.sparse.coo_array((np.ones(len(row)), (row, nearest[row, place])), shape=(len(low),) * 2)
@@ -122,6 +113,6 @@ def _strays(job: Job, fit: Fit) -> list[str]:
     for number in np.flatnonzero(np.bincount(cluster) > NEIGHBOURS):
         inside = np.flatnonzero(cluster == number)
         apart = (cluster[nearest[inside]] == number).mean() > _APART and 2 * len(inside) < len(low)
-        strays += len(inside) * bool(apart and fit.model.own(inside).mean(0).max() < 0.5)
+        strays += len(inside) * bool(apart and end.model.own(inside).mean(0).max() < 0.5)
     advice = "They may belong to none of the listed classes."
     return [f"{strays:,} rows form a cluster of their own in which the candidates look random. {advice}"] * (strays > 0)

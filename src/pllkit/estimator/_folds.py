@@ -1,4 +1,4 @@
-"""Folds that keep copies of a row, and the user's groups, together."""
+"""Which rows must be held out together: copies of a row, and the user's groups."""
 
 from typing import Any
 
@@ -13,14 +13,6 @@ from pllkit._checks import first_few, row_blocks
 from pllkit.labels import Ids
 
 _CHANCE_ROWS = 5000  # enough to tell how common each value is
-
-
-def deal(groups: Ids, count: int, seed: int) -> Ids:
-    """The fold of each row. Whole groups are dealt to folds of about one size; few groups give fewer folds."""
-    _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    largest_first = np.lexsort((np.random.default_rng(seed).random(len(sizes)), -sizes))
-    folds: Ids = (np.argsort(largest_first) % count)[groups]
-    return folds
 
 
 def read_groups(groups: Any, num_rows: int) -> Ids:

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pllkit._backend import to_numpy
 from pllkit._checks import row_blocks
 from pllkit.candidates import Annotations, CandidateSet
 from pllkit.estimator._memory import check_fits
 from pllkit.estimator._targets import Targets, read_targets, read_votes
-from pllkit.labels import Ids, Known, LabelModel, model_of, place_of, read_checked, read_known
+from pllkit.labels import Ids, Known, LabelModel, model_of, place_of, read_checked, read_drawn, read_known
 
 
 @dataclass
@@ -62,16 +61,6 @@ def read_labels(y: Any, num_rows: int | None, votes: Any, checked: Any, drawn: A
     answers = np.where(answers >= 0, (np.cumsum(seen) - 1)[answers], -1)
     known = read_known(given, classes, seen, **told)
     return Labels(targets, given, seen, known, answers, read_drawn(drawn, len(sets)), told["source"] is None)
-
-
-def read_drawn(drawn: Any, num_rows: int) -> NDArray[np.bool_]:
-    marks = np.zeros(num_rows, bool) if drawn is None else to_numpy(drawn)
-    if marks.shape != (num_rows,) or marks.dtype != bool:
-        raise ValueError(
-            f"drawn must hold True or False for each of the {num_rows} rows, such as review == 'random', but has"
-            f" {marks.dtype} of shape {list(marks.shape)}."
-        )
-    return marks
 
 
 def missing_probability(sets: CandidateSet, probs: NDArray[Any], order: Any = slice(None)) -> NDArray[np.float64]:

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from pllkit._checks import check_count, row_blocks
 from pllkit.estimator import PartialLabelClassifier
-from pllkit.estimator._labels import missing_probability, read_drawn
+from pllkit.estimator._labels import missing_probability
 from pllkit.estimator._targets import read_targets
 from pllkit.evaluation._review import pick_rows
-from pllkit.labels import read_checked
+from pllkit.labels import read_checked, read_drawn
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from pllkit.labels._near import Space
 from pllkit.labels._plan import Block, Plan
 from pllkit.labels._tables import Ids, Table, shares_of, softmax
 
-REACH = 3.0  # gamma of the kernel through which an answer speaks for the rows around it
+_REACH = 3.0  # gamma of the kernel through which an answer speaks for the rows around it
 _FAR_AWAY = 0.1  # how alike two rows with one label are wherever they lie; it mends a class that is often mistaken
 _NOISES = np.array([0.1, 0.3, 1.0, 3.0, 10.0, 100.0])  # from errors that spread far to errors that are flukes
 _MOST_ANSWERS = 2000  # the cost grows as their cube
@@ -29,7 +29,7 @@ def corrected(belief: Table, answers: Ids, space: Space | None, plan: Plan) -> T
             return _FAR_AWAY * same
         vectors = space.vectors(block)
         apart = np.square(vectors).sum(1)[:, None] + np.square(anchors).sum(1) - 2 * vectors @ anchors.T
-        return np.asarray(np.exp(-REACH * apart.clip(0, 10)) * (1 + same) / 2 + _FAR_AWAY * same)
+        return np.asarray(np.exp(-_REACH * apart.clip(0, 10)) * (1 + same) / 2 + _FAR_AWAY * same)
 
     errors = (answers[checked.rows, None] == np.arange(belief.shape[1])) - believed
     spectrum, basis = np.linalg.eigh(likeness(checked).astype(np.float64))

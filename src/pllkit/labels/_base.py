@@ -48,6 +48,8 @@ class LabelModel:
     """The share of every belief that stays with the annotations as they were given."""
     hidden = 0.1
     """The share of rows on which the source is wrong in a way that leaves no trace. Only checked rows can show it."""
+    learnt: tuple[str, ...] = ("shares", "lift")
+    """The attributes that a checkpoint must hold."""
 
     def __init__(self, said: Any, known: Known) -> None:
         self.said, self.known, self.shape = said, known, (int(said.shape[0]), int(said.shape[1]))
@@ -91,6 +93,10 @@ class LabelModel:
         if self.kept:
             belief += self.kept * (self.own(rows) - belief) * ~self.silent[rows, None]
         return belief
+
+    def posterior(self, rows: Ids, logits: Table) -> Table:
+        """Bayes' rule alone. It is too sure of the labels, but fair to the annotators, whom ``kept`` would flatter."""
+        return softmax(logits + self.log_likelihood(rows))
 
     def lesson(self, rows: Ids, prediction: Table, log_likelihood: Table) -> Table:
         """The belief that this model should learn from.

@@ -75,9 +75,10 @@ def mend(guesses: Guesses, space: Space, plan: Plan, answers: Ids) -> tuple[Gues
     """
     trust = _trust(guesses, space, plan, answers)
     if (answers >= 0).any():
-        guesses = as_guesses(corrected(guesses.own(np.arange(len(answers))), answers, space, plan), guesses)
+        belief = corrected(guesses.own(np.arange(len(answers))), answers, space, plan)
+        guesses = as_guesses(belief.__getitem__, guesses)
     if not trust:
         return guesses, None
     end = _run(_Anchors(guesses, _ANCHOR / trust**2), space, plan, answers)
     sharpen(end.belief, _CONFIDENCE)
-    return as_guesses(end.belief, guesses), end
+    return as_guesses(end.belief.__getitem__, guesses), end

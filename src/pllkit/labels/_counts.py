@@ -35,6 +35,8 @@ class Counts(Crowd):
     Without names, a class that is often mistaken cannot be told from one that is rare, so no confusions are learnt.
     """
 
+    learnt = (*Crowd.learnt, "error")
+
     def __init__(self, said: Any, known: Known) -> None:
         super().__init__(said, known)
         self.error, self._errors, self._cast = 0.5, 0.0, 0.0

@@ -1,5 +1,7 @@
 """A model's guesses: one label, a ranked list, or scores."""
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy.sparse
 
@@ -33,12 +35,12 @@ class Guesses(LabelModel):
         return log(self.own(rows) + _NEGLIGIBLE / self.shape[1])
 
 
-def as_guesses(belief: Table, base: LabelModel) -> Guesses:
-    """A belief ``[N, K]`` in the place of the annotations that it came from."""
+def as_guesses(believe: Callable[[Ids], Table], base: LabelModel, *, everywhere: bool = False) -> Guesses:
+    """A belief in the place of the annotations that it came from: where they say something, or ``everywhere``."""
     parts = []
     for rows in runs_of_rows(base.shape):
-        matters = belief[rows] > _NEGLIGIBLE * belief[rows].max(1, keepdims=True)
-        parts.append(scipy.sparse.csr_array(belief[rows] * (matters & ~base.silent[rows, None])))
+        belief, said = believe(rows), everywhere | ~base.silent[rows, None]
+        parts.append(scipy.sparse.csr_array(belief * (said & (belief > _NEGLIGIBLE * belief.max(1, keepdims=True)))))
     return Guesses(scipy.sparse.vstack(parts, "csr"), base.known)
 
 

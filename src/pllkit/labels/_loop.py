@@ -33,11 +33,13 @@ class Settled:
     """The end of the loop.
 
     Attributes:
+        model: Of the annotations, as it was learnt.
         belief: From annotations and features, ``[N, K]``. The answers are not imposed on it.
         held_out: From the features alone, ``[N, K]``.
         weights: Of the learners' scores in the logits of a prediction, to which ``bias`` is added.
     """
 
+    model: LabelModel
     belief: Table
     held_out: Table
     weights: dict[str, float]
@@ -104,4 +106,4 @@ def settle(
     beliefs = targets[:, 0] if plan.chains == 1 else np.empty_like(held_out)  # large data has no room for a third table
     for rows in (block.rows for block in plan.blocks):
         beliefs[rows] = model.belief(rows, log(held_out[rows]), model.worth(rows) * model.log_likelihood(rows))
-    return Settled(beliefs, held_out, pool.weights, pool.bias + model.lift, done + 1, converged)
+    return Settled(model, beliefs, held_out, pool.weights, pool.bias + model.lift, done + 1, converged)

@@ -12,6 +12,8 @@ CENTRE_SHARPNESS = 20.0  # as if a class had a variance of 0.05 in each directio
 NEIGHBOURS = 20
 _SEARCH_TOLL = 0.02  # on large data, the search for all rows' neighbours takes longer than all the rest
 LINEAR_BELOW = 0.1  # smaller estimates of a probability are mostly noise
+# The sample's bounds keep its tables small, and the search among its rows to a few seconds.
+_SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_CELLS, _SEARCH_PRODUCTS = 25_000, 1000, 5_000_000, 4e10
 
 
 class Space(Protocol):
@@ -27,14 +29,15 @@ class Space(Protocol):
         """The places in ``sample`` of each row's nearest others, ``[n, NEIGHBOURS]``, with -1 for none."""
 
 
+def sample_of(order: Ids, num_features: int, num_classes: int) -> Ids:
+    """The start of the shuffled rows, sorted."""
+    size = min(_SAMPLE_ROWS, int((_SEARCH_PRODUCTS / max(num_features, 1)) ** 0.5), _SAMPLE_CELLS // num_classes)
+    return np.sort(order[: max(size, _FEWEST_ROWS)])
+
+
 def log_share(estimate: Table) -> Table:
     """A logarithm, but linear near 0 and below."""
     return np.asarray(np.arcsinh(estimate / np.float32(LINEAR_BELOW)))
-
-
-def fading(count: int) -> float:
-    """Each of ``count`` neighbours weighs this much of the one before."""
-    return min(max(1 - 2 / count, 0.6), 0.8)
 
 
 class Centres(Learner):
@@ -68,10 +71,11 @@ class Centres(Learner):
 
 
 class Neighbours(Learner):
-    """The mean target of a row's ``count`` nearest others."""
+    """The mean target of a row's ``count`` nearest others, each of which weighs ``fade`` times the one before."""
 
     def __init__(self, space: Space, plan: Plan, count: int = NEIGHBOURS) -> None:
         self.space, self.count, self.trains = space, count, plan.trains(space.sample)
+        self.fade = min(max(1 - 2 / count, 0.6), 0.8)
         self.toll = _SEARCH_TOLL if len(space.sample) < len(plan.folds) else 0.0
 
     def solve(self, targets: Table) -> None:
@@ -81,5 +85,5 @@ class Neighbours(Learner):
     def scores(self, block: Block, targets: Table) -> Table:
         nearest = self.space.nearest(block)[:, : self.count]
         rows, places = np.nonzero(nearest >= 0)
-        links = sparse(rows, nearest[rows, places], fading(self.count) ** places, (len(nearest), len(self.taught)))
+        links = sparse(rows, nearest[rows, places], self.fade**places, (len(nearest), len(self.taught)))
         return log_share(shares_of((links @ self.taught).reshape(targets.shape)))

@@ -3,16 +3,14 @@
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from pllkit.labels._base import Known
 from pllkit.labels._counts import Crowd
 from pllkit.labels._tables import Ids, Table, log, ramp, shares_of, sparse
-from pllkit.labels._votes import Votes
+from pllkit.labels._votes import NEGLIGIBLE, Votes
 
 _USUAL_VOTES = 5.0  # of the crowd's mean skill, with which an annotator starts
 _CROWD_VOTES = 10.0  # wrong votes for each class with which the crowd starts
-_NEGLIGIBLE = 1e-3  # smaller beliefs are not counted, which keeps the counts of many classes sparse
 _VARIED = 0.3  # of the crowd's share of other answers; an annotator who gives fewer counts for less
 _EXPECTED = (10.0, 5.0)  # other answers, over which giving none of them comes to be chance
 
@@ -38,7 +36,7 @@ class People(Crowd):
 
     def observe(self, rows: Ids, belief: Table, prediction: Table | None = None) -> None:
         super().observe(rows, belief)
-        self._seen = self._seen + self.votes.table[rows].T @ scipy.sparse.csr_array(belief * (belief > _NEGLIGIBLE))
+        self._seen = self._seen + self.votes.seen_in(rows, belief)
 
     def update(self) -> None:
         super().update()
@@ -51,8 +49,7 @@ class People(Crowd):
         self.seen, self.true_totals = seen, votes.by_annotator(seen).toarray()
         pooled = (sparse(votes.label, columns, self.weights, (width, len(columns))) @ seen).toarray().T
         self.mistakes = shares_of((pooled + _CROWD_VOTES / width) * (1 - np.eye(width)))  # [true, vote]
-        right = seen.multiply(sparse(columns, votes.label, np.ones(len(columns)), seen.shape)).sum(1)
-        self.skills = self.mean_by_annotator(right, (pooled.trace() + 1) / (pooled.sum() + 2))
+        self.skills = self.mean_by_annotator(votes.right(seen), (pooled.trace() + 1) / (pooled.sum() + 2))
 
     def mean_by_annotator(self, sums: Any, usual: float) -> Any:
         """From the sums over each column's votes to the mean over each annotator's, which starts at ``usual``."""
@@ -92,4 +89,4 @@ def _variety(votes: Votes) -> Table:
     answers = sparse(votes.annotator, votes.label, votes.cast, (len(votes.names), votes.shape[1])).toarray()
     others, expected = answers.sum(1) - answers.max(1), answers.sum(1) * (1 - crowd[answers.argmax(1)])
     variety = np.maximum(ramp(others / np.maximum(expected, 1), 0, _VARIED), ramp(expected, *_EXPECTED))
-    return np.asarray(variety.clip(_NEGLIGIBLE))  # a row's only vote still stands
+    return np.asarray(variety.clip(NEGLIGIBLE))  # a row's only vote still stands

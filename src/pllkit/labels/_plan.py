@@ -1,11 +1,23 @@
 """How the rows of a job are cut into blocks, and held out."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from pllkit._checks import row_blocks
-from pllkit.labels._tables import Ids, Table
+from pllkit.labels._tables import Ids, Table, runs_of_rows
+
+FOLDS = 5
+LARGE_CELLS = 2_000_000  # rows x classes; each chain keeps a table of that size
+_SMALL_ROWS, _SMALL_CELLS = 1800, 100_000  # such data misses a fifth of its rows more than it minds twice the folds
+_WEIGHED_ROWS = 500  # or _SMALL_CELLS if that is more; a few weights need no larger sample
+
+
+def deal(groups: Ids, count: int, seed: int) -> Ids:
+    """The fold of each row. Whole groups are dealt to folds of about one size; few groups give fewer folds."""
+    _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    largest_first = np.lexsort((np.random.default_rng(seed).random(len(sizes)), -sizes))
+    return np.asarray(np.argsort(largest_first) % count)[groups]
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,30 +32,43 @@ class Plan:
     """The loop runs several chains side by side, each of which never sees the labels of one fold.
 
     Leaving one row out is not enough: its label shapes the other rows', and comes back through them, until pure noise
-    seems to predict the annotations. Large data has fewer chains than folds, and the rows of the other folds are
-    predicted by the first chain, without their own label.
+    seems to predict the annotations. Large data has one chain, and the rows of the other folds are predicted by that,
+    without their own label.
 
     Attributes:
         blocks: All rows. Those of the first block are held out, and the learners are weighed on them.
         folds: The fold of each row. Chain ``c`` holds out fold ``c``.
-        settled: The loop ends when a row's target changes by less than this on the mean. About half that share of
-            the labels still moves.
+        rounds: The most that the loop may take.
+        settled: It ends sooner if a row's target changes by less than this on the mean.
     """
 
     blocks: list[Block]
     folds: Ids
-    chains: int
+    chains: int = 1
+    rounds: int = 50
     settled: float = 0.001
 
     @classmethod
     def of(cls, shape: tuple[int, int]) -> "Plan":
         """One chain, which holds out nothing."""
-        blocks = [Block(np.arange(rows.start, rows.stop)) for rows in row_blocks(*shape)]
-        return cls(blocks, np.ones(shape[0], np.intp), 1)
+        return cls([*map(Block, runs_of_rows(shape))], np.ones(shape[0], np.intp))
+
+    @classmethod
+    def for_learners(cls, groups: Ids, num_classes: int, num_features: int, sampled: bool, seed: int) -> "Plan":
+        """Rows of one group are held out together. Larger data gets fewer chains and fewer rounds."""
+        cells, order = len(groups) * num_classes, np.random.default_rng([seed, 1]).permutation(len(groups))
+        small, large = len(groups) <= _SMALL_ROWS and cells <= _SMALL_CELLS, sampled or cells > LARGE_CELLS
+        folds = deal(groups, 2 * FOLDS if small or large else FOLDS, seed)
+        chains = 1 if large else int(folds.max()) + 1
+        weighed = np.sort(order[folds[order] < chains][: max(_WEIGHED_ROWS, _SMALL_CELLS // num_classes)])
+        others = np.delete(np.arange(len(groups)), weighed)
+        blocks = [others[rows] for rows in row_blocks(len(others), max(chains * num_classes, num_features, 256))]
+        rounds = int(np.clip(LARGE_CELLS // cells, 5, 20))
+        return cls([*map(Block, [weighed, *blocks])], folds, chains, rounds, 0.01 if large else 0.003)
 
     def whole(self) -> "Plan":
         """The same blocks in one chain, which holds out nothing."""
-        return replace(self, folds=np.ones_like(self.folds), chains=1)
+        return Plan(self.blocks, np.ones_like(self.folds))
 
     def trains(self, rows: Ids) -> Table:
         """1 where a row teaches a chain, ``[n, chains, 1]``."""

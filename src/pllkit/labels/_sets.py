@@ -24,6 +24,7 @@ class Sets(LabelModel):
     """
 
     hidden = 0.0  # that is what a slip is
+    learnt = (*LabelModel.learnt, "slip")
 
     def __init__(self, said: Any, known: Known) -> None:
         super().__init__(said, known)

@@ -112,5 +112,15 @@ def _places_of_answers(answers: list[Any], classes: NDArray[Any], *, blanks: boo
     return by_id
 
 
+def read_drawn(drawn: Any, num_rows: int) -> NDArray[np.bool_]:
+    marks = np.zeros(num_rows, bool) if drawn is None else to_numpy(drawn)
+    if marks.shape != (num_rows,) or marks.dtype != bool:
+        raise ValueError(
+            f"drawn must hold True or False for each of the {num_rows} rows, such as review == 'random', but has"
+            f" {marks.dtype} of shape {list(marks.shape)}."
+        )
+    return marks
+
+
 def _is_nothing(value: Any) -> bool:
     return not isinstance(value, str) and str(value) in ("None", "nan", "<NA>", "NaT")

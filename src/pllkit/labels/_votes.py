@@ -1,6 +1,8 @@
 """Votes with the names of their annotators, and how much each one counts."""
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from pllkit.labels._tables import Ids, Table, ramp, runs_of_rows, sparse
 
 _COPIED = (0.94, 1.0)  # the share of equal votes over which two annotators come to count as one
 TELLING = (10, 30)  # the votes over which a habit, such as agreeing with another, comes to be more than chance
+NEGLIGIBLE = 1e-3  # smaller beliefs are not counted, which keeps the counts of many classes sparse
 _NAMED = 0.6  # of the way to being a copy
 
 
@@ -62,14 +65,23 @@ class Votes:
         likeness = ramp(equal.data / cast, *_COPIED) * ramp(cast, *TELLING) * (equal.row != equal.col)
         return sparse(equal.row, equal.col, likeness, equal.shape)
 
-    def accuracies(self, believe: Callable[[Ids], Table]) -> tuple[Table, Table]:
-        """Each annotator's number of votes, and the share of them that is right by a belief about the rows."""
-        right = np.zeros(len(self.label))
-        for rows in runs_of_rows(self.shape):
-            votes = self.table[rows].tocoo()
-            right += np.bincount(votes.col, votes.data * believe(rows)[votes.row, self.label[votes.col]], len(right))
-        cast = self.by_annotator(self.cast)
-        return cast, self.by_annotator(right) / np.where(cast > 0, cast, np.nan)
+    def seen_in(self, rows: Ids, belief: Table) -> Any:
+        """Sparse ``[columns, K]``: how often such a vote was cast on one of these rows of each true class."""
+        return self.table[rows].T @ scipy.sparse.csr_array(belief * (belief > NEGLIGIBLE))
+
+    def tally(self, believe: Callable[[Ids], Table]) -> Any:
+        """The same for all rows."""
+        return reduce(add, (self.seen_in(rows, believe(rows)) for rows in runs_of_rows(self.shape))).tocsr()
+
+    def right(self, seen: Any) -> Any:
+        """How many of each column's votes were for the true class."""
+        columns = np.arange(len(self.label))
+        return seen.multiply(sparse(columns, self.label, np.ones(len(columns)), seen.shape)).sum(1)
+
+    def accuracies(self, seen: Any) -> tuple[Any, Any]:
+        """Each annotator's number of votes, and the share of them that is right."""
+        cast = self.by_annotator(self.cast).round().astype(int)
+        return cast, self.by_annotator(self.right(seen)) / np.where(cast > 0, cast, np.nan)
 
     def notes(self) -> list[str]:
         notes = []

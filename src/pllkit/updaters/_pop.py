@@ -78,6 +78,11 @@ class PopUpdater(Updater):
         weights: NDArray[np.float32] = restrict_(backend_of(mean), mean, mask.astype(np.float32))
         return weights.reshape(*rows.shape, current.width)
 
+    def _begin_round(self) -> None:
+        ring = self._arrays["confidence"]
+        if new := len(self._candidates._rows.ids) - ring.shape[1]:  # the updater has grown
+            self._arrays["confidence"] = np.pad(ring, ((0, 0), (0, new)))
+
     def _this_epoch(self) -> NDArray[np.float32]:
         ring = self._arrays["confidence"]
         return ring[len(self._history) % len(ring)]  # type: ignore[no-any-return]

@@ -11,7 +11,7 @@ from pllkit.estimator._networks import ScaledPredictor
 from pllkit.estimator.learners._predictors import CentreModel, Ensemble, Model, NeighbourModel
 from pllkit.estimator.learners._ridge import Basis, Ridge
 from pllkit.estimator.learners._space import FeatureSpace
-from pllkit.labels import Centres, Learner, Neighbours, Plan, Source, Table, fading
+from pllkit.labels import Centres, Learner, Neighbours, Plan, Source, Table
 
 _NARROW = 128  # columns; beyond that, single columns matter little, and Laplace's kernel is slow
 _ANCHORS = (500, 900)  # more would take long, and follow the annotations' quirks
@@ -44,7 +44,7 @@ def _finish(space: FeatureSpace, learner: Centres | Neighbours | Ridge) -> Model
         return CentreModel(torch.tensor(learner.centres()))
     if isinstance(learner, Neighbours):
         targets = torch.tensor(learner.targets.mean(1))
-        return NeighbourModel("even", space.of_sample["even"], targets, learner.count, fading(learner.count))
+        return NeighbourModel("even", space.of_sample["even"], targets, learner.count, learner.fade)
     return learner.finish()
 
 

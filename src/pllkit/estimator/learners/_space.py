@@ -10,12 +10,11 @@ from torch import Tensor
 
 from pllkit.estimator._features import Features, FeatureScaler
 from pllkit.estimator.learners._predictors import search
-from pllkit.labels import NEIGHBOURS, Block, Ids, Table
+from pllkit.labels import NEIGHBOURS, Block, Ids, Table, sample_of
 
 T = TypeVar("T")
 
-# The sample's bounds keep its tables small, and the search among its rows to a few seconds.
-_SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_CELLS, _SEARCH_PRODUCTS = 25_000, 1000, 5_000_000, 4e10
+_KEPT_ROWS = 25_000  # up to here, the scaled features and kernels of all rows take under a gigabyte
 
 
 class FeatureSpace:
@@ -24,22 +23,21 @@ class FeatureSpace:
     Args:
         table: The validated features.
         groups: Rows with one number are not each other's neighbours.
-        order: All rows, shuffled. The sample is its start.
     """
 
-    def __init__(self, table: Any, groups: Ids, order: Ids, num_classes: int, device: torch.device, seed: int) -> None:
-        self.table, self.groups, self.order, self.device = table, torch.as_tensor(groups), order, device
+    def __init__(self, table: Any, groups: Ids, num_classes: int, device: torch.device, seed: int) -> None:
+        self.table, self.groups, self.device = table, torch.as_tensor(groups), device
+        self.order = np.random.default_rng([seed, 1]).permutation(len(groups))
         self.scaler = FeatureScaler.fit(table, seed)
         self.width = int(self.scaler.varies.sum())
-        size = min(_SAMPLE_ROWS, int((_SEARCH_PRODUCTS / max(self.width, 1)) ** 0.5), _SAMPLE_CELLS // num_classes)
-        self.sample = np.sort(order[: max(size, _FEWEST_ROWS)])
+        self.sample = sample_of(self.order, self.width, num_classes)
         self.of_sample = self.scaler(table[self.sample], torch.float32, device)
         self.features = self.remembering(self._features)
         self.nearest = cache(self._nearest)
 
     def remembering(self, work: Callable[[Block], T]) -> Callable[[Block], T]:
         """Keep the result for every block of small data, and for the last block of large data."""
-        return lru_cache(None if len(self.order) <= _SAMPLE_ROWS else 1)(work)
+        return lru_cache(None if len(self.order) <= _KEPT_ROWS else 1)(work)
 
     def _features(self, block: Block) -> Features:
         if len(self.sample) == len(self.order):

@@ -1,0 +1,69 @@
+"""A row of probabilities for each example, in bounded memory."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pllkit._backend import Array, backend_of
+from pllkit._checks import check_index
+from pllkit.candidates._rows import id_type
+from pllkit.labels import Ids, Table
+
+_DENSE_CELLS = 50_000_000  # 200 MB
+_KEPT = 16  # classes a row, beyond that; the others seldom hold a hundredth of it
+
+
+class SoftTable:
+    """Probabilities ``[N, K]``. A large table keeps each row's likeliest classes, and shares the rest out evenly."""
+
+    def __init__(self, num_rows: int, num_classes: int) -> None:
+        self.shape = num_rows, num_classes
+        self.width = num_classes if num_rows * num_classes <= _DENSE_CELLS or num_classes <= 2 * _KEPT else _KEPT
+        self.arrays: dict[str, NDArray[Any]] = {"values": np.zeros((num_rows, self.width), np.float32)}
+        if self.width < num_classes:
+            self.arrays["ids"] = np.zeros((num_rows, self.width), id_type(num_classes))
+
+    def pack(self, table: NDArray[Any]) -> tuple[NDArray[Any], ...]:
+        if "ids" not in self.arrays:
+            return (table.astype(np.float32, copy=False),)
+        ids = np.argpartition(table, -self.width, 1)[:, -self.width :]
+        return np.take_along_axis(table, ids, 1).astype(np.float32), ids.astype(self.arrays["ids"].dtype)
+
+    def write(self, rows: Any, *packed: NDArray[Any]) -> None:
+        for array, part in zip(self.arrays.values(), packed, strict=True):
+            array[rows] = part
+
+    def read(self, rows: Ids) -> Table:
+        values: Table = self.arrays["values"].take(rows, 0)
+        if "ids" not in self.arrays:
+            return values
+        rest = (1 - values.sum(1, keepdims=True)).clip(0) / (self.shape[1] - self.width)
+        table = rest.repeat(self.shape[1], 1)
+        np.put_along_axis(table, self.arrays["ids"][rows], values, 1)
+        return np.asarray(table)
+
+
+class Targets:
+    """The soft labels of a :class:`LabelUpdater`, looked up by row. It follows the updater's steps."""
+
+    def __init__(self, table: SoftTable, weights: Table) -> None:
+        self._table, self.weights = table, weights
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """``(N, K)``."""
+        return self._table.shape
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, index: Array) -> Array:
+        """Return float32 ``[..., K]`` for the row numbers ``index``, in its array type and on its device."""
+        rows = np.arange(*index.indices(len(self))) if isinstance(index, slice) else check_index(index, len(self))
+        table = self._table.read(flat := rows.reshape(-1))
+        table *= self.weights.take(flat)[:, None]
+        return backend_of(index).asarray(table.reshape(*rows.shape, self.shape[1]), index)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self[:], dtype)
