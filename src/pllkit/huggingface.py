@@ -12,8 +12,10 @@ from torch import Tensor
 from pllkit._extras import needs_extra
 from pllkit._storage import atomic_write
 from pllkit.candidates import CandidateSet
+from pllkit.functional import soft_cross_entropy
 from pllkit.nn import AverageLoss, CcLoss
 from pllkit.nn._protocol import check_plain_loss, wants_fresh_logits
+from pllkit.updaters import LabelReport, LabelUpdater
 
 with needs_extra("pllkit.huggingface", "huggingface"):
     from transformers import Trainer, TrainerCallback
@@ -31,6 +33,38 @@ class _AfterStep(TrainerCallback):
 
     def on_step_end(self, *args: Any, **kwargs: Any) -> None:
         self.action()
+
+
+class _AfterEpoch(TrainerCallback):
+    def __init__(self, updater: LabelUpdater, log: Callable[[LabelReport], None]) -> None:
+        self.updater, self.log = updater, log
+
+    def on_step_end(self, args: Any, state: Any, *others: Any, **kwargs: Any) -> None:
+        """An epoch's last step ends before its checkpoint is saved, which ``on_epoch_end`` may not."""
+        if state.epoch % 1 == 0:
+            self.log(self.updater.step())
+
+
+class _AgainstTargets(torch.nn.Module):
+    """An updater's targets as a loss, so that its state goes where a loss's would."""
+
+    def __init__(self, updater: LabelUpdater) -> None:
+        super().__init__()
+        self.updater = updater
+
+    def forward(self, logits: Tensor, mask: Tensor, index: Tensor) -> Any:
+        given = mask.any(-1)
+        losses = soft_cross_entropy(logits, self.updater.targets[index] * given[..., None])
+        return losses.sum() / given.sum().clamp(min=1)
+
+    def update(self, logits: Tensor, mask: Tensor, index: Tensor) -> None:
+        self.updater.observe(logits.float().softmax(-1) * mask.any(-1, True), index)
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return self.updater.state_dict()
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self.updater.load_state_dict(state)
 
 
 def _logits_of(outputs: Any) -> Any:
@@ -53,6 +87,8 @@ class CandidateTrainer(Trainer):
         loss_fn: A loss that is called as ``(logits, mask, index)``, such as :class:`~pllkit.nn.ProdenLoss`. If it has
             an ``update``, that gets the same logits, or those of a second pass after the optimiser's step if
             ``loss_fn.fresh_logits`` is true.
+        updater: In place of those two: train with cross-entropy against its targets. It steps after each epoch, and
+            its report is logged.
         eval_candidates: The sets that the evaluation data's ``labels`` point into, if not the same. Evaluation
             reports :class:`~pllkit.nn.CcLoss`, and changes no state.
         args, kwargs: Those of ``Trainer``.
@@ -78,11 +114,18 @@ class CandidateTrainer(Trainer):
     def __init__(
         self,
         *args: Any,
-        candidates: CandidateSet,
-        loss_fn: torch.nn.Module,
+        candidates: CandidateSet | None = None,
+        loss_fn: torch.nn.Module | None = None,
+        updater: LabelUpdater | None = None,
         eval_candidates: CandidateSet | None = None,
         **kwargs: Any,
     ) -> None:
+        if updater is not None and candidates is None and loss_fn is None:
+            if not isinstance(updater, LabelUpdater):
+                raise TypeError(f"updater must be a LabelUpdater, got {type(updater).__name__}.")
+            candidates, loss_fn = updater.candidates, _AgainstTargets(updater)
+        elif updater is not None or candidates is None or loss_fn is None:
+            raise TypeError("CandidateTrainer needs either candidates= and loss_fn=, or updater= alone.")
         check_plain_loss(loss_fn)
         super().__init__(*args, **kwargs)
         self.candidates = candidates
@@ -96,6 +139,8 @@ class CandidateTrainer(Trainer):
         self._first_state = None if self.model_init is None else copy.deepcopy(loss_fn.state_dict())
         self._awaiting_step: list[tuple[torch.nn.Module, dict[str, Any], Tensor, Tensor]] = []
         self.add_callback(_AfterStep(self._update_from_fresh_logits))
+        if updater is not None:
+            self.add_callback(_AfterEpoch(updater, self._log_report))
 
     def compute_loss(
         self,
@@ -132,6 +177,12 @@ class CandidateTrainer(Trainer):
         if isinstance(outputs, Tensor):
             outputs = (outputs,)
         return loss, outputs if isinstance(outputs, dict) else (loss, *outputs)
+
+    def _log_report(self, report: LabelReport) -> None:
+        logs = {"labels_changed": report.changed, "classes_lost": len(report.lost), "checked_accuracy": report.accuracy}
+        due = self.control.should_log
+        self.log({name: value for name, value in logs.items() if value is not None})
+        self.control.should_log = due  # logging clears it, and the step's own log is still to come
 
     def _update_from_fresh_logits(self) -> None:
         """Pass again over the batches of the step just made: several, if gradients are accumulated."""

@@ -1,6 +1,6 @@
 """Scores for predictions and for candidate sets.
 
-``candidates`` is a :class:`~pllkit.CandidateSet` or a mask ``[N, K]``. Arrays of any library are taken, and Python
+``candidates`` is a :class:`~pllkit.CandidateSet` or a mask ``[..., K]``. Arrays of any library are taken, and Python
 numbers returned. A mask's rows with no candidate are left out.
 """
 
@@ -38,8 +38,13 @@ __all__ = [
 
 def _blocks(name: str, scores: Array, candidates: Array) -> Iterator[tuple[NDArray[Any], NDArray[np.bool_]]]:
     """Yield scores and masks of the rows that have a candidate, a block at a time."""
-    rows = candidates._rows if isinstance(candidates, CandidateSet) else parse_mask(candidates, None)[0]
     table = to_numpy(scores)
+    if table.ndim > 2:  # tokens or pixels, each with a set
+        if not isinstance(candidates, CandidateSet):
+            check_shape("candidates", to_numpy(candidates).shape, table.shape)
+            candidates = to_numpy(candidates).reshape(-1, table.shape[-1])
+        table = table.reshape(-1, table.shape[-1])
+    rows = candidates._rows if isinstance(candidates, CandidateSet) else parse_mask(candidates, None)[0]
     check_shape(name, table.shape, (rows.num_rows, rows.width))
     labelled = np.flatnonzero(rows.sizes)
     if not labelled.size:
@@ -61,10 +66,11 @@ def covering_rate(scores: Array, candidates: Array) -> float:
 
     .. math:: \frac1N \sum_i [\arg\max_j z_{ij} \in S_i]
 
-    Where the sets hold the true label it bounds accuracy from above; a full set always scores 1.
+    Where the sets hold the true label it bounds accuracy from above; a full set always scores 1. On a model's guesses
+    it rewards copying that model, and can rank the better of two models lower.
 
     Args:
-        scores: Logits or probabilities, shape ``[N, K]``.
+        scores: Logits or probabilities, shape ``[..., K]``.
         candidates: The sets of those rows.
 
     References:

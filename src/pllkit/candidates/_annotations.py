@@ -254,6 +254,13 @@ class Annotations:
             items=None if self._items is None else [self._items[row] for row in chosen.tolist()],
         )
 
+    def _of_classes(self, kept: NDArray[np.bool_]) -> Self:
+        """Drop classes that have no entry, and name the others by their new ids."""
+        new = self.take(slice(None))
+        new._entries = self._entries._replace(labels=(np.cumsum(kept) - 1)[self._entries.labels])
+        new._classes = tuple(range(kept.sum()))
+        return new
+
     def __getitem__(self, index: Array) -> Self:
         """The same as :meth:`take`. It lets scikit-learn's splitters cut annotations as they cut ``X``."""
         return self.take(index[0] if isinstance(index, tuple) and index[1:] == (...,) else index)

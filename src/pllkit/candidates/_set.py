@@ -157,12 +157,16 @@ class CandidateSet:
     ) -> Self:
         """Build from coarse labels or aliases. A label that names no group stands for itself.
 
+        A member that names another group stands for that group's classes, unless ``classes`` lists it.
+
         >>> CandidateSet.from_groups(["pet", "fox"], {"pet": ["cat", "dog"]}).to_lists()
         [['cat', 'dog'], ['fox']]
         """
         if not isinstance(groups, Mapping):
             raise TypeError(f"groups must map each coarse label to its classes, got {type(groups).__name__}.")
         members = {key: _parse.as_list(f"groups[{key!r}]", group) for key, group in groups.items()}
+        classes = None if classes is None else _parse.known_classes(classes, None)
+        members = {key: _expand(key, members, classes or ()) for key in members}
         values = [_parse.as_name("labels", label) for label in _parse.as_list("labels", labels)]
         if classes is None:  # a group that no example uses still has classes
             plain = [label for label in values if label not in members]
@@ -348,6 +352,17 @@ class CandidateSet:
         return cls._from_rows(
             Rows(rows.starts.astype(np.int64), rows.ids.astype(id_type(len(names))), len(names)), names
         )
+
+
+def _expand(group: Any, members: Mapping[Any, list[Any]], classes: Classes, path: tuple[Any, ...] = ()) -> list[Any]:
+    """The classes of a group. One that lists its own name has a class of that name."""
+    if group in path:
+        raise ValueError(f"groups goes in a circle: {' has '.join(map(repr, [*path[path.index(group) :], group]))}.")
+    found = []
+    for member in members[group]:
+        is_group = isinstance(member, str) and member in members and member != group and member not in classes
+        found += _expand(member, members, classes, (*path, group)) if is_group else [member]
+    return found
 
 
 class _RowTaker:

@@ -1,6 +1,5 @@
 """What a fit cannot vouch for. Nothing here changes a belief."""
 
-
 import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import connected_components

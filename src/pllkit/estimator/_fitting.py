@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -66,9 +67,8 @@ def fit_and_judge(table: Any, labels: Labels, groups: Any, options: Options, see
     device = device_for_float64(options.device)
     with torch.inference_mode(False), torch.autocast(device.type, enabled=False):
         if options.method != "auto":
-            network = _train(
-                table, impose(labels.targets.mask[:, labels.seen], answers), together, options, seed, verbose
-            )
+            mask = impose(labels.targets.mask[:, labels.seen], answers)
+            network = _train(table, mask, labels, together, options, seed, verbose)
             job = replace(job, learners={network.name: _Trained(network.held_out.numpy())})
         elif table is not None and (space := FeatureSpace(table, together, num_classes, device, seed)).width:
             plan = Plan.for_learners(together, num_classes, space.width, len(space.sample) < num_rows, seed)
@@ -77,7 +77,7 @@ def fit_and_judge(table: Any, labels: Labels, groups: Any, options: Options, see
         end = job.fit(answers)  # the last fit, so that the learners keep what it taught them
         if network is None and options.model != "auto":
             settled = impose(end.belief.argmax(1)[:, None] == np.arange(num_classes), answers)
-            network = _train(table, settled, together, replace(options, method="cc"), seed, verbose)
+            network = _train(table, settled, labels, together, replace(options, method="cc"), seed, verbose)
         predictor, weights = _predictor(job, end) if network is None else (network.predictor, {network.name: 1.0})
 
     warnings, verifiable = diagnose(job, labels, end, table is not None, int(pd.Series(copies).duplicated().sum()))
@@ -90,11 +90,14 @@ def fit_and_judge(table: Any, labels: Labels, groups: Any, options: Options, see
     return Outcome(end, predictor, weights, calibration, annotators, warnings, verifiable)
 
 
-def _train(table: Any, mask: NDArray[np.bool_], groups: Ids, options: Options, seed: int, verbose: bool) -> MethodFit:
+def _train(
+    table: Any, mask: NDArray[np.bool_], labels: Labels, groups: Ids, options: Options, seed: int, verbose: bool
+) -> MethodFit:
+    make = partial(labels.with_updater, options.method_params or {}) if options.method == "label_updater" else None
     folds = deal(groups, FOLDS, seed)
     pairs = [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in np.unique(folds)]
     with tqdm(total=len(options.settings()) * len(pairs), desc="training", leave=False, disable=not verbose) as bar:
-        return fit_method(table, mask, options, seed, bar.update, pairs)
+        return fit_method(table, mask, options, seed, bar.update, pairs, make_method=make)
 
 
 def _predictor(job: Job, end: Settled) -> tuple[Any, dict[str, float]]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pllkit import methods
 from pllkit._checks import row_blocks
 from pllkit.candidates import Annotations, CandidateSet
 from pllkit.estimator._memory import check_fits
@@ -40,6 +41,14 @@ class Labels:
     def model(self) -> LabelModel:
         """A new model of the annotations, which has learnt nothing yet."""
         return model_of(self.given, self.seen, self.known)
+
+    def with_updater(self, params: Mapping[str, Any], network: Any, rows: Ids) -> Any:
+        """The method ``label_updater`` on some rows. It alone can be told all this, and not just the sets."""
+        given, known = self.given.take(rows), self.known
+        given = given._of_classes(self.seen) if isinstance(given, Annotations) else CandidateSet(given[:][:, self.seen])
+        told: dict[str, Any] = {"source": known.source, "class_shares": known.shares, "otherwise": known.otherwise}
+        told |= {"ordered": known.scale is not None, "checked": self.answers[rows], "drawn": np.zeros(len(rows), bool)}
+        return methods.get("label_updater")(network, given, **told | dict(params))
 
 
 def read_labels(y: Any, num_rows: int | None, votes: Any, checked: Any, drawn: Any, told: Mapping[str, Any]) -> Labels:

@@ -12,7 +12,7 @@ from pllkit.candidates import CandidateSet
 from pllkit.methods import Method, OneView
 from pllkit.nn._protocol import check_plain_loss
 
-MakeMethod = Callable[[torch.nn.Module, CandidateSet], Method]
+MakeMethod = Callable[[torch.nn.Module, Any], Method]
 
 
 def read_method(method: str | Callable[..., Any], params: Mapping[str, Any]) -> MakeMethod:

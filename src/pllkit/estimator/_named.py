@@ -26,6 +26,7 @@ from pllkit.estimator._networks import (
 )
 from pllkit.estimator._options import Options
 from pllkit.estimator._training import DivergedError, seeded, train
+from pllkit.methods import Method
 from pllkit.methods._run import Run, Strength, predict
 from pllkit.metrics import covering_rate
 
@@ -64,6 +65,7 @@ def fit_method(
     tick: Callable[[], Any],
     folds: Sequence[Fold],
     checkpoint_rule: Rule | None = None,
+    make_method: Callable[[torch.nn.Module, Any], Method] | None = None,
 ) -> MethodFit:
     """Train each of ``options.settings()`` on each fold, calling ``tick`` after each network.
 
@@ -76,7 +78,10 @@ def fit_method(
         folds: They may differ in size.
         checkpoint_rule: Keep each fold's best checkpoint by this rule, and not its last. The held-out predictions
             are then a little optimistic.
+        make_method: From a network and the numbers of its training rows. By default it gets their sets.
     """
+    of_sets = read_method(options.method, options.method_params or {})
+    make = make_method or (lambda network, trains: of_sets(network, CandidateSet(mask[trains])))
     folds = [(np.asarray(trains), np.asarray(held)) for trains, held in folds]
     ever_held = np.concatenate([held for _, held in folds])
     device = torch.device(options.device or "cpu")
@@ -93,7 +98,9 @@ def fit_method(
                 torch.enable_grad(),
                 torch.autocast(device.type, enabled=False),
             ):
-                trained, held_out[fold[1]] = _fit_fold(inputs, mask, fold, options, setting, checkpoint_rule)
+                trained, held_out[fold[1]] = _fit_fold(
+                    inputs, mask.shape[1], make, fold, options, setting, checkpoint_rule
+                )
             networks += [network.cpu().eval() for network in trained]
             tick()
         predictor: ScaledPredictor | ModulePredictor = ModulePredictor(to_inputs, networks, str(device))
@@ -108,15 +115,20 @@ def _own_inputs(rows: Any) -> Callable[[Any], Tensor]:
 
 
 def _fit_fold(
-    inputs: Tensor, mask: NDArray[np.bool_], fold: Fold, options: Options, setting: Setting, rule: Rule | None
+    inputs: Tensor,
+    num_classes: int,
+    make: Callable[..., Method],
+    fold: Fold,
+    options: Options,
+    setting: Setting,
+    rule: Rule | None,
 ) -> tuple[list[torch.nn.Module], Tensor]:
     """Return the fold's trained networks, and their log-probabilities for the rows that it holds out."""
     (trains, held), device = fold, options.device or "cpu"
     unit = 1.0 if inputs.ndim == 2 else float(inputs.std())  # tables are scaled already
     views = options.views or GaussianViews(setting.input_noise * unit)
     run = Run(inputs[trains], views, *options.length(len(trains)), device)
-    network = _new_network(options, setting, run, mask.shape[1])
-    method = read_method(options.method, options.method_params or {})(network, CandidateSet(mask[trains]))
+    method = make(_new_network(options, setting, run, num_classes), trains)
 
     kept, best = None, -math.inf
     for done in train(method, run, options.optimiser(setting)):

@@ -1,10 +1,13 @@
 """Shape checks and casts at the door of every function. No value is read."""
 
 import sys
+import warnings
+from functools import cache
 from typing import Any
 
 from pllkit._backend import Array, Backend, backend_of, to_numpy
 from pllkit._checks import check_number, check_shape
+from pllkit.candidates import Annotations
 
 
 def read_logits(logits: Array, name: str = "logits") -> tuple[Backend, Array]:
@@ -13,11 +16,28 @@ def read_logits(logits: Array, name: str = "logits") -> tuple[Backend, Array]:
     logits = xp.working(logits)
     if logits.ndim == 0 or logits.shape[-1] == 0:
         raise ValueError(f"{name} must have shape [..., K] with at least one class, got {list(logits.shape)}.")
+    if logits.shape[-1] == 1 and not _compiling():
+        warnings.warn(
+            f"{name} has shape {list(logits.shape)}, which is one class, so the loss is always 0."
+            " For two classes give two columns, such as a column of zeros beside the one logit.",
+            stacklevel=3,
+        )
     return xp, logits
+
+
+@cache
+def _warn_of_annotations() -> None:
+    warnings.warn(
+        "the mask was taken from Annotations, and drops their votes or ranks: 9 votes to 1 count like 1 to 9. To keep"
+        " them, train against the targets of pllkit.LabelUpdater. If the sets are enough, pass .candidates[index].",
+        stacklevel=4,
+    )
 
 
 def read_mask(xp: Backend, mask: Array, like: Array) -> Array:
     """Return ``mask`` as a bool array with the shape and device of ``like``."""
+    if isinstance(mask, Annotations):
+        _warn_of_annotations()
     mask = xp.asarray(mask, like)
     if mask.shape != like.shape:
         if mask.shape == like.shape[:-1]:

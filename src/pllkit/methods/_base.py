@@ -7,7 +7,7 @@ from torch import Tensor
 
 from pllkit.candidates import CandidateSet
 from pllkit.methods._run import Batch, Run, Strength
-from pllkit.updaters._base import Updater
+from pllkit.updaters._protocol import Observer
 
 
 class Method(torch.nn.Module):
@@ -36,7 +36,7 @@ class Method(torch.nn.Module):
 
     run: Run
     """What :meth:`prepare` was given."""
-    updater: Updater | None
+    updater: Observer[Any] | None
     """Set this to train on the sets that an updater rewrites. Its state is then a part of ``state_dict()``."""
 
     def __init__(self, network: torch.nn.Module, candidates: CandidateSet) -> None:

@@ -18,6 +18,7 @@ from pllkit.methods._exp import Exp
 from pllkit.methods._fredis import Fredis
 from pllkit.methods._idgp import Idgp
 from pllkit.methods._irnet import Irnet
+from pllkit.methods._label_updater import WithLabelUpdater
 from pllkit.methods._log import Log
 from pllkit.methods._lws import Lws
 from pllkit.methods._mcl import Mcl
@@ -77,6 +78,7 @@ _METHODS: dict[str, Callable[..., Method]] = {
     "crosel": Crosel,
     "papi": Papi,
     "adaptive": Adaptive,
+    "label_updater": WithLabelUpdater,
 }
 
 

@@ -8,11 +8,11 @@ from torch import Tensor
 
 from pllkit import functional as F
 from pllkit._backend._torch_eager import torch_backend
-from pllkit._checks import check_choice
+from pllkit._checks import check_choice, check_count
 from pllkit._distributed import Synced
 from pllkit.functional._inputs import read_logits, read_mask
 from pllkit.nn._stateful import Stateful
-from pllkit.nn._stores import ExampleTable
+from pllkit.nn._stores import ExampleTable, PerExample
 
 Reduction = Literal["mean", "sum", "none"]
 
@@ -31,6 +31,13 @@ class Loss(Stateful, Synced):
         self.reduction = reduction
         self.sync = sync
         self._rows_until_warning: list[int] = []  # empty once there is nothing to warn of
+
+    def grow(self, num_examples: int) -> None:
+        """Take on more rows, up to ``num_examples`` in all. The earlier rows keep their state."""
+        stores = [store for store in self._stores().values() if isinstance(store, PerExample)]
+        check_count("num_examples", num_examples, max((store.num_examples for store in stores), default=1))
+        for store in stores:
+            store.grow(int(num_examples))
 
     def _reduce(self, losses: Tensor, mask: Tensor) -> Tensor:
         """Reduce per-example losses. Rows with no candidate are left out of the mean."""

@@ -1,7 +1,9 @@
 """Losses that keep a confidence for each example, from one view of it."""
 
+import warnings
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from pllkit import functional as F
@@ -11,6 +13,8 @@ from pllkit.functional._cavl import cavl_target
 from pllkit.functional._inputs import read_outside
 from pllkit.functional._lws import LINKS, Link, lws_weights_within
 from pllkit.nn._base import Reduction, TableLoss, void_unless_finite
+
+_ROWS_LOOKED_AT, _MANY_FULL = 200, 0.5
 
 
 class ProdenLoss(TableLoss):
@@ -55,8 +59,30 @@ class ProdenLoss(TableLoss):
     ) -> None:
         super().__init__(num_examples, num_classes, max_candidates=max_candidates, reduction=reduction, sync=sync)
         self.momentum = check_number("momentum", momentum, 0, 1)
+        self._full_and_seen = [0, 0]  # among the first rows
+
+    def posterior(self, logits: Tensor, mask: Tensor, index: Tensor | None = None) -> Any:
+        """Return :func:`~pllkit.functional.candidate_posterior`: what to show an updater. ``index`` is ignored."""
+        return F.candidate_posterior(logits, mask)
+
+    def _look_for_full_sets(self, mask: Tensor) -> None:
+        if (
+            torch.compiler.is_compiling()
+            or self._full_and_seen[1] >= _ROWS_LOOKED_AT
+            or not torch_backend().on_host(mask)
+        ):
+            return
+        full, seen = self._full_and_seen[0] + int(mask.all(-1).sum()), self._full_and_seen[1] + int(mask.any(-1).sum())
+        self._full_and_seen = [full, seen]
+        if seen >= _ROWS_LOOKED_AT and full > _MANY_FULL * seen:
+            warnings.warn(
+                f"{full / seen:.0%} of the sets so far hold every class. {type(self).__name__} trains such rows on the"
+                " network's first guesses, which can cost much accuracy. Use CcLoss, or leave them out.",
+                stacklevel=4,
+            )
 
     def next_weights(self, logits: Tensor, mask: Tensor, index: Tensor) -> Any:
+        self._look_for_full_sets(mask)
         posterior = F.candidate_posterior(logits, mask)
         return posterior.float().lerp(self.confidence(mask, index), self.momentum) if self.momentum else posterior
 

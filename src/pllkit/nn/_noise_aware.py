@@ -100,7 +100,7 @@ class NoiseAwareLoss(RateLearner):
         self._note_read(len(logits))
         return self._reduce(losses, mask)
 
-    def posterior(self, logits: Tensor, mask: Tensor) -> Tensor:
+    def posterior(self, logits: Tensor, mask: Tensor, index: Tensor | None = None) -> Tensor:
         """Return :func:`~pllkit.functional.noise_aware_posterior` at the current rate: what to show an updater."""
         posterior: Tensor = F.noise_aware_posterior(logits, mask, **self._settings(logits))
         return posterior

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from pllkit._backend._torch_eager import torch_backend
@@ -69,6 +70,12 @@ class PicoPlusLoss(PicoLoss):
         self._reliable = Summary(num_examples, largest=1)
         self._reliable.values.fill_(1)
         self._queued_reliable = Queue(queue_size, 1, 1)  # moves in step with the queue of keys
+
+    def grow(self, num_examples: int) -> None:
+        """:meta private:"""
+        super().grow(num_examples)
+        flags = self._reliable.values
+        self._reliable.values = torch.cat([flags, flags.new_ones(num_examples - len(flags))])
 
     def select(self, share: float = 0.6) -> Tensor:
         """Flag as reliable that share of the examples which were last nearest to their prototype. Return the flags."""

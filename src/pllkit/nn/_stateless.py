@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from pllkit import functional as F
@@ -28,6 +29,10 @@ class CcLoss(StatelessLoss):
 
     def losses(self, logits: Tensor, mask: Tensor) -> Any:
         return F.cc_loss(logits, mask)
+
+    def posterior(self, logits: Tensor, mask: Tensor, index: Tensor | None = None) -> Any:
+        """Return :func:`~pllkit.functional.candidate_posterior`: what to show an updater. ``index`` is ignored."""
+        return F.candidate_posterior(logits, mask)
 
 
 class AverageLoss(StatelessLoss):
@@ -114,4 +119,9 @@ class DirkLoss(Loss):
 
     def forward(self, logits: Tensor, teacher_logits: Tensor, mask: Tensor) -> Tensor:
         """Return the loss. The student's logits, the teacher's and the bool mask are all ``[..., K]``."""
+        if getattr(teacher_logits, "dtype", None) in (torch.bool, bool):
+            raise TypeError(
+                "DirkLoss takes (logits, teacher_logits, mask), and not (logits, mask, index) as other losses do. Get"
+                " the teacher's logits from an EmaTeacher, or train pllkit.methods.get('dirk'), which has one."
+            )
         return self._reduce(F.dirk_loss(logits, teacher_logits, mask, candidate_mass=self.candidate_mass), mask)

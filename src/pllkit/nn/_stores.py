@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import pad
 
 from pllkit._backend import to_numpy
 from pllkit._backend._torch_eager import torch_backend
@@ -91,6 +92,9 @@ class PerExample(Store):
         self.num_examples = check_count("num_examples", num_examples)
         self.num_classes = check_count("num_classes", num_classes)
 
+    def grow(self, num_examples: int) -> None:
+        self.num_examples = num_examples
+
     def check_batch(self, batch: Tensor) -> None:
         self.check_device(batch)
         if batch.shape[-1] != self.num_classes:
@@ -144,6 +148,12 @@ class CheckedLabels(PerExample):
         chances = torch.from_numpy(1 / self._counts[self._given[self._rows]])
         return torch.from_numpy(self._rows)[torch.multinomial(chances, count, replacement=True, generator=generator)]
 
+    def grow(self, num_examples: int) -> None:
+        if self.any:
+            self._given = np.pad(self._given, (0, num_examples - self.num_examples), constant_values=-1)
+            self.move(self.device)
+        super().grow(num_examples)
+
     def move(self, device: torch.device) -> None:
         self.values = torch.tensor(self._given, device=device)
 
@@ -174,6 +184,12 @@ class ExampleTable(PerExample):
         self.values = torch.zeros(shape, dtype=torch.float32)
         self.ids = torch.zeros(shape, dtype=id_type) if sparse else None
         self._last_writer = torch.zeros(num_examples + 1, dtype=torch.int32)
+
+    def grow(self, num_examples: int) -> None:
+        more = (0, 0, 0, num_examples - self.num_examples + 1)  # and a new spare row
+        self.values, self.ids = pad(self.values[:-1], more), None if self.ids is None else pad(self.ids[:-1], more)
+        self._last_writer = self._last_writer.new_zeros(num_examples + 1)
+        super().grow(num_examples)
 
     def saved(self) -> dict[str, Tensor]:
         if self.ids is None:
