@@ -144,7 +144,8 @@ def made_up_sets(data, seed):
     words = 0.7 * rng.normal(size=(5, 32))[tags] + rng.normal(size=(len(tags), 32))
     matched = np.where(rng.random(len(tags)) < 0.6, tags, 0)  # a dictionary knows six names in ten
     sets = CandidateSet((matched[:, None] == np.arange(5)) | (matched[:, None] == 0))
-    yield Task("made-up sets", "tokens, 85% O (F1)", words, sets, matched, tags, {"otherwise": 0}, background=0)
+    for name, value in {"class_shares": [0.8, 0.05, 0.05, 0.05, 0.05], "otherwise": 0}.items():
+        yield Task("made-up sets", f"tokens (F1), told `{name}`", words, sets, matched, tags, {name: value}, 0)
 
 
 TASKS = {"annotated": annotated, "real": real_sets, "made_up": made_up_sets}

@@ -12,9 +12,10 @@ from memory import numpy_megabytes, torch_megabytes
 from timing import medians, print_header, print_row
 
 import pllkit
-from pllkit import CandidateSet, FredisUpdater, corruption
+from pllkit import Annotations, CandidateSet, FredisUpdater, LabelUpdater, corruption
 
 RNG = np.random.default_rng(0)
+SOFT_SIZES = (256, 10, 50_000), (256, 100, 50_000), (1024, 1000, 50_000), (1024, 1000, 100_000)
 
 
 def five_of_ten_thousand(rows):
@@ -36,6 +37,25 @@ def observe_and_step(rows):
     probs = scipy.special.softmax(6 * RNG.normal(size=(1000, 1000)), 1).astype(np.float32)
 
     def work():
+        for start in range(0, rows, 1000):
+            updater.observe(probs, np.arange(start, start + 1000))
+        updater.step()
+
+    return work
+
+
+def three_votes(rows, classes):
+    truth, wrong = RNG.integers(classes, size=(rows, 1)), RNG.integers(classes, size=(rows, 3))
+    labels = np.where(RNG.random((rows, 3)) < 0.7, truth, wrong)
+    return Annotations.from_matrix(labels, classes=range(classes))
+
+
+def soft_labels(rows):
+    votes = three_votes(rows, 1000)
+    probs = scipy.special.softmax(6 * RNG.normal(size=(1000, 1000)), 1).astype(np.float32)
+
+    def work():
+        updater = LabelUpdater(votes, source="people")
         for start in range(0, rows, 1000):
             updater.observe(probs, np.arange(start, start + 1000))
         updater.step()
@@ -70,6 +90,7 @@ def growth():
         ("`CandidateSet.from_padded`, 10,000 classes, 5 a row", build_sets, 10_000_000),
         ("`corruption.unreliable`, 1,000 classes, flip rate 0.004", corrupt, 1_000_000),
         ("`observe` all rows, then `step`, 1,000 classes", observe_and_step, 1_000_000),
+        ("`LabelUpdater`, 1,000 classes, 3 votes a row: build, observe all, step", soft_labels, 1_000_000),
         ("`ProdenLoss(max_candidates=5)`, 10,000 classes: build, one batch", proden_state, 10_000_000),
     ]:
         small, large = (measure(prepare, size) for size in (rows // 10, rows))
@@ -98,6 +119,20 @@ def lookup():
     both = [build_sets(rows)() for rows in (10_000_000, 10_000)]
     times = medians([lambda sets=sets: sets[RNG.integers(len(sets), size=256)] for sets in both])
     return "`candidates[index]`, 256 of 10,000,000 rows", "of 10,000 rows", times
+
+
+def targets_and_observe(batch, classes, rows):
+    updater, index = LabelUpdater(three_votes(rows, classes), source="people"), torch.randperm(rows)[:batch]
+    logits, targets = torch.randn(batch, classes, requires_grad=True), updater.targets[index]
+    probs = logits.softmax(-1)
+    times = medians(
+        [
+            lambda: (updater.targets[index], updater.observe(probs, index)),
+            lambda: torch.nn.functional.cross_entropy(logits, targets).backward(),
+        ]
+    )
+    name = f"`LabelUpdater`'s lookup and `observe`, {batch} x {classes:,} of {rows:,} rows"
+    return name, "cross-entropy, forward and backward", times
 
 
 def imports():
@@ -139,7 +174,8 @@ def main():
     growth()
     print()
     print_header("work", "ms", "beside", "ms", "ratio")
-    for name, other, (ours, theirs) in (updater_step(0.05), updater_step(0.1), lookup(), imports(), lenet_step()):
+    soft = [targets_and_observe(*size) for size in SOFT_SIZES]
+    for name, other, (ours, theirs) in updater_step(0.05), updater_step(0.1), lookup(), *soft, imports(), lenet_step():
         print_row(name, f"{ours * 1e3:.2f}", other, f"{theirs * 1e3:.2f}", f"{ours / theirs:.3g}")
 
 

@@ -52,3 +52,11 @@ def test_noise_is_estimated_from_a_model_that_is_often_wrong(rate):
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_tokens_are_scored_like_rows():
+    scores, mask = (
+        torch.eye(3)[torch.tensor([[0, 1], [2, 2]])],
+        torch.tensor([[[1, 0, 0], [1, 0, 1]], [[0, 1, 1], [0] * 3]]),
+    )
+    assert metrics.covering_rate(scores, mask.bool()) == pytest.approx(2 / 3)

@@ -1,4 +1,7 @@
-"""A LightningModule with a stateful loss and an updater. Checkpoints carry both."""
+"""A LightningModule with an updater, whose state goes into the checkpoints.
+
+It trains with a stateful loss on the sets that FREDIS rewrites or, with --method label_updater, on soft labels.
+"""
 
 import argparse
 
@@ -7,24 +10,24 @@ import torch
 from sklearn.datasets import load_digits
 from torch.utils.data import DataLoader, DistributedSampler
 
-from pllkit import FredisUpdater, IndexedDataset, ProdenLoss, corruption, metrics
+from pllkit import FredisUpdater, IndexedDataset, LabelUpdater, ProdenLoss, corruption, metrics
 
 
 class Classifier(lightning.LightningModule):
-    def __init__(self, x, candidates, held_x, held_candidates, warmup):
+    def __init__(self, x, held_x, held_candidates, warmup, updater):
         super().__init__()
         self.x, self.held_x, self.held_candidates, self.warmup = x, held_x, held_candidates, warmup
         self.model = torch.nn.Sequential(torch.nn.Linear(64, 128), torch.nn.ReLU(), torch.nn.Linear(128, 10))
-        self.loss_fn = ProdenLoss(*candidates.shape)  # a submodule: Lightning moves and saves it
-        self.updater = FredisUpdater(candidates)
+        self.updater = updater
 
     def training_step(self, batch):
         index, x = batch
-        logits, mask = self.model(x), self.updater.candidates[index]
-        loss = self.loss_fn(logits, mask, index)
-        self.loss_fn.update(logits, mask, index)
+        logits = self.model(x)
         self.updater.observe(logits.softmax(-1), index)
-        return loss
+        return self.loss(logits, index)
+
+    def loss(self, logits, index):
+        return torch.nn.functional.cross_entropy(logits, self.updater.targets[index])
 
     def on_train_epoch_end(self):
         if self.current_epoch >= self.warmup:
@@ -54,8 +57,24 @@ class Classifier(lightning.LightningModule):
         return DataLoader(IndexedDataset(self.held_x), 128)
 
 
+class WithProden(Classifier):
+    def __init__(self, *args):
+        super().__init__(*args)
+        self.loss_fn = ProdenLoss(*self.updater.candidates.shape)  # a submodule: Lightning moves and saves it
+
+    def loss(self, logits, index):
+        mask = self.updater.candidates[index]
+        loss = self.loss_fn(logits, mask, index)
+        self.loss_fn.update(logits, mask, index)
+        return loss
+
+
+METHODS = {"fredis": (WithProden, FredisUpdater), "label_updater": (Classifier, LabelUpdater)}
+
+
 def main(argv=None):
     flags = argparse.ArgumentParser(description=__doc__)
+    flags.add_argument("--method", choices=METHODS, default="fredis")
     flags.add_argument("--epochs", type=int, default=20)
     flags.add_argument("--warmup", type=int, default=10, help="epochs before the updater's first round")
     flags.add_argument("--seed", type=int, default=0)
@@ -68,7 +87,8 @@ def main(argv=None):
     x, labels = load_digits(return_X_y=True)
     x = torch.tensor(x / 16).float()
     sets = corruption.unreliable(labels, 10, missing_rate=0.1, flip_rate=0.2, seed=args.seed)
-    module = Classifier(x[:1437], sets.take(slice(1437)), x[1437:], sets.take(slice(1437, None)), args.warmup)
+    kind, updater = METHODS[args.method]
+    module = kind(x[:1437], x[1437:], sets.take(slice(1437, None)), args.warmup, updater(sets.take(slice(1437))))
     saver = lightning.pytorch.callbacks.ModelCheckpoint(args.resume, save_last=True, save_on_train_epoch_end=True)
     trainer = lightning.Trainer(
         accelerator=args.device,
@@ -79,7 +99,7 @@ def main(argv=None):
         enable_checkpointing=bool(args.resume),
     )
     trainer.fit(module, ckpt_path="last" if args.resume else None)
-    if trainer.is_global_zero:
+    if trainer.is_global_zero and args.method == "fredis":
         print(metrics.ambiguity(module.updater.candidates, labels[:1437]))
     return trainer, module
 

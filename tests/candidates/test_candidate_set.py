@@ -184,3 +184,11 @@ def test_scikit_learn_splits_a_set_into_sets_with_the_same_classes():
     for rows in (np.arange(8) < 3, slice(3), [0, 1, 2]):
         assert _safe_indexing(candidates, rows) == candidates.take([0, 1, 2])
     assert candidates[train_rows, ...].tolist() == np.take(candidates, train_rows, axis=0).tolist()
+
+
+def test_groups_may_hold_groups_but_not_in_a_circle():
+    nested = CandidateSet.from_groups(["animal", "pet"], {"animal": ["pet", "fox"], "pet": ["cat", "dog"]})
+    assert nested.to_lists() == [["cat", "dog", "fox"], ["cat", "dog"]]
+    assert CandidateSet.from_groups(["car"], {"car": ["car", "van"]}).to_lists() == [["car", "van"]]
+    with pytest.raises(ValueError, match="circle: 'a' has 'b' has 'a'"):
+        CandidateSet.from_groups(["a"], {"a": ["b", "x"], "b": ["a"]})

@@ -55,15 +55,30 @@ def test_lightning_resumes_bit_for_bit_and_validation_changes_no_state(tmp_path)
     assert same(before, lightning_state(resumed))
 
 
+def test_lightning_resumes_a_label_updater(tmp_path):
+    flags = "--method label_updater --warmup 0 --epochs"
+    run("with_lightning", f"{flags} 2 --resume {tmp_path}")
+    (trainer, resumed), (_, unbroken) = (
+        run("with_lightning", f"{flags} 4 {more}") for more in (f"--resume {tmp_path}", "")
+    )
+    assert same(lightning_state(resumed), lightning_state(unbroken))
+    assert trainer.validate(resumed)[0]["covering_rate"] > 0.8
+
+
 def test_lightning_on_two_devices_saves_every_ranks_rows(tmp_path):
     flags = f"--device cpu --devices 2 --epochs 1 --warmup 0 --resume {tmp_path}"
     assert "1437 rows observed" in python(STACKS / "with_lightning.py", *flags.split())
     assert torch.load(tmp_path / "last.ckpt", weights_only=True)["state_dict"]["loss_fn.table.values"].any(1).all()
 
 
-def test_jax_trains_in_a_process_without_torch():
-    program = "import sys, with_jax; print(with_jax.main([]) > 0.85, 'torch' in sys.modules)"
+@pytest.mark.parametrize("script", ["with_jax", "votes_jax", "votes_lightgbm"])
+def test_other_frameworks_train_in_a_process_without_torch(script):
+    program = f"import sys, {script}; print({script}.main([]) > 0.85, 'torch' in sys.modules)"
     assert python("-c", program, cwd=STACKS).split()[-2:] == ["True", "False"]
+
+
+def test_keras_learns_from_a_careless_crowd():
+    assert python("-c", "import votes_keras; print(votes_keras.main([]) > 0.9)", cwd=STACKS).split()[-1] == "True"
 
 
 def test_segmentation_tells_apart_classes_that_most_labels_lump_together():
@@ -104,6 +119,36 @@ def test_trainer_checkpoints_carry_the_loss_and_evaluation_changes_no_state(tmp_
     (tmp_path / "checkpoint-12" / "pllkit_loss.pt").unlink()
     with pytest.raises(ValueError, match=r"has no pllkit_loss\.pt"):
         trainer().train(True)
+
+
+@pytest.mark.xdist_group("transformers")
+def test_trainer_steps_a_label_updater_each_epoch_and_resumes_it(tmp_path):
+    import transformers
+
+    from pllkit.huggingface import CandidateTrainer
+
+    counts = np.random.default_rng(0).multinomial(3, [0.5, 0.3, 0.2], 14)
+    items = [{"input_ids": [1, row % 3, 2], "labels": row} for row in range(14)]
+    schedule = {"per_device_train_batch_size": 3, "gradient_accumulation_steps": 2, "save_steps": 3, "logging_steps": 1}
+
+    def trained(checkpoint=None):
+        transformers.set_seed(0)
+        config = transformers.BertConfig(
+            vocab_size=4, hidden_size=12, intermediate_size=4, num_hidden_layers=1, num_labels=3
+        )
+        updater = pllkit.LabelUpdater(pllkit.Annotations.from_counts(counts), checked=[0] * 3 + [-1] * 11)
+        settings = transformers.TrainingArguments(tmp_path, use_cpu=True, **schedule)
+        model = transformers.BertForSequenceClassification(config)
+        trainer = CandidateTrainer(model, settings, train_dataset=items, updater=updater)
+        trainer.train(checkpoint)
+        return updater, trainer.state.log_history
+
+    (unbroken, logs), (resumed, _) = trained(), trained(str(tmp_path / "checkpoint-3"))
+    assert [report.observed for report in unbroken.history] == [14, 14, 14]
+    assert [sum(name in entry for entry in logs) for name in ("checked_accuracy", "loss")] == [3, 9]
+    assert same(resumed.state_dict(), unbroken.state_dict())
+    with pytest.raises(TypeError, match="or updater= alone"):
+        CandidateTrainer(updater=resumed, loss_fn=pllkit.CcLoss())
 
 
 class WithoutUpdate(torch.nn.Module):

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import pllkit
+from pllkit.functional._inputs import _warn_of_annotations
 from tests.support import CLASSES, MODULES, ROWS, STATEFUL, batch, same
 
 every_module = pytest.mark.parametrize("method", MODULES.values(), ids=MODULES)
@@ -218,3 +219,48 @@ def test_a_device_gives_the_loss_and_the_state_of_the_host(method, device):
         moved.update(*method.write(there))
         on_host.update(*method.write(b))
         torch.testing.assert_close(moved.state_dict(), on_host.state_dict(), atol=1e-4, rtol=1e-4, check_device=False)
+
+
+@pytest.mark.parametrize("method", STATEFUL.values(), ids=STATEFUL)
+def test_a_loss_that_takes_on_more_rows_keeps_its_state(method):
+    grown, plain, b = method.make(), method.make(), batch(1)
+    for loss_fn in (grown, plain):
+        loss_fn.update(*method.write(batch(0, ROWS)))
+    grown.grow(2 * ROWS)
+    torch.testing.assert_close(grown(*method.read(b)), plain(*method.read(b)))
+    b.index += ROWS
+    grown.update(*method.write(b))
+    assert grown(*method.read(b)).isfinite()
+
+
+def test_a_table_does_not_shrink():
+    with pytest.raises(ValueError, match="num_examples"):
+        pllkit.ProdenLoss(10, 3).grow(9)
+
+
+@pytest.mark.parametrize("name", ["cc", "proden", "noise_aware", "adaptive"])
+def test_the_advised_losses_all_have_a_posterior(name):
+    b = batch(0)
+    posterior = MODULES[name].make().posterior(b.logits, b.mask, b.index)
+    torch.testing.assert_close(posterior.sum(-1), b.mask.any(-1).float())
+
+
+def test_calls_that_would_teach_little_or_the_wrong_thing_say_so():
+    b, votes = batch(0), pllkit.Annotations.from_counts([[9, 1], [1, 9]])
+    with pytest.warns(UserWarning, match="one class"):
+        pllkit.CcLoss()(torch.zeros(4, 1), torch.ones(4, 1, dtype=torch.bool))
+    with pytest.raises(TypeError, match=r"DirkLoss takes \(logits, teacher_logits, mask\)"):
+        pllkit.DirkLoss()(b.logits, b.mask, b.index)
+    _warn_of_annotations.cache_clear()
+    with pytest.warns(UserWarning, match="drops their votes or ranks.*LabelUpdater") as caught:
+        losses = [pllkit.CcLoss()(torch.zeros(2, 2), votes[torch.arange(2)]) for _ in range(3)]
+    assert (len(caught), losses) == (1, [0, 0, 0])
+
+
+@pytest.mark.parametrize(("full", "warned"), [(290, 1), (30, 0)])
+def test_proden_warns_where_most_sets_hold_every_class(full, warned, recwarn):
+    loss_fn, mask = pllkit.ProdenLoss(300, 3), torch.eye(3, dtype=torch.bool).repeat(100, 1)
+    mask[:full] = True
+    for index in torch.randperm(300).split(50):
+        loss_fn.update(torch.zeros(50, 3), mask[index], index)
+    assert sum("hold every class" in str(warning.message) for warning in recwarn) == warned

@@ -1,5 +1,7 @@
 """What holds for every updater, and the rules of POP and IRNet."""
 
+from functools import partial
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -7,8 +9,8 @@ import torch
 from hypothesis import given
 from scipy.special import softmax
 
-from pllkit import CandidateSet, IrnetUpdater, NoiseAwareLoss, PopUpdater
-from tests.support import ROWS, UPDATERS, batch, batches, golden
+from pllkit import CandidateSet, FredisUpdater, IrnetUpdater, NoiseAwareLoss, PopUpdater
+from tests.support import ROWS, UPDATERS, batch, batches, golden, sets
 
 every_updater = pytest.mark.parametrize("make", UPDATERS.values(), ids=UPDATERS)
 
@@ -90,3 +92,20 @@ def test_a_padding_row_of_a_posterior_is_passed_over(name):
     padded.observe(posterior, b.index)
     short.observe(posterior[:4], b.index[:4])
     assert padded.state_dict() == short.state_dict()
+
+
+@pytest.mark.parametrize("make", [FredisUpdater, partial(PopUpdater, warmup_epochs=0, window=1), IrnetUpdater])
+def test_an_updater_takes_on_more_rows_and_keeps_its_rewritten_sets(make):
+    given, probs = sets(), batch(0, ROWS).logits.mul(5).softmax(-1)
+    updater = make(given.take(slice(8)))
+    updater.step(probs[:8])
+    rewritten = updater.candidates
+    assert rewritten != given.take(slice(8))
+    with pytest.raises(ValueError, match="begins with the 8 sets as first given"):
+        updater.grow(given.take(slice(1, None)))
+    updater.grow(given)
+    assert updater.candidates.take(slice(8)) == rewritten
+    assert updater.candidates.take(slice(8, None)) == given.take(slice(8, None))
+    resumed = make(given)
+    resumed.load_state_dict(updater.state_dict())
+    assert resumed.step(probs) == updater.step(probs)

@@ -55,7 +55,10 @@ class LabelModel:
         self.said, self.known, self.shape = said, known, (int(said.shape[0]), int(said.shape[1]))
         self.totals = np.asarray(said.sum(1), np.float32)
         self.silent = self.totals == 0
-        self.own_shares = shares_of(said.T @ (1 / np.where(self.silent, 1, self.totals)) + 1 / self.shape[1])
+        named = said.T @ (1 / np.where(self.silent, 1, self.totals)) + 1 / self.shape[1]
+        if known.otherwise is not None:
+            named[known.otherwise] += self.silent.sum()
+        self.own_shares = shares_of(named)
         self.shares = self.own_shares if known.shares is None else known.shares
         self.learns_shares = known.shares is None
         self.lift = np.zeros(self.shape[1], np.float32)

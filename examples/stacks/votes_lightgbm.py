@@ -1,0 +1,31 @@
+"""LightGBM on a crowd's votes. Trees learn their own rows by heart, so the updater gets held-out predictions."""
+
+import argparse
+
+import crowd
+import numpy as np
+from lightgbm import LGBMClassifier
+from sklearn.model_selection import cross_val_predict
+
+from pllkit import LabelUpdater
+
+
+def main(argv=None):
+    flags = argparse.ArgumentParser(description=__doc__)
+    flags.add_argument("--rounds", type=int, default=3)
+    flags.add_argument("--seed", type=int, default=0)
+    args = flags.parse_args(argv)
+    x, votes, test_x, test_labels = crowd.make(args.seed)
+    trees = LGBMClassifier(n_estimators=30, num_leaves=8, n_jobs=1, random_state=args.seed, verbose=-1)
+
+    updater = LabelUpdater(votes, source="people")
+    for _ in range(args.rounds):
+        labels, weights = np.argmax(updater.targets, 1), np.max(updater.targets, 1)
+        probs = cross_val_predict(trees, x, labels, cv=3, method="predict_proba", params={"sample_weight": weights})
+        print(updater.step(probs))
+    trees.fit(x, np.argmax(updater.targets, 1), sample_weight=np.max(updater.targets, 1))
+    return crowd.score(trees.predict_proba(test_x), test_labels)
+
+
+if __name__ == "__main__":
+    main()
