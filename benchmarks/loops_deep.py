@@ -16,7 +16,7 @@ from weak_sets import model_labelled, percent, read_texts
 from pllkit import Annotations
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
-TEXT_EPOCHS, IMAGE_EPOCHS = 3, 20
+TEXT_EPOCHS, IMAGE_EPOCHS = 3, 30
 
 
 def train(network, forward, task, contender, epochs, batch_size, lr):

@@ -106,7 +106,8 @@ def print_suite(data, seeds):
 
 def print_others(data, seeds):
     table = measure(unseen_cases(data), seeds)
-    print_frame(table.drop(columns=["change", "gap"]).droplevel(0), "set")
+    columns = ["first guess or majority", "logistic regression on it", *(name for name in PEERS if name in table)]
+    print_frame(table[[*columns, "pllkit", "its mean probability", "plain recall", "recall"]].droplevel(0), "set")
 
 
 def print_good(data, seeds):

@@ -244,9 +244,13 @@ class Run:
         if self.rank == 0:
             figure.savefig(path)
 
-    def finish(self, model):
+    def finish(self, model, both_ways=False):
         """Score the last epoch's model, and return its accuracy."""
-        probs = self.predict(model, self.data.test_x).softmax(-1)
+        logits = self.predict(model, self.data.test_x)
+        if both_ways:
+            self.print(f"on one view: {(logits.argmax(-1) == self.data.test_labels).double().mean():.2%}")
+            logits = (logits + self.predict(model, self.data.test_x.flip(-1))) / 2
+        probs = logits.softmax(-1)
         accuracy = (probs.argmax(-1) == self.data.test_labels).double().mean().item()
         error = metrics.expected_calibration_error(probs, self.data.test_labels)
         self.print(

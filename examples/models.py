@@ -5,6 +5,9 @@ import math
 import torch
 from torch import nn
 
+LEAST_VARIANCE = 5e-4  # of a whitened direction; below it there is only the noise of the pixels
+WHITENING_IMAGES = 2000
+
 
 class Network(nn.Module):
     def __init__(self, body, width, num_classes, dropout=0.0):
@@ -44,6 +47,23 @@ class Mean(nn.ModuleList):
         return torch.stack([network(x) for network in self]).mean(0)
 
 
+class Whitening(nn.Module):
+    """A fixed first layer that decorrelates the images' 2 x 2 patches, and gives each direction with both signs."""
+
+    def __init__(self, channels):
+        super().__init__()
+        self.register_buffer("kernels", torch.zeros(8 * channels, channels, 2, 2))
+
+    def fit(self, images):
+        patches = nn.functional.unfold(images, 2).transpose(1, 2).flatten(0, 1)
+        variances, directions = torch.linalg.eigh(patches.T @ patches / len(patches))
+        kernels = (directions / (variances + LEAST_VARIANCE).sqrt()).T
+        self.kernels.copy_(torch.cat([kernels, -kernels]).view(self.kernels.shape))
+
+    def forward(self, x):
+        return nn.functional.conv2d(x, self.kernels)
+
+
 def dense(inputs, outputs):
     return [nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), nn.ReLU()]
 
@@ -74,6 +94,16 @@ def convnet(shape, width=32):
     return nn.Sequential(*layers, nn.Flatten()), width * math.ceil(rows // 2 / 4) * math.ceil(columns // 2 / 4)
 
 
+def whitened(shape, widths=(32, 64, 128)):
+    """Six layers behind a whitening one, as in the fast CIFAR-10 networks of Page (2019) and Jordan (2024)."""
+    layers, inputs = [Whitening(shape[0]), nn.ReLU(True)], 8 * shape[0]
+    for width in widths:
+        first, norm = conv(inputs, width, 3, 1, 1)
+        layers += [first, nn.MaxPool2d(2), norm, nn.ReLU(True), *conv(width, width, 3, 1, 1), nn.ReLU(True)]
+        inputs = width
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten()), inputs
+
+
 class Residual(nn.Module):
     def __init__(self, inputs, outputs):
         super().__init__()
@@ -99,6 +129,8 @@ BODIES = {
     "mlp": mlp,
     "lenet": lenet,
     "convnet": convnet,
+    "whitened": whitened,
+    "whitened-wide": lambda shape: whitened(shape, (64, 128, 256)),
     "resnet18": lambda shape: resnet(shape, 64, (2, 2, 2, 2)),
     "resnet32": lambda shape: resnet(shape, 16, (5, 5, 5)),
     "resnet34": lambda shape: resnet(shape, 64, (3, 4, 6, 3)),
@@ -112,6 +144,8 @@ def build(name, data, dropout=0.0, bfloat16=False):
     if len(shape) == 1 and name not in ("linear", "mlp"):
         raise SystemExit(f"--model {name} needs images; for a feature table use linear or mlp.")
     body, width = BODIES[name](shape)
+    if isinstance(body[0], Whitening):
+        body[0].fit(data.x[:WHITENING_IMAGES])
     body = Bfloat16(*body) if bfloat16 else body
     return Network(body, width, data.num_classes, dropout).to(memory_format=torch.channels_last)
 

@@ -27,11 +27,15 @@ def main(argv=None):
     flags.add_argument("--dropout", type=float, default=0.5, help="before the last layer")
     flags.add_argument("--cutout", type=int, default=14, help="side of the blanked square, in pixels")
     flags.add_argument("--mirror", action="store_true", help="for photos whose subjects may face either way")
+    flags.add_argument("--both-ways", action="store_true", help="score the mean of each image and its mirror image")
+    flags.add_argument("--kernel-gain", type=float, default=5.0, help="the kernels' learning rate, in units of --lr")
     flags.add_argument("--save-sets", metavar="FILE", help="keep the cleaned sets, for CandidateSet.load")
     flags.add_argument("--plot", metavar="FILE", help="draw the cleaning by round, and the test calibration")
     args = flags.parse_args(argv)
     if args.sharpen and args.adaptive:
         flags.error("--sharpen sets the ensemble's temperature, and --adaptive has no ensemble")
+    if args.both_ways and not args.mirror:
+        flags.error("--both-ways needs --mirror, or the network has never seen a mirror image")
     for path in filter(None, (args.save_sets, args.plot)):
         if not Path(path).parent.is_dir():  # say so now, not after the training
             raise SystemExit(f"Cannot write {path}: there is no folder {Path(path).parent}.")
@@ -43,7 +47,7 @@ def main(argv=None):
         data.mirror, data.cutout = args.mirror, args.cutout
 
     model = run.place(run.network(args.dropout))
-    muon = Muon([weight for weight in model.parameters() if weight.ndim == 4], args.lr)
+    muon = Muon([weight for weight in model.parameters() if weight.ndim == 4], args.lr, gain=args.kernel_gain)
     rest = [weight for weight in model.parameters() if weight.ndim < 4]
     adam = torch.optim.AdamW(rest, args.lr, weight_decay=args.weight_decay, fused=True)
     loss_fn = (AdaptiveLoss if args.adaptive else NoiseAwareEnsembleLoss)(*data.candidates.shape).to(run.device)
@@ -77,7 +81,7 @@ def main(argv=None):
         updater.candidates.save(args.save_sets)
     if args.plot:
         run.plot(rounds, model, args.plot)
-    return run.finish(model)
+    return run.finish(model, args.both_ways)
 
 
 if __name__ == "__main__":
