@@ -93,7 +93,7 @@ def fit_and_predict(name, task, features, seed):
     x, fresh = (torch.tensor((table - mean) / spread).float() for table in (task.features, features))
     torch.manual_seed(seed)
     hidden = torch.nn.Linear(x.shape[1], 256), torch.nn.ReLU(), torch.nn.Dropout(0.3)
-    network = torch.nn.Sequential(*hidden, torch.nn.Linear(256, task.given.num_classes))
+    network = torch.nn.Sequential(*hidden, torch.nn.Linear(256, task.given.shape[1]))
     optimizer = torch.optim.AdamW(network.parameters(), 3e-3, weight_decay=0.1, fused=True)
     loss, after_epoch = objective(name, task)
     for _ in range(EPOCHS):

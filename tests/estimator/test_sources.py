@@ -156,3 +156,22 @@ def test_real_crowds(data_folder, name, least):
     model = fit(None, votes)
     labels = model.classes_[model.label_probs_.argmax(1)].astype(str)
     assert (labels == truth[list(map(str, votes.items))]).mean() > least
+
+
+def test_a_crowd_that_errs_together_counts_for_less_than_its_number():
+    features, _, truth = gaussian_classes(0, rows=600, spread=2.0)
+    rng = np.random.default_rng(0)
+    seeming = np.where(rng.random(600) < 0.2, rng.integers(5, size=600), truth)  # what a row looks like to everyone
+    votes = voted(seeming, [0.55] * 12, 12, 0)
+    model = PartialLabelClassifier(random_state=0).fit(features, Annotations.from_matrix(votes))
+    misled = seeming != truth
+    assert model.label_probs_[misled, truth[misled]].mean() > 0.2
+
+
+def test_no_vote_is_ruled_out_and_no_label_is_certain_before_rows_are_checked():
+    truth = np.arange(500) % 5
+    votes = voted(truth, [0.97] * 5, 5, 0)
+    votes[0] = [0, 0, 0, 0, 1]
+    probs = PartialLabelClassifier(random_state=0).fit(None, Annotations.from_matrix(votes)).label_probs_
+    assert probs[0, 1] > probs[0, 2] + 0.03
+    assert probs.max() < 0.95
