@@ -5,7 +5,6 @@ import re
 
 import pytest
 
-import pllkit
 from tests.support import ROOT
 
 PAGES = {
@@ -33,14 +32,10 @@ def test_the_page_runs(page):
     run(page)
 
 
-def test_the_readmes_loop_learns_and_cleans_the_sets():
+def test_the_readmes_loop_learns_and_cleans_the_labels():
     names = run("README.md")
-    before, after = (
-        pllkit.metrics.ambiguity(sets, names["y"]) for sets in (names["candidates"], names["updater"].candidates)
-    )
-    assert names["accuracy"] > 0.9
-    assert after.missing < before.missing / 2
-    assert after.total < before.total / 4
+    assert names["accuracy"] > 0.95
+    assert (names["updater"].label_probs.argmax(1) == names["y"].numpy()).mean() > 0.95
 
 
 @pytest.mark.parametrize(
