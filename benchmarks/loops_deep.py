@@ -45,7 +45,7 @@ def banking(args, contender, seed):
 
     def logits(table, index):
         batch = tokenizer(list(table.text[index.numpy()]), padding=True, return_tensors="pt")
-        with torch.autocast("cpu", torch.bfloat16):
+        with torch.autocast("cpu", torch.bfloat16, enabled=args.bfloat16):
             return network(**batch).logits.float()
 
     train(network, lambda index: logits(texts, index), task, contender, TEXT_EPOCHS, 32, 3e-4)
@@ -67,7 +67,7 @@ def cifar(args, contender, seed, count):
     counts = (votes[..., None] == np.arange(10)).sum(1)
     majority = (counts + rng.random(counts.shape)).argmax(1)
     task = Task("", "", None, Annotations.from_counts(counts), majority, data.labels, {"source": "people"})
-    network = models.build("convnet", data, bfloat16=True)
+    network = models.build("convnet", data, bfloat16=args.bfloat16)
     train(network, lambda index: network(augment.weak(data.x[index], data)), task, contender, IMAGE_EPOCHS, 256, 4e-3)
     with torch.no_grad():
         return (network(data.test_x).argmax(1) == data.test_labels).float().mean().item()
@@ -85,6 +85,7 @@ def main(argv=None):
     flags.add_argument("data", type=Path, metavar="DATA", help="the folder of data sets")
     flags.add_argument("--cifar", metavar="FOLDER", help="where CIFAR-10 is, as for the examples' --folder")
     flags.add_argument("--tune", action="store_true", help="score CIFAR-10 on its held-out tenth")
+    flags.add_argument("--bfloat16", action="store_true", help="faster where the processor has it, else slower")
     flags.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     flags.add_argument("--runs", nargs="+", choices=RUNS, default=list(RUNS))
     args = flags.parse_args(argv)

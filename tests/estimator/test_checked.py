@@ -162,3 +162,11 @@ def test_random_rows_that_were_skipped_are_mentioned():
     votes = Annotations.from_matrix([[0, 0], [1, 1], [0, 1], [1, 1]])
     model = fit(None, votes, checked=[0, -1, -1, -1], drawn=np.array([True, False, True, False]))
     assert any("1 of the 2 rows" in warning for warning in model.warnings_)
+
+
+def test_two_hundred_answers_lift_the_other_rows_of_banking77_by_eight_points(data_folder):
+    with np.load(data_folder / "suite" / "banking_minilm.npz") as arrays:
+        features, ranked, truth = arrays["x"].astype(np.float32), arrays["ranked"], arrays["truth"]
+    checked = np.where(np.random.default_rng(100).permutation(len(truth)) < 200, truth, -1)
+    model = fit(features, Annotations.from_ranked(ranked.tolist(), classes=range(77)), checked=checked)
+    assert (model.label_probs_.argmax(1) == truth)[checked < 0].mean() > 0.77  # 0.69 without them

@@ -5,6 +5,8 @@ that the model did not use: where the classes are topics, rows of a class lie to
 centres of the classes and to its neighbours, with fixed weights.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from pllkit.labels._answers import corrected
@@ -23,6 +25,7 @@ _BLUR = (0.5, 0.2)  # above it the clusters are too blurred to be better than th
 _FEW_ROWS = 10  # in a class, with which the clusters look twice as clear as they are
 _ANCHOR = 0.25  # the weight of a row's own guess, at full trust; its neighbours have much the same guess
 _DOUBT = 0.3  # the share of that guess that is spread over all classes
+_ANSWER_ROWS = 4.0  # a checked row counts as this many others, so that it can turn a small cluster
 _WON = (0.1, 0.25)  # of the checked rows on which the two differ; free clusters that win fewer are of no help
 _LEAD = (1.0, 4.0)  # standard errors by which they win, which can earn them the trust that their shape did not
 _CONFIDENCE = 0.28  # the rounds repeat the same evidence, so their logits are too large
@@ -39,6 +42,7 @@ class _Anchors(LabelModel):
 
 def _run(model: _Anchors, space: Space, plan: Plan, answers: Ids) -> Settled:
     count = int(np.clip(len(space.sample) / model.shape[1] / 3, 3, NEIGHBOURS))  # more would reach into other classes
+    plan = replace(plan, weights=np.where(answers >= 0, _ANSWER_ROWS, 1.0))
     learners = {"centres": Centres(space, plan), "neighbours": Neighbours(space, plan, count)}
     return settle(model, plan, answers, range(_ROUNDS), learners, _WEIGHTS)
 
