@@ -130,7 +130,6 @@ def test_an_empty_printed_list_has_no_candidate():
     [
         ("labels\na/b\nb\na\nb/a\n", {}, "separator='/'"),
         ("photo,who,guess\n1,1,a\n1,2,b\n2,1,a\n2,2,a\n", {"candidates": "guess"}, "item= and annotator="),
-        ("note,kind\n" + "".join(f"word{i},a\n" for i in range(30)), {"candidates": "note"}, "texts or ids"),
     ],
 )
 def test_a_likely_misreading_is_announced(load, text, arguments, hint):

@@ -28,7 +28,7 @@ def test_records_with_keys_of_their_own(load):
 
 def test_votes_on_as_many_classes_as_rows(load):
     with pytest.raises(ValueError, match="too many to count"):
-        load("vote1,vote2\n" + "".join(f"c{i},c{i}\n" for i in range(6000)))
+        load("vote1,vote2\n" + "".join(f"c{i},c{i}\n" for i in range(6000)), classes=[f"c{i}" for i in range(6000)])
 
 
 def with_rows(folder, rows):

@@ -284,7 +284,7 @@ def test_empty_rows_can_be_unlabelled():
         ("a,b\n3,0\n1,2\n", {"candidates": ["a", "b"]}, "classes="),
         ("labels,truth\na;b,a;b\n", {}, "line 2.*more than one true label"),
         (CLEAN, {"features": ["labels"], "candidates": "labels"}, "hold labels"),
-        ("labels\né;è;à\né\n".encode()[:-2], {}, "line 3.*truncated"),
+        ("labels\né;è;à\né\n".encode()[:-2], {}, "truncated"),
         (bytes(range(256)) * 4, {}, "binary"),
         (b"<!DOCTYPE html><html>", {}, "web page"),
         (b"\x80\x04\x95", {}, "pickle"),

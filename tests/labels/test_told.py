@@ -98,3 +98,10 @@ def test_on_a_scale_the_runner_up_is_the_next_grade(source):
 def test_bad_knowledge_is_named(told, error, message):
     with pytest.raises(error, match=message):
         fit(None, ["ham", "spam"], **told)
+
+
+def test_a_label_is_believed_as_far_as_its_stated_confidence():
+    guesses = Annotations.from_scores([[0.9, 0, 0], [0.4, 0, 0], [0, 0.7, 0], [0, 0, 0.7]], top=1)
+    probs = PartialLabelClassifier().fit(None, guesses).label_probs_
+    assert probs.argmax(1).tolist() == [0, 0, 1, 2]
+    assert probs[0, 0] > probs[1, 0] + 0.15

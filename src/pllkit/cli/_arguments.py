@@ -11,15 +11,15 @@ from pllkit.cli import _compare, _propose
 
 READER_ARGUMENTS = (
     "candidates", "truth", "features", "ignore", "classes", "separator", "on_empty", "delimiter", "decimal", "encoding",
-    "sheet", "class_axis", "item", "annotator", "ranked", "text", "image", "checked",
+    "sheet", "class_axis", "item", "annotator", "ranked", "text", "image", "checked", "where", "abstain", "free_text",
 )  # fmt: skip
 TOLD_ARGUMENTS = ("source", "class_shares", "otherwise", "ordered")
-_LISTS = ("class_shares", "candidates", "features", "ignore", "classes", "methods")
+_LISTS = ("class_shares", "candidates", "features", "ignore", "classes", "methods", "item")
 _FORMATS = "CSV, TSV, .xlsx, Parquet, JSON, .npz or .mat"
 _OUTPUTS = ".csv, .tsv, .xlsx, .parquet or .jsonl (required)"
 _DEVICE = "such as cuda (default: the CPU, but encoders take a GPU if there is one)"
 _OTHER_ARGUMENTS = "encoder|groups|test_size|selection|" + "|".join(TOLD_ARGUMENTS)
-_KEYWORD = re.compile(rf"(?<![\w'\"-])({'|'.join(READER_ARGUMENTS)}|{_OTHER_ARGUMENTS})=(?:'(\w+)'|True)?")
+_KEYWORD = re.compile(rf"(?<![\w'\"-])({'|'.join(READER_ARGUMENTS)}|{_OTHER_ARGUMENTS})=(?:'(\w+)'|True|False)?")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -39,6 +39,8 @@ def as_flags(message: str) -> str:
     """Turn advice such as ``pass on_empty='full'`` into ``pass --on-empty full``."""
 
     def flag(found: re.Match[str]) -> str:
+        if found[0].endswith("=False"):
+            return f"--no-{found[1]}"
         has_value = re.match(r"['\d]", message[found.end(1) + 1 :])
         return f"--{found[1].replace('_', '-')}{' ' if has_value else ''}{found[2] or ''}"
 
@@ -53,6 +55,12 @@ def _count(text: str) -> int:
     if not text.strip().isdecimal():
         raise argparse.ArgumentTypeError(f"must be a whole number, 0 or more, got {text!r}")
     return int(text)
+
+
+def _condition(text: str) -> str:
+    if "=" not in text:
+        raise argparse.ArgumentTypeError(f"must be a column and a value, such as status=submitted, got {text!r}")
+    return text
 
 
 def _new_command(commands: Any, name: str, purpose: str, usage: str) -> argparse.ArgumentParser:
@@ -77,16 +85,20 @@ def _add_command(commands: Any, name: str, purpose: str) -> argparse.ArgumentPar
     command.add_argument("file", nargs="?", metavar="FILE", help=_FORMATS)
     command.add_argument("--seed", type=_count, default=0, help="one seed gives one result (default: 0)")
     add = command.add_argument_group("what FILE holds").add_argument
-    add("--ranked", action="store_true", help="each row lists its candidates best first, as a model gave them")
+    ranked = "each row lists its candidates best first, as a model gave them; or numbered columns are annotators"
+    add("--ranked", action=argparse.BooleanOptionalAction, help=ranked)
+    add("--free-text", action="store_true", help="look for the names in --classes in each written-out answer")
     add("--text", metavar="COLUMN", help="learn from these texts, through a pretrained encoder")
     add("--image", metavar="COLUMN", help="learn from the images at these paths, which start at FILE's folder")
     add("--encoder", metavar="NAME", help="a model's name on the hub, its folder, or tfidf, which downloads nothing")
-    add("--item", metavar="COLUMN", help="in a table of one row a vote, what the vote is about")
+    add("--item", action="append", metavar="COLUMN", help="in a table of one row a vote, what it is about; or A,B")
     add("--annotator", metavar="COLUMN", help="in such a table, who cast it")
     add("--checked", metavar="COLUMN", help="labels that a person has confirmed; they are never overruled")
     add = command.add_argument_group("reading FILE, where it leaves a doubt").add_argument
     names: dict[str, Any] = {"nargs": "+", "action": _Names, "metavar": "COLUMN"}
-    add("--candidates", **names, help="their column or key, or one column per class or per vote")
+    add("--candidates", **names, help="their column or path, such as reply.topic, or one per class, rank or vote")
+    add("--where", action="append", type=_condition, metavar="COLUMN=VALUE", help="keep only such votes or rows")
+    add("--abstain", metavar="MARK", help="what stands for no vote (default: -1)")
     add("--truth", metavar="COLUMN", help="the column or key of the true labels, for scoring only")
     add("--features", **names, help="by default every column of numbers that is no id; none with --text or --image")
     add("--ignore", **names, help="columns or keys that are neither features nor labels")

@@ -12,16 +12,30 @@ from typing import Any
 
 
 def resolve_command(file: str, flags: Mapping[str, Any], output: Path) -> str:
-    """A flag whose value is ``None`` or ``False`` is left out, and ``True`` gives the flag alone."""
+    """A flag whose value is ``None`` or ``False`` is left out, and ``True`` gives the flag alone.
+
+    A tuple repeats the flag for each of its values.
+    """
     path = str(Path(file).expanduser())
     words = ["pllkit", "resolve", os.path.join(os.curdir, path) if path.startswith("-") else path]
-    for flag, value in {**flags, "-o": output}.items():
-        if value is True:
+    return command([*words, *as_words({**flags, "-o": output})])
+
+
+def as_words(flags: Mapping[str, Any]) -> list[str]:
+    words = []
+    for flag, value in flags.items():
+        if isinstance(value, tuple):
+            words += [word for one in value for word in as_words({flag: one})]
+        elif value is True:
             words.append(flag)
         elif value is not None and value is not False:
             text = _as_one_word(value) if isinstance(value, list) else str(value)
             text = {"\t": r"\t", "\n": r"\n"}.get(text, text)
             words += [f"{flag}={text}"] if text.startswith("-") else [flag, text]
+    return words
+
+
+def command(words: Sequence[str]) -> str:
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 

@@ -5,8 +5,10 @@ import json
 import os
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from pllkit.cli._arguments import as_flags, parse
+from pllkit.cli._hints import as_words, command
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -36,8 +38,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         if os.environ.get("PLLKIT_TRACEBACK"):
             raise
         print(f"pllkit: error: {' '.join(_describe(error).splitlines())}", file=sys.stderr)
+        for reading in getattr(error, "readings", {}).values():
+            print(f"  {_command_for(reading, sys.argv[1:] if argv is None else argv)}", file=sys.stderr)
         return 1
     return 0
+
+
+def _command_for(reading: dict[str, Any], argv: Sequence[str]) -> str:
+    """The same command, with the flags for one of the ways to read its file."""
+    flags = {f"--no-{name}" if value is False else f"--{name}": value or True for name, value in reading.items()}
+    if "--candidates" in flags and "--candidates" in argv:  # it would add to the earlier one
+        argv = [*argv[: argv.index("--candidates")], *argv[argv.index("--candidates") + 2 :]]
+    return command(["pllkit", *argv, *as_words(flags)])
 
 
 def _describe(error: Exception) -> str:

@@ -58,6 +58,9 @@ def read_labels(options: Namespace) -> io.Data:
     if options.encoder is not None and len(encoded) != 1:
         raise ValueError("--encoder needs either --text or --image, to say which column it reads.")
     arguments = {name: getattr(options, name) for name in READER_ARGUMENTS}
+    arguments["where"] = {}
+    for name, _, value in (condition.partition("=") for condition in options.where or ()):
+        arguments["where"].setdefault(name, []).append(value)
     if getattr(options, "otherwise", None) is not None:
         arguments["on_empty"] = "full"
     with warnings.catch_warnings():

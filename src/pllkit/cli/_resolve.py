@@ -179,6 +179,7 @@ def _next_step(options: Namespace, data: io.Data, result: "Resolution") -> tuple
     names = [name for name in READER_ARGUMENTS if name not in _OF_THE_INPUT_ALONE] + [*TOLD_ARGUMENTS]
     values = {name: getattr(options, name) for name in (*names, "encoder", "groups", "device", "save_model", "report")}
     values |= {"on_empty": options.on_empty == "full" and "full", "seed": options.seed or None}
+    values |= {"no_ranked": options.ranked is False, "where": tuple(options.where or ())}
     flags = {f"--{name.replace('_', '-')}": value for name, value in values.items()}
     count = int((result.review[unchecked] != "").sum())
     advice = f"Next, fill in 'checked' in the rows that 'review' marks ({count:,} of them), save the sheet, and run:"

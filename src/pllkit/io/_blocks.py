@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pllkit._checks import check_count, first_few
+from pllkit._checks import first_few
 from pllkit.io._data import Style
 from pllkit.io._request import ContentError, Request, naming
 from pllkit.io._table import Arrays, Place, Table, numbered
@@ -19,24 +19,16 @@ from pllkit.io._write import check_output_path, join_columns, write_parts
 from pllkit.io.formats._formats import stream_file
 from pllkit.io.formats._writers import Part
 from pllkit.io.layouts._arrays import features_of, refuse_columns
-from pllkit.io.layouts._content import find_field, read_images, read_texts
+from pllkit.io.layouts._content import read_images, read_texts
 from pllkit.io.layouts._features import absent_features, read_features, select_features
-from pllkit.io.layouts._roles import check_header
+from pllkit.io.layouts._paths import with_paths
+from pllkit.io.layouts._roles import check_header, without_more_headers
 from pllkit.io.layouts._tools import as_exported
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Some rows of a file. ``len(block)`` is their number.
-
-    Attributes:
-        table: The file's own columns for these rows. A file of arrays has only ``row``, which counts from 1.
-        features: Floats ``[rows, D]`` in the order of the names asked for, or ``None`` if none were.
-        texts: The text of each row, or ``None`` without ``text=``.
-        images: The path of each row's image, or ``None`` without ``image=``.
-        place: ``place(row)`` says where a row of this block, counted from 0, is in the file: ``"line 7"``.
-        path: The file.
-    """
+    """Some rows of the file ``path``, as in :class:`Data`. A file of arrays gives a ``table`` of row numbers."""
 
     table: pd.DataFrame
     features: NDArray[np.floating[Any]] | None
@@ -54,109 +46,54 @@ def read_blocks(
     path: str | os.PathLike[str],
     *,
     features: Sequence[str] | int | None = None,
-    text: str | None = None,
-    image: str | None = None,
     block_rows: int = 20_000,
-    delimiter: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    sheet: str | None = None,
+    **arguments: Any,
 ) -> Iterator[Block]:
-    """Yield a file's rows in order, at most ``block_rows`` at a time, and at least one block. No labels are needed.
-
-    A file of CSV, TSV, JSON Lines or Parquet is read as the blocks are asked for; anything else is read whole first.
-    A fault in a late row, a ``ValueError`` that names the file and the row, may come only when its block is reached.
-    Absent columns are all named before the first block.
+    """Yield a file's rows in order. CSV, JSON Lines and Parquet are read only as the blocks are asked for.
 
     Args:
-        path: Any file that :func:`read` takes.
-        features: The names that ``Data.feature_names`` gave, which may be in any order in this file. A file of arrays
-            has no names, and must have as many features. For a model that was trained on such a file, pass their
-            number: a table then gives its columns of numbers in its own order. ``None`` reads no features.
-        text: The column of texts.
-        image: The column with the paths of images, which start at the file's folder.
-        block_rows: The most rows in a block.
-        delimiter, decimal, encoding, sheet: As for :func:`read`.
-
-    Example:
-        >>> import tempfile
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     _ = Path(folder, "new.csv").write_text("b,note,a\\n2,hi,1\\n4,,3\\n")
-        ...     blocks = read_blocks(f"{folder}/new.csv", features=["a", "b"], text="note", block_rows=1)
-        ...     write_blocks(f"{folder}/out.csv", ((block, {"sum": block.features.sum(1)}) for block in blocks))
-        ...     print(Path(folder, "out.csv").read_text())
-        2
-        b,note,a,sum
-        2,hi,1,3.0
-        4,,3,7.0
+        features: The names that ``Data.feature_names`` gave, which may be in any order in this file. For a model that
+            was fitted on a file of arrays, their number: a table then gives its columns of numbers in its own order.
+        arguments: Those of :func:`read` that are not about labels.
     """
-    block_rows = check_count("block_rows", block_rows)
     names = [] if features is None or isinstance(features, int) else list(features)
-    wanted = [name for name in (text, image) if name is not None] or names
-    request = Request(
-        candidates=wanted or None,  # these show which row is the header
-        delimiter=delimiter,
-        decimal=decimal,
-        encoding=encoding,
-        sheet=sheet,
-        text=text,
-        image=image,
-        needs_labels=False,
-    )
-    file = Path(path).expanduser()
+    content = list(filter(None, map(arguments.get, ("text", "image"))))
+    in_header = content or [name.partition("=")[0] for name in names]
+    request, file = Request(in_header or None, needs_labels=False, **arguments), Path(path).expanduser()
     with naming(os.fspath(path)):
-        reader = None
-        for content in stream_file(file, request, block_rows):
-            if isinstance(content, Arrays):
-                yield from _from_arrays(content, features, request, block_rows, file)
+        first = True
+        for part in stream_file(file, request, block_rows):
+            if isinstance(part, Arrays):
+                yield from _from_arrays(part, features, request, block_rows, file)
                 return
-            table = as_exported(content, request)
+            table = as_exported(without_more_headers(part, request) if first else part, request)
+            table, asked = with_paths(table, replace(request, candidates=None, features=names))
+            if first and len(table.frame):
+                check_header(table)
+                names, first = _by_position(table, features, request) if isinstance(features, int) else names, False
+                absent = [name for name in (asked.text, asked.image) if name and not table.has(name)]
+                if absent := absent + absent_features(table, names):
+                    raise ContentError(f"it lacks the columns {absent}. It has {first_few(table.names, 30)}.")
+                if select_features(table, names, request).decimal == ",":  # a later block may hold only such as 1,234
+                    request.decimal = asked.decimal = ","
             for start in range(0, len(table.frame), block_rows):
-                reader = reader or _Reader(table, features, request, file)
-                yield reader.block(table.rows(start, start + block_rows))
-        if reader is None:
+                yield _block(table.take(range(len(table.frame))[start : start + block_rows]), names, asked, file)
+        if first:
             raise ContentError("it has a header but no rows.")
 
 
-class _Reader:
-    """Reads every block as it read the first."""
-
-    def __init__(self, table: Table, features: Sequence[str] | int | None, request: Request, file: Path) -> None:
-        self.request, self.file, self.folder = request, file.resolve(), file.parent.resolve()
-        check_header(table)
-        self.names = _by_position(table, features, request) if isinstance(features, int) else list(features or ())
-        absent = []
-        for argument, name in (("text", request.text), ("image", request.image)):
-            try:
-                find_field(table, argument, name)
-            except ContentError:
-                absent += [] if table.has(str(name)) else [name]
-        absent += absent_features(table, self.names)
-        if absent:
-            raise ContentError(f"it lacks the columns {absent}. It has {first_few(table.names, 30)}.")
-        self.text, self.image = find_field(table, "text", request.text), find_field(table, "image", request.image)
-        self.decimal = request.decimal or select_features(table, self.names, request).decimal
-        if self.decimal == ",":  # a later block may hold only numbers such as 1,234
-            self.request = replace(request, decimal=",")
-
-    def block(self, table: Table) -> Block:
-        content = [field.position for field in (self.text, self.image) if field and field.key is None]
-        style = replace(
-            table.style,
-            decimal=self.decimal,
-            label_columns=frozenset(content),
-            image_column=self.image.position if self.image and self.image.key is None else None,
-            image_folder=self.folder,
-        )
-        return Block(
-            table.frame,
-            select_features(table, self.names, self.request).values,
-            read_texts(table, self.text),
-            read_images(table, self.image, self.folder),
-            table.place,
-            self.file,
-            style,
-        )
+def _block(table: Table, names: list[str], request: Request, file: Path) -> Block:
+    text_at, image_at = (name and table.find("text", name) for name in (request.text, request.image))
+    style = replace(
+        table.style,
+        decimal=request.decimal or ".",
+        label_columns=frozenset(at for at in (text_at, image_at) if isinstance(at, int)),
+        image_column=image_at if isinstance(image_at, int) and image_at < table.own.shape[1] else None,
+        image_folder=file.parent.resolve(),
+    )
+    texts, images = read_texts(table, request.text), read_images(table, request.image, style.image_folder)
+    features = select_features(table, names, request).values
+    return Block(table.own, features, texts, images, table.place, file.resolve(), style)
 
 
 def _by_position(table: Table, width: int, request: Request) -> list[str]:
@@ -173,25 +110,16 @@ def _from_arrays(
     values = features_of(content, features if features is None or isinstance(features, int) else len(features))
     table = Table(pd.DataFrame({"row": np.arange(1, len(values) + 1)}), numbered)
     for start in range(0, len(values), block_rows):
-        rows = table.rows(start, start + block_rows)
+        rows = table.take(range(len(values))[start : start + block_rows])
         yield Block(rows.frame, values[start : start + block_rows], None, None, rows.place, file.resolve(), Style())
 
 
 def write_blocks(path: str | os.PathLike[str], pairs: Iterable[tuple[Block, pd.DataFrame | Mapping[str, Any]]]) -> int:
-    """Write each block's own columns followed by its new ones, as :func:`write` does. Return the number of rows.
+    """Write each block's own columns and then its new ones, as :func:`write` does. Return the number of rows.
 
-    Pass a generator, and only one block is in memory at a time, except for ``.xlsx``. The file appears only once the
-    last block is written: after an error in any block, whatever was at ``path`` is unchanged.
-
-    Args:
-        path: Ends in ``.csv``, ``.tsv``, ``.xlsx``, ``.parquet`` or ``.jsonl``, and is not the file being read.
-        pairs: Each block of :func:`read_blocks`, with one value a row for each new column. All have the same columns.
+    Only one block is in memory at a time, except for ``.xlsx``. An error in any leaves what was at ``path``.
     """
-    check_output_path(path, None)
-    pairs = iter(pairs)
-    first = next(pairs, None)
-    if first is None:
-        raise ValueError("pairs is empty, expected at least one block.")
+    first = next(pairs := iter(pairs))
     target, sizes = check_output_path(path, first[0].path), []
 
     def parts(pairs: Iterable[tuple[Block, Any]]) -> Iterator[Part]:

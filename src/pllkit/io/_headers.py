@@ -35,13 +35,20 @@ ANSWER_NAMES = {
     "category", "tag",
 }  # fmt: skip
 
+SCORE_WORD = re.compile(r"(?i:(?<![a-z])(?:score|prob(?:a|abilit(?:y|ie))?|conf(?:idence)?)s?(?![a-z]))")
+# Beside votes, a model's answers, texts or images, these words describe the labelling and not the item.
+ABOUT_LABELLING = re.compile(
+    rf"{SCORE_WORD.pattern}|(?i:(?<![a-z])(?:logprobs?|logits?|gold(?:en)?|final|agreed|agreement|consensus|majority"
+    r"|trust|status|tokens|latency|timestamp|(?:lead|work)[\W_]?time|time[\W_]?(?:spent|taken)"
+    r"|(?:created|updated|started|submitted)[\W_]?at)(?![a-z]))"
+)
 _USUAL = set().union(*CANDIDATE_NAMES)
 _HAS_NUMBER = re.compile(r"(?:^|\0)\s*[-+]?[.,]?\d[\d.,]*\s*(?:\0|$)")
 _VOTER = re.compile(
     r"(vote|voter|annotator|annotation|ann|rater|worker|coder|judge|labell?er|reviewer|expert)(\b|\d|_)"
 )
 _ID = re.compile(
-    r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|index|idx|row([\W_]?(no|num|number))?|no\.|nr\.?|#)"
+    r"(?i:(.*[\W_])?(ids?|uuid|guid)|id[\W_].*|index|idx|row([\W_]?(no|num|number))?|no\.|nr\.?|#)"
     r"|.*[a-z]I[dD]|(?i:unnamed: ?\d+.*)|__index_level_\d+__|level_0|"
 )
 
@@ -79,7 +86,8 @@ def names_an_id(name: str) -> bool:
 def names_candidates(row: Sequence[str], request: Request) -> bool:
     """Whether a row holds the name of the candidates' column, as asked for or as usual."""
     if request.candidates:
-        return set(map(spelling_key, request.candidates)) <= set(map(spelling_key, row))
+        cells = set(map(spelling_key, row))
+        return all(name in cells or name.partition(".")[0] in cells for name in map(spelling_key, request.candidates))
     return not _USUAL.isdisjoint(map(bare, row))
 
 

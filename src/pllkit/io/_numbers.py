@@ -37,12 +37,14 @@ class Cells(NamedTuple):
 
     Attributes:
         is_numbers: Whether most cells that hold anything hold a number. Codes such as 007 do not count.
+        is_words: Whether most of them hold something else.
         marks: The decimal marks that the sample shows beyond doubt.
     """
 
     values: Floats | None = None
     text: Any = None
     is_numbers: bool = False
+    is_words: bool = False
     is_codes: bool = False
     is_flags: bool = False
     has_comma: bool = False
@@ -120,13 +122,13 @@ def _look_at_texts(texts: Sequence[Any]) -> list[Cells]:
     filled = count(matches(""))
     is_codes = (count(matches(_CODE)) > 0) & (count(matches("[.,]")) == 0)
     is_flags = (filled > 0) & (count(matches("^(?:true|false)$")) == filled)
-    is_numbers = is_flags | ((2 * count(matches(_NUMBER_LIKE)) > filled) & ~is_codes)
+    lead = np.where(is_flags, 1, np.where(is_codes, -1, 2 * count(matches(_NUMBER_LIKE)) - filled))  # of the numbers
     sure = ~matches(_EITHER)
     shows = {
         mark: count(sure & matches(rf"^[^{mark}]*[{mark}]\d+(?:e[-+]?\d+)?$|^[^{mark}]*(?:[{other}]\d{{3}}){{2}}$"))
         for mark, other in _OTHER_MARK.items()
     }
-    facts = np.stack([is_numbers, is_codes, is_flags, count(matches(",")) > 0], 1).tolist()
+    facts = np.stack([lead > 0, lead < 0, is_codes, is_flags, count(matches(",")) > 0], 1).tolist()
     return [
         Cells(None, text, *facts[i])._replace(marks=frozenset(mark for mark in shows if shows[mark][i]))
         for i, text in enumerate(texts)
@@ -153,7 +155,7 @@ def to_floats(cells: Cells, name: str, place: Place, decimal: str | None) -> Flo
     mark = next(iter(marks)) if len(marks) == 1 else None if marks else decimal
     mark = mark or (None if marks_in(text, ".,") else ".")
     if mark == "." or (mark == "," and not marks_in(text, ".")):
-        for gaps in (None, {""}, _USUAL_GAPS):
+        for gaps in (None, _USUAL_GAPS):
             with suppress(pa.ArrowInvalid):
                 _cast(spread(text), mark, gaps)  # a cast that fails is slow, so try a few cells first
                 return np.concatenate([_cast(chunk, mark, gaps) for chunk in chunks(text)])
@@ -184,17 +186,9 @@ def to_floats(cells: Cells, name: str, place: Place, decimal: str | None) -> Flo
 
 
 def _cast(text: Any, mark: str, gaps: Collection[str] | None) -> Floats:
-    """The quick way for plain numbers, which changes the array's buffers and not each cell."""
-    valid, offsets, characters = text.buffers()
-    if mark == "," and characters:
-        characters = pa.py_buffer(characters.to_pybytes().replace(b",", b"."))
-        text = pa.Array.from_buffers(text.type, len(text), [valid, offsets, characters], offset=text.offset)
-    if gaps is _USUAL_GAPS:
-        text = _drop_missing(pc.ascii_trim_whitespace(text), gaps)
-    elif gaps and not text.offset and not text.null_count:
-        valid = pc.not_equal(pc.binary_length(text), 0).buffers()[1]
-        text = pa.Array.from_buffers(text.type, len(text), [valid, offsets, characters])
-    return _floats(text)
+    """The quick way for plain numbers."""
+    text = _drop_missing(pc.ascii_trim_whitespace(text), gaps) if gaps else text
+    return _floats(pc.replace_substring(text, ",", ".") if mark == "," else text)
 
 
 def _refuse(flags: Any, text: Any, name: str, place: Place, problem: str) -> None:

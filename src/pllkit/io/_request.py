@@ -4,14 +4,26 @@ import codecs
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 from pllkit._checks import check_choice
 from pllkit.candidates._parse import Classes
 from pllkit.candidates._set import OnEmpty
 
+WHOLE = "\x1f"  # a separator that no text holds, for cells that are one name each
+
 
 class ContentError(ValueError):
-    """A fault or a doubt in what a file holds. ``read`` puts the file's name in front."""
+    """A fault or a doubt in what a file holds. ``read`` puts the file's name in front.
+
+    ``readings`` has the arguments for each way to read it, under the condition on which that is right.
+    """
+
+    def __init__(self, problem: str, readings: dict[str, dict[str, Any]] | None = None) -> None:
+        self.readings = readings or {}
+        for condition, arguments in self.readings.items():
+            problem += f" If {condition}, pass {' and '.join(f'{key}={value!r}' for key, value in arguments.items())}."
+        super().__init__(problem)
 
 
 @dataclass
@@ -30,12 +42,15 @@ class Request:
     encoding: str | None = None
     sheet: str | None = None
     class_axis: int | None = None
-    item: str | None = None
+    item_parts: list[str] = field(default_factory=list)
     annotator: str | None = None
-    ranked: bool = False
+    ranked: bool | None = None
     text: str | None = None
     image: str | None = None
     checked: str | None = None
+    where: dict[str, set[str]] = field(default_factory=dict)
+    abstain: str | None = None
+    free_text: bool = False
     needs_labels: bool = True
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -60,8 +75,21 @@ class Request:
         check_choice("on_empty", self.on_empty, ("error", "full"))
         if self.class_axis not in (None, 0, 1):
             raise ValueError(f"class_axis must be 0 or 1, got {self.class_axis!r}.")
-        if self.ranked not in (True, False):
-            raise TypeError(f"ranked must be True or False, got {self.ranked!r}.")
+        for name in ("ranked", "free_text"):
+            if getattr(self, name) not in (True, False, None):
+                raise TypeError(f"{name} must be True or False, got {getattr(self, name)!r}.")
+        if self.free_text and not self.classes:
+            raise ValueError("free_text=True needs classes=, the names to look for in each answer.")
+
+    @property
+    def item(self) -> str | None:
+        return "+".join(self.item_parts) or None
+
+    @property
+    def no_vote(self) -> set[str]:
+        """The spellings of the mark for no vote."""
+        mark = "-1" if self.abstain is None else self.abstain
+        return {mark, f"{mark}.0"}
 
     def warn(self, note: str) -> None:
         """Record a note that should reach even a caller who never looks at the notes."""
@@ -75,7 +103,8 @@ def naming(source: str) -> Iterator[None]:
     try:
         yield
     except ContentError as error:
-        raise ValueError(f"{source}: {error}") from error.__cause__
+        error.args = (f"{source}: {error}",)
+        raise
 
 
 @contextmanager

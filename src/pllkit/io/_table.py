@@ -1,6 +1,6 @@
 """What a format hands to the layouts: a table or named arrays. Also small tools for columns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from pllkit._checks import first_few
 from pllkit.io._data import Style
-from pllkit.io._headers import spelling_key
+from pllkit.io._headers import HEAD_ROWS, spelling_key
 from pllkit.io._limits import MAX_COLUMNS, MAX_DEPTH, MAX_VALUES, check_filled, check_limit, is_mostly_blank
 from pllkit.io._request import ContentError
 
@@ -55,6 +55,8 @@ class Table:
         checked: The name of a column in which the tool keeps checked labels.
         header_assumed: Whether the names are just the first row of a sheet, which might instead be data.
         widths: How many cells each row had, if some stopped short of the header.
+        derived: How many of the last columns were made from others, and are not the file's own.
+        more_headers: Whether rows below the header were skipped as headers too, as a survey's are.
     """
 
     frame: pd.DataFrame
@@ -68,6 +70,8 @@ class Table:
     item: str | None = None
     checked: str | None = None
     header_assumed: bool = False
+    derived: int = 0
+    more_headers: bool = False
     _split: tuple[pd.DataFrame, list[pd.Series]] | None = None
 
     @cached_property
@@ -89,18 +93,34 @@ class Table:
     def has(self, name: str) -> bool:
         return spelling_key(name) in self._positions
 
-    def rows(self, start: int, stop: int) -> "Table":
-        """A run of rows, which keep their places in the file."""
+    @property
+    def own(self) -> pd.DataFrame:
+        """The file's own columns."""
+        return self.frame.iloc[:, : -self.derived] if self.derived else self.frame
+
+    def take(self, rows: Any) -> "Table":
+        """Some rows, by their numbers or as a range. They keep their places in the file."""
         return replace(
             self,
-            frame=self.frame.iloc[start:stop],
-            place=lambda row: self.place(start + row),
-            widths=None if self.widths is None else self.widths[start:stop],
-            rejected=None if self.rejected is None else self.rejected[start:stop],
+            frame=self.frame.iloc[rows],
+            place=lambda row: self.place(int(rows[row])),
+            widths=None if self.widths is None else self.widths[rows],
+            rejected=None if self.rejected is None else self.rejected[rows],
         )
 
-    def named(self, positions: Sequence[int]) -> str:
-        return first_few([self.names[position] for position in positions], 12)
+    def head(self, size: int = HEAD_ROWS) -> "Table":
+        return self if len(self.frame) <= size else self.take(range(size))
+
+    def with_columns(self, columns: dict[str, Any]) -> "Table":
+        added = pd.DataFrame(columns, range(len(self.frame)), dtype=object).set_axis(self.frame.index)
+        frame = pd.concat([self.frame, added], axis=1) if columns else self.frame
+        return replace(self, frame=frame, derived=self.derived + len(columns))
+
+    def names_of(self, positions: Iterable[int]) -> list[str]:
+        return [self.names[position] for position in positions]
+
+    def named(self, positions: Iterable[int]) -> str:
+        return first_few(self.names_of(positions), 12)
 
     def find(self, argument: str, name: str) -> int:
         """Return the column that ``argument`` names, whatever its case and outer spaces."""

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pllkit.candidates import Annotations, CandidateSet
 from pllkit.labels._base import Known, LabelModel, Source
 from pllkit.labels._counts import Counts, in_votes
-from pllkit.labels._guesses import Guesses, strengths
+from pllkit.labels._guesses import Guesses, strengths, with_confidence
 from pllkit.labels._people import People
 from pllkit.labels._ratings import GradeCounts, Raters
 from pllkit.labels._rules import Rules
@@ -53,7 +53,9 @@ def model_of(labels: Annotations | CandidateSet, seen: NDArray[np.bool_], known:
         return of_sets(said)
     entries = labels._entries._replace(labels=places[labels._entries.labels])
     if labels.kind != "votes":
-        return of_sets(sparse(*entries[:2], strengths(entries, labels.kind == "scores"), shape))
+        model = of_sets(sparse(*entries[:2], strengths(entries, labels.kind == "scores"), shape))
+        is_single = labels.kind == "scores" and not entries.sources.any() and known.scale is None
+        return with_confidence(model) if is_single and isinstance(model, Guesses) else model
     if labels.annotators is not None:
         votes = Votes(entries, shape, labels.annotators)
         return (Rules if known.source == "rules" else People if known.scale is None else Raters)(votes, known)

@@ -44,6 +44,12 @@ def as_guesses(believe: Callable[[Ids], Table], base: LabelModel, *, everywhere:
     return Guesses(scipy.sparse.vstack(parts, "csr"), base.known)
 
 
+def with_confidence(guesses: Guesses) -> Guesses:
+    """One label a row, whose strength is how sure the model was. The rest is spread over all classes."""
+    sure = guesses.totals[:, None]
+    return as_guesses(lambda rows: sure[rows] * guesses.own(rows) + (1 - sure[rows]) / guesses.shape[1], guesses)
+
+
 def strengths(entries: Entries, scored: bool) -> Table:
     """How strongly each ranked or scored label is named. Scores that cannot be probabilities count by their order."""
     if scored and entries.values.min() >= 0 and np.bincount(entries.rows, entries.values).max() < 1.02:

@@ -7,11 +7,13 @@ import pandas as pd
 
 from pllkit.io._headers import names_a_rule, names_a_voter, spelling_key
 from pllkit.io._numbers import MISSING, SHEET_ERRORS
-from pllkit.io._request import ContentError, Request
-from pllkit.io._table import Table, cells_of, refuse_formulas
+from pllkit.io._request import WHOLE, ContentError, Request
+from pllkit.io._table import Table, cells_of, class_names, refuse_formulas
 from pllkit.io.layouts._cells import split_cells, whole_cells
 from pllkit.io.layouts._column import are_whole, read_column, without_abstentions
+from pllkit.io.layouts._free_text import named_classes
 from pllkit.io.layouts._picks import Listed, Picks
+from pllkit.io.layouts._scores import read_per_class
 
 _TICKS = {"x", "\u00d7", "\u2713", "\u2714", "\u2705"}
 _YES = {"1", "1.0", "1,0", "+1", "true", "t", "yes", "y", "wahr", "ja", "vrai", "oui"} | _TICKS
@@ -27,7 +29,13 @@ def read_labels(table: Table, positions: list[int], request: Request) -> Listed:
     """Read the candidates or votes of one column or of several. A rejected row has none."""
     for position in positions:
         refuse_formulas(table, position)
+    if described := class_names((table.style.class_labels or {}).get(table.names[positions[0]])):
+        request.classes, request.separator = request.classes or tuple(described), request.separator or WHOLE
     listed = _read_across(table, positions, request) if positions[1:] else read_column(table, positions[0], request)
+    if request.abstain is not None:
+        listed = listed._replace(picks=listed.picks.without(request.no_vote), may_abstain=True)
+    if request.free_text:
+        listed = listed._replace(picks=named_classes(listed.picks, request), may_abstain=True)
     errors = SHEET_ERRORS - set(map(spelling_key, request.classes or ()))
     for code, spelling in enumerate(listed.picks.spellings):
         if "#" in spelling and spelling_key(spelling) in errors and (listed.picks.codes == code).any():
@@ -49,8 +57,10 @@ def _read_across(table: Table, positions: list[int], request: Request) -> Listed
     if table.ballots.issuperset(names):
         parts = [read_column(table, position, request).picks for position in positions]
         return Listed(Picks.join([part._replace(sources=None) for part in parts]), "votes")
-    if are_voters:
+    if are_voters or request.free_text or request.abstain is not None:
         return _per_vote(table, positions, request)
+    if scores := read_per_class(table, positions, request):
+        return scores
     columns = [whole_cells(table.column(position), table.place) for position in positions]
     cells = Picks.join(columns)
     keys = list(map(spelling_key, cells.spellings))
@@ -108,6 +118,8 @@ def _per_vote(table: Table, positions: list[int], request: Request) -> Listed:
     names = [table.names[position] for position in positions]
     are_rules = all(map(names_a_rule, names))
     votes = without_abstentions(votes, request, signs=not are_rules)
+    if are_rules and len(votes.rows) == size * len(names) and not request.classes:
+        request.warn("No rule ever abstains. If one of the values stands for no vote, pass abstain= with it.")
     return Listed(votes, "votes", annotators=names, may_abstain=are_rules)
 
 

@@ -70,8 +70,8 @@ def from_arrays(content: Arrays, request: Request) -> Data:
 
 
 def refuse_columns(request: Request) -> None:
-    for argument in ("item", "annotator", "text", "image"):
-        if getattr(request, argument) is not None:
+    for argument in ("item", "annotator", "text", "image", "where", "abstain", "free_text"):
+        if getattr(request, argument):
             raise ContentError(f"it holds arrays, and {argument}= is for the column of a table.")
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
 from numpy.typing import NDArray
 
@@ -92,7 +93,7 @@ def class_ids(picks: Picks, classes: Classes, place: Place, request: Request) ->
         raise ContentError(
             f"{place(int(unknown.rows[first]))} names {picks.spellings[unknown.codes[first]].strip()!r:.60}, which is"
             f" not among the classes {first_few(classes, 12)}{_others(np.unique(unknown.rows))}."
-            " Correct it, or list it in classes=."
+            " Correct it, list it in classes=, or pass free_text=True if the answers are written out."
         )
     if request.classes is not None:
         pairs = zip(_tidy(picks.spellings), (str(classes[i]) for i in by_spelling), strict=True)
@@ -133,12 +134,9 @@ def annotate(
     """Keep who proposed each label or how strongly, if the file says so. ``ids`` is the class of each pick."""
     picks = listed.picks
     if listed.kind == "scores" and picks.values is not None:
-        order = np.lexsort((-picks.values, picks.rows))
-        rows = picks.rows[order]
-        ranks = np.arange(len(rows)) - np.searchsorted(rows, rows)
-        return Annotations._build(
-            "scores", rows, ids[order], num_rows, classes, sources=ranks, values=picks.values[order]
-        )
+        best = picks._replace(codes=ids).keep(np.lexsort((-picks.values, picks.rows)))
+        ranks = best.places()
+        return Annotations._build("scores", best.rows, best.codes, num_rows, classes, sources=ranks, values=best.values)
     if request.ranked:
         if listed.in_order or picks.values is not None:
             raise ContentError("its candidates are marks or counts, which have no order; leave out ranked=.")
@@ -159,10 +157,10 @@ def annotate(
 
 
 def tally(annotations: Annotations | None) -> NDArray[np.int64] | None:
-    """Count the votes of each row for each class, if there are votes."""
+    """Count the votes of each row for each class, if there are votes. An annotator's repeats count once."""
     if annotations is None or annotations.kind != "votes":
         return None
-    rows, labels, _, values = annotations._entries
+    rows, labels, sources, values = annotations._entries
     num_rows, num_classes = annotations.shape
     check_limit("vote counts", num_rows * num_classes, MAX_VALUES)
     if num_rows * num_classes > max(SMALL_MATRIX, _CELLS_A_VOTE * len(rows)):
@@ -170,6 +168,8 @@ def tally(annotations: Annotations | None) -> NDArray[np.int64] | None:
             f"it has {num_classes:,} classes for {len(rows):,} votes on {num_rows:,} rows, which are too many to count."
             " If those are ids or texts, pass candidates= with the labels."
         )
+    if annotations.annotators is not None:
+        values = values * ~pd.DataFrame({"row": rows, "label": labels, "source": sources}).duplicated().to_numpy()
     counts = np.zeros(annotations.shape, np.int64)
     np.add.at(counts, (rows, labels), values.astype(np.int64))
     return counts

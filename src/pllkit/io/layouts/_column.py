@@ -10,11 +10,10 @@ from pllkit.io._numbers import MISSING, SHEET_ERRORS
 from pllkit.io._request import ContentError, Request
 from pllkit.io._table import Table
 from pllkit.io.layouts._cells import split_cells
-from pllkit.io.layouts._objects import holds_objects, read_objects
+from pllkit.io.layouts._objects import holds_ballots, holds_objects, read_objects
 from pllkit.io.layouts._picks import Listed, Picks
 
 _WHOLE = re.compile(r"-?\d{1,9}(\.0)?")
-_ABSTAIN = {"-1", "-1.0"}
 _MASKS = ({"0", "1"}, {"0.0", "1.0"}, {"True", "False"}, {"true", "false"}, {"TRUE", "FALSE"})
 _SLIPS = 0.02  # up to this share of rows may name a class twice by mistake; beyond it, repeats are votes
 _ROWS_SAMPLED = 5000
@@ -28,19 +27,18 @@ def without_abstentions(votes: Picks, request: Request, *, signs: bool = True) -
     """Drop -1, NA and their like, unless they are classes. With ``signs``, -1 stays if the only other vote is 1."""
     known = set(map(spelling_key, request.classes or ()))
     keys = set(map(spelling_key, votes.spellings))
-    if are_whole(keys):
-        are_signs = signs and not known and keys - _ABSTAIN - MISSING <= {"1", "1.0"}
-        return votes.without(((set() if are_signs else _ABSTAIN) | MISSING) - known)
-    if known:
-        return votes.without((_ABSTAIN | MISSING) - known)
-    if odd := sorted({spelling for spelling in votes.spellings if spelling_key(spelling) in MISSING - SHEET_ERRORS}):
-        request.warn(f"{odd} were read as classes. If they stand for no vote, pass classes= without them.")
-    return votes.without(_ABSTAIN)
+    are_signs = signs and not known and request.abstain is None and keys - request.no_vote - MISSING <= {"1", "1.0"}
+    if known or are_whole(keys - request.no_vote):
+        return votes.without(((set() if are_signs else request.no_vote) | MISSING) - known)
+    keys -= request.no_vote
+    if odd := sorted({name for name in votes.spellings if spelling_key(name) in keys & MISSING - SHEET_ERRORS}):
+        request.warn(f"{odd} were read as classes. If they stand for no vote, pass abstain= or classes=.")
+    return votes.without(request.no_vote)
 
 
 def read_column(table: Table, position: int, request: Request) -> Listed:
     name, num_rows = table.names[position], len(table.frame)
-    if holds_objects(table.column(position)):
+    if holds_ballots(table, position) if request.free_text else holds_objects(table.column(position)):
         return read_objects(table, position, request)
     picks = split_cells(table.column(position), table.place, request)
     spellings = {spelling.strip() for spelling in picks.spellings}
@@ -51,22 +49,22 @@ def read_column(table: Table, position: int, request: Request) -> Listed:
     if name in table.ballots:
         return Listed(picks, "votes")
     are_votes = bare(name) in VOTE_NAMES
-    abstains = bool(spellings & _ABSTAIN) and are_whole(spellings)
-    abstains = abstains and _ABSTAIN.isdisjoint(map(str, request.classes or ()))
+    abstains = bool(set(map(spelling_key, spellings)) & request.no_vote - set(map(str, request.classes or ())))
+    abstains = abstains and (are_whole(spellings) or request.abstain is not None)
     if abstains or spellings in _MASKS or bare(name) == "weaklabels":
         picks = picks.by_row()
         width = len(picks.rows) // num_rows
         if width > 1 and (np.bincount(picks.rows, minlength=num_rows) == width).all():
-            if spellings not in _MASKS or bare(name) == "weaklabels":
+            if abstains or bare(name) == "weaklabels":
                 return _from_slots(name, picks, width, request)
             if width > 2 and _is_mask(are_votes, request):
                 return _from_masks(name, picks, width, table, request)
-    if bare(name) == "votes" or _has_repeats(picks) or (are_votes and abstains):
+    if bare(name) == "votes" or has_repeats(picks) or (are_votes and abstains):
         return Listed(without_abstentions(picks, request) if abstains else picks, "votes")
     return Listed(picks)
 
 
-def _has_repeats(picks: Picks) -> bool:
+def has_repeats(picks: Picks) -> bool:
     early = picks.keep(picks.rows < _ROWS_SAMPLED)
     _, names = np.unique([spelling_key(spelling) for spelling in picks.spellings], return_inverse=True)
     pairs, counts = np.unique(early.rows * len(names) + names[early.codes], return_counts=True)
@@ -78,11 +76,11 @@ def _from_slots(name: str, picks: Picks, width: int, request: Request) -> Listed
     slots = np.tile(np.arange(width), len(picks.rows) // width)
     given = without_abstentions(picks._replace(sources=slots), request, signs=bare(name) != "weaklabels")
     assert given.sources is not None
-    padded = np.array_equal(given.sources, np.arange(len(given.rows)) - np.searchsorted(given.rows, given.rows))
-    repeats = _has_repeats(given)
-    if bare(name) not in VOTE_NAMES and not padded and not _has_repeats(picks) and width == 2:
+    padded = np.array_equal(given.sources, given.places())
+    repeats = has_repeats(given)
+    if bare(name) not in VOTE_NAMES and not padded and not has_repeats(picks) and width == 2 and not request.abstain:
         return Listed(picks)  # pairs such as -1;0, in which -1 is a class like any other
-    if len(given.rows) < len(picks.rows):
+    if len(given.rows) < len(picks.rows) and request.abstain is None:
         request.notes.append(f"In {name!r}, -1 was read as no label; list it in classes= if it is a class.")
     if padded and bare(name) != "weaklabels":
         return Listed(given._replace(sources=None), "votes" if repeats or bare(name) in VOTE_NAMES else None)

@@ -12,16 +12,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pllkit.io._headers import HEAD_ROWS, LABEL_NAMES, bare, names_an_id, spelling_key
+from pllkit.candidates._parse import Classes
+from pllkit.io._headers import ABOUT_LABELLING, HEAD_ROWS, LABEL_NAMES, bare, names_an_id, spelling_key
 from pllkit.io._limits import MAX_VALUES, check_filled, check_limit
 from pllkit.io._numbers import Cells, Floats, as_array, look_at_all, to_floats, together
 from pllkit.io._request import ContentError, Request
-from pllkit.io._table import Formula, Place, Table, first_filled, is_list, is_text, refuse_formulas
+from pllkit.io._table import Formula, Place, Table, cells_of, first_filled, is_list, is_text, refuse_formulas
+from pllkit.io.layouts._picks import encode
 
 _ABOUT_LABELS = re.compile(
     r"(?i:(?!(has|is)[\W_])(.*[\W_])?(labels?([\W_]?(\d+|count(s|er)?|dist(ribution)?))?|annotations|hash))|.*[a-z](Labels?|Hash)"
 )
 _VECTOR = re.compile(r"\[\s*-?\d+(\.\d+)?([eE][-+]?\d+)?\s*,.*[.eE].*\]|\[-?\d+\.\d+,.*\]")
+_FEWEST_ROWS, _AGREEING = 4, 0.9  # for numbers to pass as a count of the rows, or as the label under another name
+_FEW_CATEGORIES = 50  # a column with more, and a new one in every other row, holds texts or ids
 _SHORT_COLUMN = 5000  # with fewer rows, reading a column costs less than the calls that do it
 
 Found = tuple[int, str, Cells]  # a feature's column, its name and its cells
@@ -43,6 +47,7 @@ def read_features(table: Table, taken: Collection[int], request: Request) -> Fea
     else:
         positions = [position for position in free if _may_be_a_feature(table.names[position], table)]
     found = [one for one in _look_at_parts(table, positions) if request.features is not None or one[2].is_numbers]
+    found = [part for one in found for part in (_categories(table, *one) if one[2].is_words else [one])]
     used = {position for position, _, _ in found}
     if request.features is None and (carried := [position for position in free if position not in used]):
         request.notes.append(f"The columns {table.named(carried)} are carried along and are not features.")
@@ -54,13 +59,62 @@ def read_features(table: Table, taken: Collection[int], request: Request) -> Fea
     return _as_matrix(table, found, request)
 
 
+def about_labelling(table: Table, free: list[int], classes: Classes, best: Any, request: Request) -> list[int]:
+    """The columns of numbers that may tell of the labels and not of the rows. ``best`` is each row's plain label."""
+    names, found = set(map(spelling_key, classes)), []
+    free = [position for position in free if _may_be_a_feature(table.names[position], table)]
+    head = table.head(10 * HEAD_ROWS)
+    for position, cells in zip(free, look_at_all([as_array(head.column(i)) for i in free]), strict=True):
+        name = table.names[position]
+        is_named = ABOUT_LABELLING.search(name) or names & {spelling_key(name), spelling_key(name).removeprefix("p_")}
+        if cells.is_numbers and (is_named or _restates_or_counts(head.column(position), best, names)):
+            found.append(position)
+    if found:
+        request.notes.append(
+            f"The columns {table.named(found)} may be about the labels. To learn from them, pass features=."
+        )
+    return found
+
+
+def _restates_or_counts(column: pd.Series, best: Any, classes: set[str]) -> bool:
+    """Whether numbers never change, or are whole and rise from row to row, or are codes for the plain labels."""
+    values = pd.to_numeric(pd.Series(cells_of(column), dtype=object), errors="coerce").dropna()
+    if len(values) < _FEWEST_ROWS or values.nunique() == 1 or (values % 1).any():
+        return len(values) == len(best) >= _FEWEST_ROWS and values.nunique() == 1
+    if not all(str(int(value)) in classes or 0 <= value <= len(classes) for value in values.unique()):
+        return bool((values.diff()[1:] > 0).all())
+    counts = pd.crosstab(values, best[values.index]).to_numpy()
+    return bool(len(counts) == len(set(counts.argmax(1))) and counts.max(1).sum() >= _AGREEING * len(values))
+
+
+def _categories(table: Table, position: int, name: str, cells: Cells) -> list[Found]:
+    """A column of words as one feature of 0 and 1 for each, called ``column=word``."""
+    words = sorted(set(map(spelling_key, cells.text.unique().drop_null().to_pylist())) - {""})
+    if len(words) > max(_FEW_CATEGORIES, len(cells.text) / 2):
+        raise ContentError(f"column {name!r} has {len(words):,} values, too many for categories. Is it for text=?")
+    check_limit("feature values", len(words) * len(cells.text), MAX_VALUES)
+    marked = _marks(cells.text, words)
+    return [(position, f"{name}={word}", marked[word]) for word in words]
+
+
+def _marks(array: Any, words: Iterable[str]) -> dict[str, Cells]:
+    picks = encode(array, np.arange(len(array)))
+    keys = np.array(list(map(spelling_key, picks.spellings)), object)
+    return {word: Cells.of((keys == word)[picks.codes].astype(np.float64)) for word in words}
+
+
 def _find_named(table: Table, names: Sequence[str]) -> dict[str, list[Found]]:
-    """The features that may have these names, which are columns or their parts, such as ``box.w`` or ``vector[3]``."""
+    """The features that may have these names, columns, or parts such as ``box.w``, ``x[3]`` and ``colour=red``."""
     wanted = set(map(spelling_key, names))
-    wanted |= {name[: found.start()] for name in wanted for found in re.finditer(r"[.\[]", name)}
+    starts = wanted | {name[: found.start()] for name in wanted for found in re.finditer(r"[.\[=]", name)}
     present: dict[str, list[Found]] = {}
-    for one in _look_at_parts(table, [i for i, name in enumerate(table.names) if spelling_key(name) in wanted]):
-        present.setdefault(spelling_key(one[1]), []).append(one)
+    for one in _look_at_parts(table, [i for i, name in enumerate(table.names) if spelling_key(name) in starts]):
+        present.setdefault(key := spelling_key(one[1]), []).append(one)
+        if key not in wanted and key in starts:
+            words = [name.removeprefix(f"{key}=") for name in wanted if name.startswith(f"{key}=")]
+            array = as_array(table.column(one[0])) if one[2].text is None else one[2].text
+            for word, cells in _marks(array, words).items() if words else ():
+                present.setdefault(f"{key}={word}", [(one[0], f"{one[1]}={word}", cells)])
     return present
 
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from itertools import combinations
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,7 @@ _ITEMS = (
     {"", "object", "example", "instance", "subject", "sample", "doc", "document", "comment"},
     {"image", "photo", "file", "filename", "url", "text", "sentence"},
 )
+_PEOPLE = re.compile(rf"(?i)(?<![a-z])({'|'.join(_ANNOTATORS)}|user|participant)[\W_]?(id|name)?$")
 _FIRST_VOTES = 2 / 3  # in a table of votes, at least this share of rows is an annotator's first on the item
 _NUMBER = re.compile(r"-?\d[\d.,]*")
 _FEW_COLUMNS = 12  # a bare table of votes has no more
@@ -133,17 +134,20 @@ def number_cells(column: pd.Series) -> Ints:
     return codes
 
 
-def warn_of_unnamed_votes(table: Table, free: list[int], request: Request) -> None:
-    """Where every row has one label, two columns of repeating names whose pairs never repeat look like votes."""
-    if len(table.names) > _FEW_COLUMNS or table.item is not None or request.features is not None:
+def doubt_single_labels(table: Table, free: list[int], request: Request) -> None:
+    """Where every row has one label, two columns of repeating names whose pairs do not repeat look like votes."""
+    people = [i for i in free if _PEOPLE.search(table.names[i])]
+    if len(free) > (HEAD_ROWS if people else _FEW_COLUMNS) or table.item is not None or request.features is not None:
         return
-    sample = table.rows(0, 100 * HEAD_ROWS)
+    sample = table.head(100 * HEAD_ROWS)
     codes = {position: number_cells(sample.column(position)) for position in free}
     codes = {i: found for i, found in codes.items() if found.min() >= 0 and 2 * (found.max() + 1) <= len(found)}
-    for first, second in combinations(codes, 2):
-        if len(pd.unique(codes[first] * len(sample.frame) + codes[second])) == len(sample.frame):
-            request.warn(
-                f"Every row has one label, and the columns {table.named([first, second])} repeat as items and"
-                " annotators do. If each row is one vote, pass item= and annotator=."
-            )
+    for who, item in permutations(sorted(codes, key=lambda position: position not in people), 2):
+        pairs = len(pd.unique(codes[who] * len(sample.frame) + codes[item]))
+        if pairs >= len(sample.frame) * (0.9 if who in people else 1):  # a person may vote twice
+            problem = f"the columns {table.named([item, who])} repeat as items and annotators do."
+            if who in people:
+                votes = {"item": table.names[item], "annotator": table.names[who]}
+                raise ContentError(problem, {"each row is one vote": votes, "not": {"ignore": table.names[who]}})
+            request.warn(f"Every row has one label, and {problem} If each row is one vote, pass item= and annotator=.")
             return

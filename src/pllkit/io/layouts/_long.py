@@ -8,7 +8,15 @@ import pandas as pd
 import pyarrow as pa
 
 from pllkit.candidates._rows import Ints
-from pllkit.io._headers import ANSWER_NAMES, CANDIDATE_NAMES, TRUTH_NAMES, bare, names_an_id, spelling_key
+from pllkit.io._headers import (
+    ABOUT_LABELLING,
+    ANSWER_NAMES,
+    CANDIDATE_NAMES,
+    TRUTH_NAMES,
+    bare,
+    names_an_id,
+    spelling_key,
+)
 from pllkit.io._request import ContentError, Request
 from pllkit.io._table import Table
 from pllkit.io.layouts._across import read_labels
@@ -18,8 +26,7 @@ from pllkit.io.layouts._column import without_abstentions
 from pllkit.io.layouts._items import find_item_and_annotator, number_cells, tidy_ids
 from pllkit.io.layouts._objects import ballot, holds_ballots, to_json
 from pllkit.io.layouts._results import find_results
-from pllkit.io.layouts._roles import find_candidates, only
-from pllkit.io.layouts._tools import TOOL_NUMBERS
+from pllkit.io.layouts._roles import about_labels, find_candidates, only
 
 _ITEMS_SAMPLED = 1000  # enough to show most columns that differ between votes, without a pass over all rows
 _IF_NOT_VOTES = " If the rows are not votes, pass ignore= with the column of annotators."
@@ -79,7 +86,8 @@ def _gather(
     if clash := [position for position in positions if position in (item, annotator)]:
         raise ContentError(f"candidates= names {table.named(clash)}, which is the column of items or of annotators.")
     _check_shared(table, shared, request)
-    cells = _vote_cells(table, positions, items, annotator, request)
+    with about_labels(table, positions):
+        cells = _vote_cells(table, positions, items, annotator, request)
     name = table.names[positions[0]] if len(positions) == 1 else "votes"
     _, first = np.unique(items, return_index=True)
     columns = [] if item is None else [table.column(item).iloc[first]]
@@ -103,6 +111,7 @@ def _gather(
         place=lambda row: table.place(int(first[row])),
         ballots=frozenset({name}),
         widths=None,
+        derived=0,
         rejected=None if table.rejected is None else np.bincount(items, ~table.rejected) == 0,
         item=None if item is None else table.names[item],
     )
@@ -132,7 +141,7 @@ def _announce_dropped(table: Table, clashes: dict[int, Shared], request: Request
         f" {' and '.join(map(table.place, clashes[dropped[0]]))}."
     )
     names = (table.names[position] for position in dropped)
-    expected = all(name in table.bookkeeping or names_an_id(name) or TOOL_NUMBERS.fullmatch(name) for name in names)
+    expected = all(name in table.bookkeeping or names_an_id(name) or ABOUT_LABELLING.search(name) for name in names)
     if expected or request.item or request.annotator:
         request.notes.append(note)
     else:
@@ -164,14 +173,15 @@ def _find_votes(table: Table, others: list[int], varying: list[int], request: Re
     differing = [position for position in unnamed if position in varying]
     if found := [position for position in named if position in varying] or named:
         return [only(table, found, "candidates")]
-    return differing if len(differing) == 1 else find_candidates(table, free)
+    return differing if len(differing) == 1 else find_candidates(table, free, request)
 
 
 def _vote_cells(table: Table, positions: list[int], items: Ints, annotator: int | None, request: Request) -> list[str]:
     """Spell each item's votes: by annotator, or else as a list."""
-    listed = read_labels(table, positions, replace(request, on_empty="full"))  # a blank vote is no vote
+    listed = read_labels(table, positions, asked := replace(request, on_empty="full"))  # a blank vote is no vote
+    request.classes = request.classes or (asked.classes if table.style.class_labels else None)
     picks = listed.picks if listed.in_order else without_abstentions(listed.picks, request)
-    if not request.classes and "-1" in set(listed.picks.spellings) - set(picks.spellings):
+    if not request.classes and request.abstain is None and "-1" in set(listed.picks.spellings) - set(picks.spellings):
         request.warn("A vote of -1 was read as no vote. If -1 is a class, pass classes= with it.")
     if listed.kind == "scores":
         raise ContentError(f"{table.named(positions)} holds scores, which cannot be gathered as votes.")

@@ -14,8 +14,9 @@ from pllkit.io._headers import ANSWER_NAMES, HEAD_ROWS, VOTE_NAMES, bare, names_
 from pllkit.io._request import ContentError, Request
 from pllkit.io._table import Place, Table, cells_of, first_filled, is_blank
 from pllkit.io.layouts._picks import Listed, Picks, spell
+from pllkit.io.layouts._results import find_results
 
-_OPENS_OBJECT = re.compile(r"""\s*\{\s*(?:"(?:[^"\\]|\\.)*"|'[^']*'|\d+)\s*:""")
+_PRINTED = re.compile(r"\s*(?:```\w*\s*)?([\[{].*[\]}])\s*(?:```\s*)?", re.DOTALL)
 _EMPTY = re.compile(r"\s*(?:(?:\{\s*\}|\[\])\s*)?")
 _LONGEST_LITERAL = 100_000  # Python's parser takes far more memory than the text
 
@@ -35,16 +36,20 @@ def ballot(votes: Iterable[tuple[str, str]]) -> str:
 to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
-def as_object(cell: Any) -> dict[Any, Any] | None:
-    """The object that a cell holds, typed or printed as JSON or by Python, or else ``None``."""
-    if isinstance(cell, str) and _OPENS_OBJECT.match(cell):
+def nested(cell: Any) -> Any:
+    """The list or object that a cell holds, typed or printed as JSON or by Python, or else the cell itself."""
+    if isinstance(cell, str) and (printed := _PRINTED.fullmatch(cell)):
         with suppress(ValueError, RecursionError):
-            return dict(json.loads(cell))
+            return json.loads(printed[1])
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return dict(ast.literal_eval(cell.strip())) if len(cell) < _LONGEST_LITERAL else None
+            return ast.literal_eval(printed[1]) if len(cell) < _LONGEST_LITERAL else cell
     if isinstance(cell, list) and cell and isinstance(cell[0], tuple) and len(cell[0]) == 2:  # a map in Parquet
         return dict(cell)
-    return cell if isinstance(cell, dict) else None
+    return cell.tolist() if isinstance(cell, np.ndarray) else cell
+
+
+def as_object(cell: Any) -> dict[Any, Any] | None:
+    return found if isinstance(found := nested(cell), dict) else None
 
 
 def holds_objects(column: pd.Series) -> bool:
@@ -77,6 +82,8 @@ def read_objects(table: Table, position: int, request: Request) -> Listed:
     rows, keys, values = _entries(table.column(position), table.place)
     if "count" in bare(name):
         values = [_as_count(value) for value in values]
+    if not (name in table.ballots or _names_annotators(name, request) or find_results(table)):
+        _refuse_records(name, rows, keys, values)
     if len({isinstance(value, str) for value in values if value != ""}) > 1 and not _names_annotators(name, request):
         at = next(at for at, value in enumerate(values) if isinstance(value, str) and value)
         raise ContentError(
@@ -88,8 +95,8 @@ def read_objects(table: Table, position: int, request: Request) -> Listed:
         codes, spellings = pd.factorize(np.array([v if type(v) is str else spell(v) for v in values], object))
         typed = not any(isinstance(value, str) for value in values)
         picks = Picks(rows, codes, spellings.tolist(), typed, sources)
-        abstains = typed and "-1" not in map(str, request.classes or ())
-        return Listed(picks.without({"", "-1"} if abstains else {""}), "votes", annotators=annotators.tolist())
+        no_vote = request.no_vote - set(map(str, request.classes or ())) if typed else set()
+        return Listed(picks.without({"", *no_vote}), "votes", annotators=annotators.tolist())
     weights = np.array(values, np.float64)
     if (odd := ~(np.isfinite(weights) & (weights >= 0))).any():
         at = int(odd.argmax())
@@ -102,6 +109,21 @@ def read_objects(table: Table, position: int, request: Request) -> Listed:
     if (weights != weights.round()).any():
         return Listed(picks, "scores")
     return Listed(picks, "votes") if (weights > 1).any() else Listed(picks._replace(values=None))
+
+
+def _refuse_records(name: str, rows: Any, keys: list[str], values: list[Any]) -> None:
+    """Annotators give each other's answers. The fields of a record do not, and are in most rows."""
+    entries = pd.DataFrame({"key": keys, "value": list(map(str, values))})
+    are_words = (
+        pd.Series([isinstance(value, str) for value in values], dtype=bool).groupby(entries["key"], sort=False).all()
+    )
+    fields = are_words.index[are_words]
+    if len(fields) and entries["key"].value_counts().median() > 0.9 * len(np.unique(rows)):
+        is_shared = entries.groupby("value")["key"].transform("nunique") > 1
+        if is_shared.mean() < 0.5 and not any(map(names_a_voter, fields)):
+            readings = {f"{key!r} is the label": {"candidates": f"{name}.{key}"} for key in fields[:5]}
+            readings["the keys are annotators"] = {"annotator": name}
+            raise ContentError(f"the objects under {name!r} look like answers with fields.", readings)
 
 
 def _as_count(value: Any) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -19,7 +20,7 @@ class Picks(NamedTuple):
 
     Attributes:
         integers: Whether the cells were typed as such.
-        sources: The number of each pick's annotator. ``join`` and ``expand`` come before this is set.
+        sources: The number of each pick's annotator. ``join`` comes before this is set.
         values: The number of votes that each pick stands for, or its score.
     """
 
@@ -63,14 +64,22 @@ class Picks(NamedTuple):
     def first_row(self, code: int) -> int:
         return int(self.rows[self.codes == code].min())
 
+    def places(self) -> Ints:
+        """Count the picks of each row from 0. They must be in the order of the rows."""
+        return np.arange(len(self.rows)) - np.searchsorted(self.rows, self.rows)
+
+    def regroup(self, groups: list[list[str]]) -> "Picks":
+        """Replace each spelling by its group of names, which may be empty."""
+        codes, names = pd.factorize(np.array([name for group in groups for name in group], object))
+        return self.expand(Picks(np.repeat(np.arange(len(groups)), list(map(len, groups))), codes, names.tolist()))
+
     def expand(self, inner: "Picks") -> "Picks":
         """Replace each spelling by the picks of the row of ``inner`` that has its number."""
-        if np.array_equal(inner.rows, np.arange(len(self.spellings))):  # one name a cell
-            return inner._replace(rows=self.rows, codes=inner.codes.take(self.codes))
         order = np.argsort(inner.rows, kind="stable")
         starts = np.searchsorted(inner.rows[order], np.arange(len(self.spellings) + 1))
         lists = pa.LargeListArray.from_arrays(starts, inner.codes[order].astype(np.int32)).take(self.codes)
-        return inner._replace(rows=_owners(lists, self.rows), codes=lists.flatten().to_numpy())
+        kept = self.keep(pc.list_parent_indices(lists).to_numpy())
+        return kept._replace(codes=lists.flatten().to_numpy(), spellings=inner.spellings, integers=inner.integers)
 
 
 class Listed(NamedTuple):
@@ -88,16 +97,6 @@ class Listed(NamedTuple):
     in_order: bool = False
     annotators: Sequence[Hashable] | None = None
     may_abstain: bool = False
-
-
-def _owners(lists: Any, numbers: Ints) -> Ints:
-    """The number of its list for each item."""
-    places: Ints = pc.list_parent_indices(lists).to_numpy()
-    return (
-        places
-        if len(numbers) and numbers[-1] == len(numbers) - 1 and (np.diff(numbers) == 1).all()
-        else numbers[places]
-    )
 
 
 def spell(value: Any) -> str:
@@ -124,4 +123,4 @@ def encode(values: Any, rows: Ints) -> Picks:
 
 def split_on(cells: Any, numbers: Ints, separator: str) -> Picks:
     lists = pc.split_pattern(cells, separator)
-    return encode(lists.flatten(), _owners(lists, numbers))
+    return encode(lists.flatten(), numbers[pc.list_parent_indices(lists).to_numpy()])

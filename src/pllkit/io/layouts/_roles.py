@@ -1,17 +1,22 @@
 """Finds a table's columns of candidates and of true labels, where the caller has not named them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from pllkit._checks import first_few
 from pllkit.candidates._parse import Classes
 from pllkit.io._headers import (
     ANSWER_NAMES,
     CANDIDATE_NAMES,
     HEAD_ROWS,
     LABEL_NAMES,
+    SCORE_WORD,
     TRUTH_NAMES,
     bare,
     names_a_rule,
@@ -24,12 +29,16 @@ from pllkit.io._table import Table, cells_of, first_filled
 from pllkit.io.layouts._across import holds_marks
 from pllkit.io.layouts._cells import split_cells, whole_cells
 from pllkit.io.layouts._classes import match_classes
-from pllkit.io.layouts._objects import holds_ballots, holds_objects, keys_vary
+from pllkit.io.layouts._objects import as_object, holds_ballots, holds_objects, keys_vary
+from pllkit.io.layouts._paths import paths_in
 from pllkit.io.layouts._picks import spell
+from pllkit.io.layouts._scores import find_probabilities
 
-_NUMBERED_LABEL = re.compile(r"(.*label|candidate|choice)\d+")
+_NUMBERED_LABEL = re.compile(r"(.*label|candidate|choice|top|guess)\d+")
+_LABEL_WORD = re.compile(r"(?i)label|class|answer|categor|tag|vote|choice|content|value")
 _USUAL_NAMES = TRUTH_NAMES.union(ANSWER_NAMES, *CANDIDATE_NAMES)
 _MOST_SEARCHED = 2000  # among more columns, the labels are not looked for by what they hold
+_MOST_HEADERS = 3  # below the first
 _PROSE_WORDS = 3  # a longer first cell may be a text as well as a name
 
 
@@ -50,6 +59,27 @@ def check_header(table: Table) -> None:
         raise _no_header(table)
 
 
+def without_more_headers(table: Table, request: Request) -> Table:
+    """Skip first rows in which every column of numbers, and two cells at least, hold a name, a unit or an object."""
+    count, head = 0, table.head()
+    while table.header_assumed and count < min(_MOST_HEADERS, len(head.frame) - 2) and len(table.names) < HEAD_ROWS:
+        cells, last = (list(map(spell, head.frame.iloc[row])) for row in (count, -1))
+        words, numbers = (look_at_all([pa.array([cell]) for cell in row]) for row in (cells, last))
+        odd = [
+            (word.is_words and not word.is_codes, number.is_numbers)
+            for word, number in zip(words, numbers, strict=True)
+        ]
+        signs = sum(
+            all(pair) or bare(cell) == bare(name) != "" or (as_object(cell) is not None and as_object(other) is None)
+            for pair, cell, name, other in zip(odd, cells, table.names, last, strict=True)
+        )
+        if signs < 2 or any(word.is_numbers for word in words):
+            break
+        request.warn(f"{table.place(count).capitalize()} was skipped as a further header: {first_few(cells, 4):.200}.")
+        count += 1
+    return replace(table.take(range(count, len(table.frame))), more_headers=True) if count else table
+
+
 def _shapes(cell: str) -> set[str]:
     """The names that a cell lists, with all numbers made the same."""
     return {part.strip(" []'\"") for part in re.split("[;|,]", re.sub(r"-?\d+(\.\d+)?", "0", cell.lower()))}
@@ -61,7 +91,7 @@ def _no_header(table: Table) -> ContentError:
     )
 
 
-def find_candidates(table: Table, free: Sequence[int]) -> list[int]:
+def find_candidates(table: Table, free: Sequence[int], request: Request) -> list[int]:
     if found := [position for position in free if table.names[position] in table.ballots | table.answers]:
         return [only(table, found, "candidates")]
     free = [position for position in free if bare(table.names[position]) not in TRUTH_NAMES]
@@ -89,6 +119,11 @@ def find_candidates(table: Table, free: Sequence[int]) -> list[int]:
     marks = [position for position in free if _holds_marks(table, position)] if len(free) < _MOST_SEARCHED else []
     lists = [position for position in words if _lists_classes(table, position)] if len(words) < _MOST_SEARCHED else []
     labels = [position for position in free if bare(table.names[position]) in LABEL_NAMES - {"y"}]
+    numeric = [position for position, cells in zip(free, looked, strict=True) if cells.is_numbers]
+    if not lists and (scores := find_probabilities(table, numeric, request)) and _go_with(table, scores, labels):
+        return scores
+    if lists:  # another column may be called a label, and these be notes on it
+        lists += [i for i in words if i not in {*lists, *labels} and re.search("(?i)label|class", table.names[i])]
     if found := lists or (labels if len(marks) < 2 else []) or [i for i in objects if keys_vary(table, i)]:
         return [only(table, found, "candidates")]
     hint = " If those are data, add a header that names the columns." if table.header_assumed else ""
@@ -98,9 +133,33 @@ def find_candidates(table: Table, free: Sequence[int]) -> list[int]:
             " pass classes= with the values voted for."
         )
     raise ContentError(
-        f"cannot tell which column holds the candidates; pass candidates= with one or more of"
-        f" {table.named(range(len(table.names)))}.{hint}"
+        f"cannot tell which column holds the candidates; pass candidates= with one or more of {_choices(table)}.{hint}"
     )
+
+
+def _go_with(table: Table, scores: list[int], labels: list[int]) -> bool:
+    """Whether columns of fractions are named after the classes in a column of labels, if there is one."""
+    first = bare(spell(first_filled(table.column(labels[0])))) if labels else ""
+    return any(bare(name).endswith(first) for name in table.names_of(scores))
+
+
+def _choices(table: Table, taken: Sequence[int] = ()) -> str:
+    """The columns and paths that might hold labels, the likeliest first."""
+    others = [i for i, name in enumerate(table.names[:HEAD_ROWS]) if not names_an_id(name)]
+    paths = [path for position in others for path in paths_in(table, position) if path not in table.names_of(taken)]
+    paths.sort(key=lambda path: (bool(SCORE_WORD.search(path)), not _LABEL_WORD.search(path.rpartition(".")[2])))
+    return first_few(paths, 12)
+
+
+@contextmanager
+def about_labels(table: Table, positions: Sequence[int]) -> Iterator[None]:
+    """Add to a fault in the labels where they were taken from, since that may be the real fault."""
+    try:
+        yield
+    except ContentError as error:
+        others = "" if (choices := _choices(table, positions)) == "[]" else f"; candidates= could also name {choices}"
+        error.args = (f"{error} The labels were taken from {table.named(positions)}{others}.",)
+        raise
 
 
 def _is_flat(column: pd.Series) -> bool:
@@ -151,5 +210,6 @@ def find_plain_label(table: Table, free: Sequence[int], classes: Classes) -> lis
 
 def only(table: Table, found: list[int], argument: str) -> int:
     if len(found) > 1:
-        raise ContentError(f"the columns {table.named(found)} could each hold the {argument}; pass {argument}=.")
+        readings = {f"it is {name!r}": {argument: name} for name in table.names_of(found[:5])}
+        raise ContentError(f"the columns {table.named(found)} could each hold the {argument}.", readings)
     return found[0]

@@ -11,7 +11,7 @@ from pllkit._checks import first_few
 from pllkit.candidates._rows import Ints
 from pllkit.io._headers import spelling_key
 from pllkit.io._limits import MAX_CLASSES
-from pllkit.io._request import ContentError, Request
+from pllkit.io._request import WHOLE, ContentError, Request
 from pllkit.io._table import Place, marks_in
 from pllkit.io.layouts._picks import Picks, encode, split_on
 
@@ -19,7 +19,7 @@ _STRAY = " \t\r\n;|,"
 _COMMA_IN_BRACKETS = r"[(\[][^,()\[\]]+,[^()\[\]]*[)\]]"
 _PIECE = re.compile(r"(?:\([^,()\[\]][^()\[\]]*\)|\[[^,()\[\]][^()\[\]]*\]|[^,])+")
 _INNER_HASH = re.compile(r"(?<=[^\s#])#(?=[^\s#])")
-_RARE_SEPARATORS = ("/", "+", "&", " or ", " ")
+_RARE_SEPARATORS = (";", "|", ",", "/", "+", "&", " or ", " ")
 
 
 def split_at_commas(text: str) -> list[str]:
@@ -53,7 +53,7 @@ def _split_on_hashes(picks: Picks, request: Request) -> Picks:
     request.notes.append(
         f"Names were split at '#', as in {'#'.join(joined[0])!r:.60}; pass separator= if it is not so."
     )
-    return _regroup(picks, groups)
+    return picks.regroup(groups)
 
 
 def _warn_of_rare_separators(picks: Picks, request: Request) -> None:
@@ -71,16 +71,12 @@ def _warn_of_rare_separators(picks: Picks, request: Request) -> None:
             return
 
 
-def _regroup(picks: Picks, groups: list[list[str]]) -> Picks:
-    """Replace each spelling by its group of names."""
-    names = [name for group in groups for name in group]
-    owners = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
-    return picks.expand(Picks(owners, np.arange(len(names)), names))
-
-
 def split_plain(cells: Any, numbers: Ints, place: Place, request: Request) -> Picks:
     if request.separator is not None:
-        return split_on(cells, numbers, request.separator)
+        picks = split_on(cells, numbers, request.separator)
+        if request.separator == WHOLE:
+            _warn_of_rare_separators(picks, request)
+        return picks
     present = marks_in(cells, ";|\n\r,")
     if len(present) > 1:  # one at the end of a cell does not show which separator is in use
         cells = pc.ascii_trim(cells, _STRAY)
@@ -123,7 +119,7 @@ def _settle_commas(picks: Picks, place: Place, request: Request) -> Picks:
             f"Separators are mixed, so cells were also split at commas, as in {example}. If the commas belong to the"
             " names, pass separator=."
         )
-    return _regroup(picks, groups)
+    return picks.regroup(groups)
 
 
 def _comma_key(name: str) -> str:

@@ -4,31 +4,35 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pllkit.candidates import Annotations, CandidateSet
 from pllkit.candidates._parse import Classes
 from pllkit.io._data import Data
-from pllkit.io._headers import spelling_key, stem
+from pllkit.io._headers import names_a_rule, names_a_voter, spelling_key, stem
 from pllkit.io._numbers import MISSING
 from pllkit.io._request import ContentError, Request
-from pllkit.io._table import Table, cells_of, class_names, first_filled, refuse_formulas
+from pllkit.io._table import Table, cells_of, first_filled, refuse_formulas
 from pllkit.io.layouts._across import read_labels
 from pllkit.io.layouts._cells import split_cells, whole_cells
 from pllkit.io.layouts._classes import annotate, candidate_set, class_ids, find_classes, one_label_each, tally
-from pllkit.io.layouts._content import find_field, read_images, read_texts
-from pllkit.io.layouts._features import read_features
-from pllkit.io.layouts._items import name_annotators, warn_of_unnamed_votes
+from pllkit.io.layouts._column import has_repeats
+from pllkit.io.layouts._content import read_images, read_texts
+from pllkit.io.layouts._features import about_labelling, read_features
+from pllkit.io.layouts._items import doubt_single_labels, name_annotators
 from pllkit.io.layouts._long import one_row_an_item
+from pllkit.io.layouts._paths import with_paths
 from pllkit.io.layouts._picks import Listed, Picks, spell
 from pllkit.io.layouts._results import find_results, read_checked, read_review
-from pllkit.io.layouts._roles import check_header, find_candidates, find_plain_label, find_truth
-from pllkit.io.layouts._tools import TOOL_NUMBERS, as_exported
+from pllkit.io.layouts._roles import about_labels, check_header, find_candidates, find_plain_label, find_truth
+from pllkit.io.layouts._scores import with_scores
+from pllkit.io.layouts._tools import as_exported
 
-# Beyond both, nearly every row has a class of its own.
-_FEW_CLASSES = 20
-_CLASSES_A_ROW = 0.9
+_FEW_CLASSES = 20  # so many may be real however few the rows
+_NUMBERING = re.compile(r"(?i)\d+(st|nd|rd|th)?|first|second|third|fourth|fifth")
 
 
 class _Columns:
@@ -56,11 +60,11 @@ def from_table(table: Table, request: Request, folder: Path) -> Data:
     if not len(table.frame):
         raise ContentError("it has a header but no rows.")
     check_header(table)
-    table, request = one_row_an_item(as_exported(table, request), request)
+    table, request = one_row_an_item(*with_paths(as_exported(table, request), request))
     num_rows = len(table.frame)
     columns = _Columns(table, request)
-    text, image = find_field(table, "text", request.text), find_field(table, "image", request.image)
-    content = columns.take([field.position for field in (text, image) if field and field.key is None])
+    image_at = columns.asked("image", request.image)
+    content = columns.asked("text", request.text) + image_at
     truth_at = columns.asked("truth", request.truth)
     checked_at = columns.asked("checked", request.checked)
     positions = [at for name in request.candidates or () for at in columns.asked("candidates", name)]
@@ -69,32 +73,26 @@ def from_table(table: Table, request: Request, folder: Path) -> Data:
     if carried := [position for position in results if stem(table.names[position]) not in ("review", "checked")]:
         request.notes.append(f"The columns {table.named(carried)} are earlier results, and are only carried along.")
     if not positions:
-        positions = columns.take(find_candidates(table, columns.free))
+        positions = columns.take(find_candidates(table, columns.free, request))
         request.notes.append(f"Candidates were read from {table.named(positions)}.")
     positions = list(dict.fromkeys(positions))
     if clash := set(checked_at) & {*positions, *truth_at}:
         raise ContentError(f"checked= names {table.named(list(clash))}, which holds the candidates or the truth.")
-    listed, annotators_at = name_annotators(read_labels(table, positions, request), table, request)
-    if request.ranked and len(positions) == 1 and listed.annotators is not None:
-        raise ContentError("it holds the votes of annotators, which have no order; leave out ranked=.")
-
-    truth_at = truth_at or columns.take(find_truth(table, columns.free))
-    labels = _read_true_labels(table, truth_at[0], listed.picks, request) if truth_at else None
-    classes = _find_classes(table, positions, listed, labels, request)
-    if not truth_at and (truth_at := columns.take(find_plain_label(table, columns.free, classes))):
+    with about_labels(table, positions):
+        listed, annotators_at = name_annotators(read_labels(table, positions, request), table, request)
+        listed = _as_scores_or_ranks(columns, positions, listed, request)
+        truth_at = truth_at or columns.take(find_truth(table, columns.free))
+        labels = _read_true_labels(table, truth_at[0], listed.picks, request) if truth_at else None
+        classes = _find_classes(table, listed, labels, request)
+        ids = class_ids(listed.picks, classes, table.place, request)
+        excused = listed.may_abstain or (False if table.rejected is None else table.rejected)
+        candidates = candidate_set(listed.picks.rows, ids, num_rows, classes, table.place, request, excused)
+    is_guess = listed.kind == "scores" and listed.in_order  # a label beside scores is the best of them
+    if not (truth_at or is_guess) and (truth_at := columns.take(find_plain_label(table, columns.free, classes))):
         labels = whole_cells(table.column(truth_at[0]), table.place)
-    ids = class_ids(listed.picks, classes, table.place, request)
-    excused = listed.may_abstain or (False if table.rejected is None else table.rejected)
-    candidates = candidate_set(listed.picks.rows, ids, num_rows, classes, table.place, request, excused)
     truth = None if labels is None else _read_truth(table, truth_at[0], labels, classes, request)
-
     if listed.kind is None and len(ids) == num_rows and not results:
-        warn_of_unnamed_votes(table, columns.free, request)
-    if request.classes is None and len(classes) > max(_FEW_CLASSES, num_rows * _CLASSES_A_ROW):
-        request.warn(
-            f"The {num_rows:,} rows have {len(classes):,} classes, such as {classes[0]!r:.40}. If"
-            f" {table.named(positions)} holds texts or ids, pass candidates= with the column of labels."
-        )
+        doubt_single_labels(table, columns.free, request)
 
     checked, checked_at = _read_checked(columns, checked_at, results, listed, classes, request)
     results = sorted({*results, *(i for i in checked_at if stem(table.names[i]) == "checked")})
@@ -103,19 +101,22 @@ def from_table(table: Table, request: Request, folder: Path) -> Data:
     items = None if item_at is None else [spell(cell).strip() for cell in cells_of(table.column(item_at))]
     annotations = annotate(listed, ids, num_rows, classes, request, items if listed.annotators is not None else None)
     bookkeeping = {table.names[position] for position in (item_at, annotators_at) if position is not None}
-    if listed.kind == "votes":
-        bookkeeping.update(filter(TOOL_NUMBERS.fullmatch, table.names))
-    features = read_features(replace(table, bookkeeping=table.bookkeeping | bookkeeping), columns.taken, request)
+    votes, table = tally(annotations), replace(table, bookkeeping=table.bookkeeping | bookkeeping)
+    if request.features is None and (
+        annotations or content or table.derived or table.more_headers or request.free_text
+    ):
+        columns.take(about_labelling(table, columns.free, classes, _best(annotations, candidates, votes), request))
+    features = read_features(table, columns.taken, request)
     return Data(
         candidates,
         features.values,
         features.names,
         truth,
-        tally(annotations),
-        table=table.frame,
+        votes,
+        table=table.own,
         annotations=annotations,
-        texts=read_texts(table, text),
-        images=read_images(table, image, folder),
+        texts=read_texts(table, request.text),
+        images=read_images(table, request.image, folder),
         checked=checked,
         review=read_review(table, review_at[-1]) if review_at else None,
         result_columns=tuple(table.names[position] for position in results),
@@ -124,26 +125,52 @@ def from_table(table: Table, request: Request, folder: Path) -> Data:
             table.style,
             decimal=features.decimal,
             label_columns=frozenset([*positions, *truth_at, *checked_at, *content]),
-            image_column=image.position if image and image.key is None else None,
+            image_column=next((position for position in image_at if position < table.own.shape[1]), None),
             image_folder=folder,
         ),
     )
 
 
-def _find_classes(
-    table: Table, positions: list[int], listed: Listed, labels: Picks | None, request: Request
-) -> Classes:
+def _as_scores_or_ranks(columns: _Columns, positions: list[int], listed: Listed, request: Request) -> Listed:
+    """A row never repeats a label among its scores or ranks, as it does among votes."""
+    table, names = columns.table, columns.table.names_of(positions)
+    if request.ranked and len(positions) == 1 and listed.annotators is not None:
+        raise ContentError("it holds the votes of annotators, which have no order; leave out ranked=.")
+    across = len(names) > 1 and listed.annotators is not None and not has_repeats(listed.picks)
+    if table.answers or not (across or (listed.kind is None and not listed.in_order)):
+        return listed
+    listed, scores_at = with_scores(table, listed, positions, columns.free, request)
+    numbered = len({_NUMBERING.sub("", name) for name in names}) == 1
+    named = names_a_voter(names[0]) or names_a_rule(names[0])
+    if not columns.take(scores_at) and across and numbered and not named and request.ranked is None:
+        readings = {"they are guesses, best first": {"ranked": True}, "each is an annotator": {"ranked": False}}
+        raise ContentError(f"the columns {table.named(positions)} never agree, so they may be ranked.", readings)
+    return listed
+
+
+def _best(annotations: Annotations | None, candidates: CandidateSet, votes: Any) -> Any:
+    """Each row's majority or first label."""
+    if votes is not None or annotations is None:
+        return (candidates.to_numpy() if votes is None else votes).argmax(1)
+    best = np.zeros(len(annotations), np.int64)
+    best[annotations._entries.rows[::-1]] = annotations._entries.labels[::-1]
+    return best
+
+
+def _find_classes(table: Table, listed: Listed, labels: Picks | None, request: Request) -> Classes:
     if listed.in_order:
         classes = request.classes or tuple(listed.picks.spellings)
         if len(set(classes)) < len(classes):
-            raise ContentError(f"the columns {table.named(positions)} name a class twice; rename or join them.")
+            raise ContentError("the columns name a class twice; rename or join them.")
         return classes
-    described = (table.style.class_labels or {}).get(table.names[positions[0]])
-    if described and not request.classes:
-        return tuple(class_names(described))
-    if labels is None or _are_ids(labels, listed.picks):
-        return find_classes(listed.picks, request)
-    return find_classes(Picks.join([listed.picks, labels]), request)  # a true label need never be a candidate
+    with_truth = labels is not None and not _are_ids(labels, listed.picks)  # a true label need never be a candidate
+    classes = find_classes(Picks.join([listed.picks, labels]) if labels and with_truth else listed.picks, request)
+    if request.classes is None and len(classes) > max(_FEW_CLASSES, len(table.frame) / 2):
+        raise ContentError(
+            f"its {len(table.frame):,} rows have {len(classes):,} classes, such as {classes[0]!r:.40}, which look like"
+            " texts or ids. Pass classes= with the real ones, and free_text=True if the answers are written out."
+        )
+    return classes
 
 
 def _read_true_labels(table: Table, position: int, candidates: Picks, request: Request) -> Picks:

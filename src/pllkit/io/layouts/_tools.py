@@ -8,21 +8,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pllkit.io._headers import bare, spelling_key
-from pllkit.io._request import Request
+from pllkit.io._request import WHOLE, Request
 from pllkit.io._table import Table, cells_of, first_filled, frame_of
 from pllkit.io.layouts._label_studio import is_export, read_tasks, with_leaves
 from pllkit.io.layouts._picks import spell
 
-# Beside votes, these describe the labelling and not the item.
-TOOL_NUMBERS = re.compile(
-    r"(?i)(.*[\W_])?(trust|agreement|confidence|timestamp|(lead|work)[\W_]?time.*|time[\W_]?(spent|taken)"
-    r"|(created|updated|started|submitted)[\W_]?at)([\W_]?score)?"
-)
 _LABEL_STUDIO = {"annotator", "annotationid", "leadtime", "agreement", "createdat", "updatedat"}
 
 
 def as_exported(table: Table, request: Request) -> Table:
-    """Know a tool by its columns. A sheet that we wrote from an export is known by those that it keeps."""
+    """Know a tool by its columns, and so how it parts several labels. Our sheets keep enough of those columns."""
     names = table.names
     spelt = {bare(name): name for name in names}
     if is_export(table):
@@ -31,18 +26,22 @@ def as_exported(table: Table, request: Request) -> Table:
         return _with_fields(table, table.find("text", "data"))
     if "annotationid" in spelt:  # Label Studio's CSV and JSON-MIN
         own = {name for name in names if bare(name) in _LABEL_STUDIO}
+        request.separator = request.separator or WHOLE
         item = "id" if "annotator" in spelt and "id" in names else None
         return replace(with_leaves(table), item=item, bookkeeping=table.bookkeeping | own)
     if "hitid" in spelt:  # Mechanical Turk
+        request.separator = request.separator or "|"
         answers = frozenset(name for name in names if name.lower().startswith("answer."))
         own = {name for name in names if not name.lower().startswith("input.")} if answers else set()
         table = replace(table, answers=answers, bookkeeping=table.bookkeeping | own)
         return _rejecting(table, spelt.get("assignmentstatus"), {"rejected"}, request)
     if table.has("_unit_id"):  # CrowdFlower, later Figure Eight and Appen
+        request.separator = request.separator or "\n"
         own = {name for name in names if re.fullmatch(r"(?i)_.*|orig_.*|.*(_gold(_reason)?|:confidence)", name)}
         return _rejecting(replace(table, bookkeeping=table.bookkeeping | own), spelt.get("tainted"), {"true"}, request)
     if table.has("_task_hash") or table.has("_input_hash") or {"accept", "answer"} <= set(names):  # Prodigy
         own = {name for name in names if name.startswith("_") or name in ("answer", "config", "meta", "score")}
+        request.separator = request.separator or WHOLE
         answers = frozenset({"accept" if "accept" in names else "label"})
         table = replace(table, answers=answers, bookkeeping=table.bookkeeping | own)
         return _rejecting(table, spelt.get("answer"), {"reject", "ignore"}, request)
