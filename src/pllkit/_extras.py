@@ -1,7 +1,9 @@
 """Turns a missing optional dependency into advice on what to install."""
 
-from collections.abc import Iterator
+import importlib
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 
 @contextmanager
@@ -17,3 +19,15 @@ def needs_extra(feature: str, extra: str = "tools") -> Iterator[None]:
             f' In a clone of pllkit, run: pip install ".[{extra}]"',
             name=error.name,
         ) from error
+
+
+def on_first_use(package: str, feature: str, modules: Mapping[str, str], extra: str = "tools") -> Callable[[str], Any]:
+    """A package's ``__getattr__``, which imports each name from its private module only once it is asked for."""
+
+    def find(name: str) -> Any:
+        if name not in modules:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        with needs_extra(feature, extra):
+            return getattr(importlib.import_module(f"{package}.{modules[name]}"), name)
+
+    return find

@@ -46,3 +46,12 @@ def device_exists(device: Any) -> bool:
 def check_device(device: Any) -> None:
     if device is not None and not device_exists(device):
         raise ValueError(f"device must be one that torch can use on this machine, got {device!r}.")
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("PLLKIT_CACHE"):
+        return Path(chosen).expanduser()
+    variable, usual = {"win32": ("LOCALAPPDATA", "~/AppData/Local"), "darwin": ("", "~/Library/Caches")}.get(
+        sys.platform, ("XDG_CACHE_HOME", "~/.cache")
+    )
+    return Path(os.environ.get(variable) or usual).expanduser() / "pllkit"

@@ -1,5 +1,6 @@
 """Atomic writes, and the versioned ``.npz`` archive in which candidate sets and updaters are stored."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -34,6 +35,14 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
         os.replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def file_digest(path: Path) -> bytes:
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.digest()
 
 
 def check_version(source: str, found: object, newest: int) -> None:

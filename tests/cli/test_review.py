@@ -125,19 +125,6 @@ def test_the_next_command_reads_the_sheet_as_the_file_was_read(ok, pets, truth):
     assert Path("my sheet_2.tsv").read_bytes() == Path("my sheet.tsv").read_bytes()
 
 
-@pytest.mark.parametrize("sheet", ["sheet.csv", "sheet.xlsx"])
-def test_an_earlier_command_does_not_wipe_the_answers(run, ok, pets, truth, sheet):
-    for _ in range(2):
-        ok(f"resolve pets.csv --review 6 -o {sheet}")
-    answer(sheet, truth)
-    filled = Path(sheet).read_bytes()
-    status, _, err = run(f"resolve pets.csv --review 6 -o {sheet}")
-    assert (status, Path(sheet).read_bytes()) == (1, filled)
-    assert "holds answers under 'checked'" in err
-    for _ in range(2):
-        ok(f"resolve {sheet} -o final.csv")
-
-
 def test_a_users_own_answers_are_kept_and_never_scored(run, ok, pets, truth):
     pets.assign(gold=["dog", *truth[1:9], *[""] * 51], truth=truth).to_csv("gold.csv", index=False)
     out = ok("resolve gold.csv --checked gold --truth truth -o out.csv")
@@ -181,13 +168,13 @@ def test_wrench_rules_are_warned_of_until_rows_are_checked(ok, truth):
 
 
 def test_groups_are_held_out_together_and_are_no_feature(ok, pets, monkeypatch):
-    seen, fit = {}, PartialLabelClassifier.fit
+    seen, fit = {}, PartialLabelClassifier._fit
 
-    def spy(self, features, labels, **given):
-        seen.update(given, features=features)
-        return fit(self, features, labels, **given)
+    def spy(self, features, *given):
+        seen.update(groups=given[-1], features=features)
+        return fit(self, features, *given)
 
-    monkeypatch.setattr(PartialLabelClassifier, "fit", spy)
+    monkeypatch.setattr(PartialLabelClassifier, "_fit", spy)
     pets.assign(site=["", "", *(row // 2 for row in range(58))]).to_csv("sites.csv", index=False)
     ok("resolve sites.csv --groups site -o out.csv")
     assert list(seen["features"]) == ["a", "b", "c"]
@@ -209,7 +196,7 @@ def test_groups_are_held_out_together_and_are_no_feature(ok, pets, monkeypatch):
     ],
 )
 def test_what_cannot_work_is_refused_before_the_fit(run, votes, monkeypatch, line, words):
-    monkeypatch.delattr(PartialLabelClassifier, "fit")
+    monkeypatch.delattr(PartialLabelClassifier, "_fit")
     votes.to_csv("votes.csv", index=False)
     np.savez("pets.npz", features=np.arange(8.0).reshape(4, 2), candidates=np.eye(3)[[0, 1, 2, 0]])
     status, _, err = run(f"resolve {line} -o out.csv")

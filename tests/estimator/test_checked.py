@@ -6,7 +6,8 @@ import pytest
 
 from pllkit import Annotations, CandidateSet, PartialLabelClassifier
 from pllkit.corruption import flip
-from pllkit.estimator._calibrate import accuracy_interval, conformal_threshold, fit_sharpness
+from pllkit.estimator._calibrate import conformal_threshold, fit_sharpness
+from pllkit.metrics import accuracy_interval
 from tests.sources import accuracy, gaussian_classes, guessed_by_a_model, voted
 
 
@@ -98,8 +99,10 @@ def test_no_row_is_scored_by_a_model_that_saw_its_answer(source):
 @pytest.mark.parametrize(("share", "drawn", "unchecked"), [(0.56, 100, 3800), (0.9, 50, 1000), (0.8, 100, 100)])
 def test_the_interval_covers_95_times_in_100(share, drawn, unchecked):
     rng = np.random.default_rng(0)
-    intervals = np.array([accuracy_interval(right, drawn, unchecked) for right in range(drawn + 1)])
-    low, high = intervals[rng.binomial(drawn, share, 20_000)].T
+    intervals = np.array(
+        [accuracy_interval(np.arange(drawn) < right, unchecked=unchecked) for right in range(drawn + 1)]
+    )
+    _, low, high = intervals[rng.binomial(drawn, share, 20_000)].T
     actual = rng.binomial(unchecked, share, 20_000) / unchecked
     assert 0.935 < ((low <= actual) & (actual <= high)).mean() < 0.975
 

@@ -233,6 +233,14 @@ class Annotations:
         rows = Rows.from_pairs(self._entries.rows, self._entries.labels, *self.shape)
         return CandidateSet._from_rows(rows, self._classes, "full")
 
+    def _counts(self) -> Any:
+        """Sparse ``[N, K]``: the votes for each class. An annotator's repeats of a vote count once."""
+        rows, labels, sources, values = self._entries
+        if self._annotators is not None:
+            keys = (rows.astype(np.int64) * len(self._annotators) + sources) * len(self._classes) + labels
+            rows, labels, _, values = self._entries.at(np.unique(keys, return_index=True)[1])
+        return scipy.sparse.csr_array((values.astype(np.float64), (rows, labels)), self.shape)
+
     def take(self, index: Array) -> Self:
         """Return the given rows: row numbers, a slice, or one bool per row. Classes and annotators all stay.
 

@@ -17,6 +17,7 @@ TOLD_ARGUMENTS = ("source", "class_shares", "otherwise", "ordered")
 _LISTS = ("class_shares", "candidates", "features", "ignore", "classes", "methods", "item")
 _FORMATS = "CSV, TSV, .xlsx, Parquet, JSON, .npz or .mat"
 _OUTPUTS = ".csv, .tsv, .xlsx, .parquet or .jsonl (required)"
+_PROBABILITIES = "also write the probability of every class"
 _DEVICE = "such as cuda (default: the CPU, but encoders take a GPU if there is one)"
 _OTHER_ARGUMENTS = "encoder|groups|test_size|selection|" + "|".join(TOLD_ARGUMENTS)
 _KEYWORD = re.compile(rf"(?<![\w'\"-])({'|'.join(READER_ARGUMENTS)}|{_OTHER_ARGUMENTS})=(?:'(\w+)'|True|False)?")
@@ -141,6 +142,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add = command.add_argument
     add("-o", "--output", required=True, metavar="OUT", help=_OUTPUTS)
     add("--review", type=_count, default=0, metavar="N", help="mark N rows for a person to check")
+    add("--probabilities", action="store_true", help=_PROBABILITIES)
     add("--save-model", metavar="MODEL", help="keep the model in this file, for pllkit predict")
     _add_fitting(command)
 
@@ -151,6 +153,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("-o", "--output", required=True, metavar="OUT", help=_OUTPUTS)
     add("--text", metavar="COLUMN", help="the column of texts, if it has another name than the model knows")
     add("--image", metavar="COLUMN", help="the column of images, likewise")
+    add("--truth", metavar="COLUMN", help="true labels, for the accuracy and each class's precision and recall")
+    add("--probabilities", action="store_true", help=_PROBABILITIES)
     add("--device", metavar="NAME", help=_DEVICE)
     _add_spelling(command.add_argument_group("reading FILE, where it leaves a doubt").add_argument)
 

@@ -40,7 +40,8 @@ def add_flags(command: ArgumentParser, names: type[Action]) -> None:
 
 def run(options: Namespace, read: Callable[[Namespace], Any]) -> tuple[str, dict[str, Any]]:
     """``read`` gives the data of ``options.file``, which must have features."""
-    from pllkit.io._write import check_output_path
+    from pllkit._writing import check_output_path
+    from pllkit.cli._outputs import Outputs
 
     files = list(dict.fromkeys([options.file, *(options.also or ())]))
     for file in files:
@@ -59,11 +60,11 @@ def run(options: Namespace, read: Callable[[Namespace], Any]) -> tuple[str, dict
     stems = [Path(file).stem for file in files]
     named = dict(zip(stems if len(set(stems)) == len(files) else files, data_sets, strict=True))
     result = evaluation.compare(named if len(files) > 1 else data_sets[0], progress=not options.quiet, **settings)
-    if output:
-        result.save(output)
+    (outputs := Outputs(options.file)).write_all({output: result.save})
     methods = json.loads(result.to_frame().to_json(orient="records"))  # NaN becomes null
     notes = [note for data in data_sets for note in data.notes]
-    return str(result), {"metric": result.metric, "methods": methods, "notes": notes}
+    values = {"metric": result.metric, "methods": methods, "notes": notes, "kept": outputs.kept}
+    return "\n".join([str(result), *outputs.lines()]), values
 
 
 def _with_test_part(data: Any, file: str, options: Namespace) -> Any:

@@ -1,17 +1,24 @@
-"""The files that ``inspect`` and ``resolve`` write: checked before the fit, and written so that none costs another."""
+"""Writes the commands' files, so that none costs another, and none costs anything that a person typed.
 
+A file is replaced only if it is byte for byte as pllkit wrote it, what it was made from is still there, and the new one
+has all its answers. To tell that, the cache keeps a receipt for each output. Any other file is kept beside the new one.
+"""
+
+import filecmp
+import json
+import os
+import shutil
 from argparse import Namespace
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from hashlib import sha256
+from itertools import count
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from pllkit import io
-from pllkit.io._blocks import read_blocks
-from pllkit.io._headers import stem
-from pllkit.io._write import check_output_path, exit_on_sigterm
+from pllkit._machine import cache_folder
+from pllkit._storage import file_digest
+from pllkit._writing import check_output_path, exit_on_sigterm
 
 
 def report_path(options: Namespace) -> Path | None:
@@ -27,42 +34,83 @@ def model_path(options: Namespace) -> Path | None:
     return path
 
 
-def keep_answers(options: Namespace, data: io.Data) -> None:
-    """Running an earlier command again must not wipe the sheet that a person has filled in since."""
-    known = 0 if data.checked is None or data.review is None else int((data.review[data.checked >= 0] != "").sum())
-    if (answers := _count_answers(options.output)) > known:
-        raise ValueError(
-            f"{options.output} holds answers under 'checked' that {options.file} lacks ({answers:,} against {known:,}),"
-            " and would lose them. Resolve that file instead, choose another name after -o, or delete it."
-        )
+class Outputs:
+    """The files of one command, which are made from the file ``source`` and hold these ``answers``, one a row.
+
+    Attributes:
+        kept: The earlier files that were kept, by the name that each had.
+    """
+
+    def __init__(self, source: str, answers: Iterable[Any] = ()) -> None:
+        self.source = Path(source).expanduser().resolve()
+        given = (f"{row} {answer}" for row, answer in enumerate(answers) if answer is not None)
+        self.receipt = {
+            "source": str(self.source),
+            "stamp": _stamp(self.source),
+            "answers": [sha256(answer.encode(errors="replace")).hexdigest()[:12] for answer in given],
+        }
+        self.kept: dict[str, str] = {}
+
+    def write(self, path: Any, writer: Callable[[Any], Any]) -> Any:
+        """Call ``writer(path)``, which writes whole or not at all, and return its result."""
+        target, spare = Path(path).expanduser(), None
+        try:
+            if target.is_file() and target.stat().st_size and not self._may_replace(target):
+                names = (target.with_stem(f"{target.stem}_kept{f'_{n}' * (n > 1)}") for n in count(1))
+                shutil.copy2(target, spare := next(name for name in names if not os.path.lexists(name)))
+            result = writer(path)
+        except BaseException:
+            if spare and spare.exists() and (spare.stat().st_size < target.stat().st_size or _equal(spare, target)):
+                spare.unlink()
+            raise
+        if spare and _equal(spare, target):
+            spare.unlink()
+        elif spare:
+            self.kept[str(path)] = str(spare)
+        with suppress(OSError, RuntimeError):  # without a cache, every earlier file is kept
+            (receipt := _receipt_of(target)).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            receipt.write_text(json.dumps(self.receipt))
+        return result
+
+    def write_all(self, writers: Mapping[Any, Callable[[Any], Any]]) -> dict[Any, Any]:
+        """Write each file whose path is not ``None``, and return the results. A failure waits until all were tried."""
+        results, failures = {}, {}
+        with exit_on_sigterm():
+            for path in filter(None, writers):
+                try:
+                    results[path] = self.write(path, writers[path])
+                except (OSError, ValueError) as error:
+                    failures[path] = error
+        if failures:
+            reasons = [f"{path} was not written: {_reason(error)}." for path, error in failures.items()]
+            done = [f"Wrote {' and '.join(map(str, results))}."] if results else []
+            raise OSError(" ".join(reasons + done + self.lines())) from next(iter(failures.values()))
+        return results
+
+    def lines(self) -> list[str]:
+        return [
+            f"The earlier {path} may hold what somebody typed, and was kept as {spare}"
+            for path, spare in self.kept.items()
+        ]
+
+    def _may_replace(self, target: Path) -> bool:
+        with suppress(OSError, RuntimeError, ValueError, LookupError):
+            old = json.loads(_receipt_of(target).read_text())
+            is_there = Path(old["source"]) == self.source or _stamp(Path(old["source"])) == old["stamp"]
+            return is_there and set(old["answers"]) <= set(self.receipt["answers"])
+        return False
 
 
-def _count_answers(path: str) -> int:
-    count = 0
-    with suppress(OSError, ValueError):  # what cannot be read is no sheet of ours
-        for block in read_blocks(path):
-            columns = {stem(str(name)): cells for name, cells in block.table.items()}
-            if not {"review", "checked"} <= columns.keys():
-                break
-            review, checked = (columns[name].astype("string").str.strip().fillna("") for name in ("review", "checked"))
-            count += int(np.sum(review.isin(["random", "useful"]) & (checked != "")))
-    return count
+def _receipt_of(path: Path) -> Path:
+    return cache_folder() / "written" / file_digest(path).hex()
 
 
-def write_all(writers: Mapping[Any, Callable[[Any], None]]) -> None:
-    """Call each writer with its path, unless that is ``None``. A failure is raised once all have been tried."""
-    written, failures = [], {}
-    with exit_on_sigterm():
-        for path in filter(None, writers):
-            try:
-                writers[path](path)
-                written.append(str(path))
-            except (OSError, ValueError) as error:
-                failures[path] = error
-    if failures:
-        reasons = [f"{path} was not written: {_reason(error)}." for path, error in failures.items()]
-        done = [f"Wrote {' and '.join(written)}."] if written else []
-        raise OSError(" ".join(reasons + done)) from next(iter(failures.values()))
+def _stamp(path: Path) -> str:
+    return f"{path.stat().st_size} {path.stat().st_mtime_ns}"
+
+
+def _equal(first: Path, second: Path) -> bool:
+    return filecmp.cmp(first, second, shallow=False)
 
 
 def _reason(error: Exception) -> str:

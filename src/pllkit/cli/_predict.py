@@ -5,12 +5,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
+from pllkit import metrics
+from pllkit._checks import first_few
+from pllkit._writing import check_output_path
+from pllkit.cli._outputs import Outputs
 from pllkit.cli._reading import join_features, own_columns, warnings_as_notes
+from pllkit.cli._summary import class_lines
 from pllkit.io._blocks import Block, read_blocks, write_blocks
-from pllkit.io._write import check_output_path
+from pllkit.io.layouts._results import answers_of
 
 _BLOCK_ROWS, _BLOCK_CELLS = 20_000, 5_000_000  # whichever is less, of features or of classes
 
@@ -21,7 +27,7 @@ def predict(options: Namespace) -> tuple[str, dict[str, Any]]:
     from pllkit.encoders import _from_state  # slow to import, so the faults of the paths come first
     from pllkit.estimator import PartialLabelClassifier
     from pllkit.estimator._options import Options
-    from pllkit.evaluation._resolve import label_columns
+    from pllkit.evaluation._resolve import label_columns, probability_columns
 
     model = PartialLabelClassifier.load(Path(options.model).expanduser())
     model.device = Options("auto", device=options.device).device
@@ -35,18 +41,62 @@ def predict(options: Namespace) -> tuple[str, dict[str, Any]]:
         options.file,
         features=names or (None if encoders else model.n_features_in_),
         block_rows=min(_BLOCK_ROWS, 1 + _BLOCK_CELLS // max(model.n_features_in_, len(model.classes_))),
-        **{name: getattr(options, name) for name in ("delimiter", "decimal", "encoding", "sheet")},
+        **{name: getattr(options, name) for name in ("delimiter", "decimal", "encoding", "sheet", "truth")},
         **columns,
     )
+
+    labels: list[Any] = []
+    truth: list[str] = []
 
     def labelled() -> Iterator[tuple[Block, pd.DataFrame]]:
         with tqdm(desc="predicting", unit=" rows", leave=False, disable=options.quiet) as bar:
             for block in blocks:
                 probs = model.predict_proba(join_features(block, names, encoders, not options.quiet))
-                yield block, pd.DataFrame(label_columns(model.classes_, probs)).round(6)
+                table = label_columns(model.classes_.astype(object), probs)
+                table |= probability_columns(model.classes_, probs) if options.probabilities else {}
+                blank = _has_nothing(block, names, encoders)
+                labels.append(np.where(blank, -1, probs.argmax(1)))
+                truth.extend(block.truth or ())
+                yield block, pd.DataFrame(table).round(6).mask(pd.Series(blank), axis=0)
                 bar.update(len(block))
 
+    outputs = Outputs(options.file)
     with warnings_as_notes(options):
-        rows = write_blocks(options.output, labelled())
-    lines = [f"Wrote {rows:,} rows to {options.output}", *(f"warning from the fit: {line}" for line in model.warnings_)]
-    return "\n".join(lines), {"output": options.output, "rows": rows, "warnings": model.warnings_}
+        rows = outputs.write(options.output, lambda path: write_blocks(path, labelled()))
+    blank = int((np.concatenate(labels) < 0).sum())
+    lines = [f"Wrote {rows:,} rows to {options.output}", *outputs.lines()]
+    lines += [f"Rows with nothing to go by, whose label is left blank: {blank:,}"] * (blank > 0)
+    values = {"output": options.output, "rows": rows, "warnings": model.warnings_, "blank": blank, "kept": outputs.kept}
+    if options.truth is not None:
+        scores, said = _scores(model.classes_, np.concatenate(labels), truth)
+        values, lines = values | scores, lines + said
+    return "\n".join([*lines, *(f"warning from the fit: {line}" for line in model.warnings_)]), values
+
+
+def _has_nothing(block: Block, names: list[str], encoders: dict[str, Any]) -> Any:
+    """The rows with no number, no known category, no image, and no text or none with a term that tfidf knows."""
+    nothing = np.full(len(block), block.images is None)
+    if block.features is not None:
+        is_category = np.array(["=" in name for name in names] or False)
+        nothing &= (np.isnan(block.features) | (is_category & (block.features == 0))).all(1)
+    for encoder in (encoder for encoder in encoders.values() if encoder.kind == "text"):
+        nothing &= encoder._knows_nothing(block.texts)
+    return nothing
+
+
+def _scores(classes: Any, labels: Any, truth: list[str]) -> tuple[dict[str, Any], list[str]]:
+    """On the rows that have both a label and a true label. One that the model does not know counts against it."""
+    from pllkit.evaluation._figures import records
+
+    answers, others = answers_of(truth, tuple(classes.tolist()))
+    if not (known := (labels >= 0) & (answers >= 0)).any():
+        return {"accuracy": None, "class_figures": None}, ["No row has both a label and a true label."]
+    labels, answers, names = labels[known], answers[known], [*classes.tolist(), *others]
+    precision, recall = metrics.precision_recall(labels, answers, len(names))
+    counts = np.bincount(answers, minlength=len(names))
+    table = pd.DataFrame({"class": names, "rows": counts, "precision": precision, "recall": recall})
+    accuracy, low, high = metrics.accuracy_interval(labels == answers)
+    lines = [f"The label is right in {accuracy:.1%} of {len(labels):,} rows (95% interval: {low:.1%} to {high:.1%})."]
+    lines += [f"True labels that the model does not know: {first_few(others)}"] * bool(others)
+    values = {"accuracy": accuracy, "accuracy_interval": [low, high], "class_figures": records(table)}
+    return values, lines + class_lines(table)

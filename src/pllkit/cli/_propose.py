@@ -29,12 +29,14 @@ def add_flags(command: ArgumentParser, names: type[Action], unescape: Callable[[
 
 def run(options: Namespace) -> tuple[str, dict[str, Any]]:
     from pllkit._checks import first_few
+    from pllkit._writing import check_output_path
+    from pllkit.cli._outputs import Outputs
     from pllkit.cli._reading import warnings_as_notes
     from pllkit.encoders import TextEncoder
     from pllkit.encoders._propose import rank_names
     from pllkit.io._blocks import read_blocks, write_blocks
     from pllkit.io._headers import spelling_key
-    from pllkit.io._write import _free_name, check_output_path
+    from pllkit.io._write import _free_name
 
     check_output_path(options.output, options.file)
     classes = [name.strip() for name in options.classes if name.strip()]
@@ -54,11 +56,13 @@ def run(options: Namespace) -> tuple[str, dict[str, Any]]:
 
     column = _free_name("candidates", {spelling_key(name) for block in blocks for name in block.table.columns})
     cells = map(";".join if all(map(_PLAIN_NAME.fullmatch, classes)) else list, ranked)
-    rows = write_blocks(options.output, ((block, {column: list(islice(cells, len(block)))}) for block in blocks))
+    outputs, pairs = Outputs(options.file), ((block, {column: list(islice(cells, len(block)))}) for block in blocks)
+    rows = outputs.write(options.output, lambda path: write_blocks(path, pairs))
 
     empty, proposed = ranked.count([]), {name for row in ranked for name in row}
     unused = [name for name in classes if name not in proposed]
     lines = [f"Wrote {rows:,} rows to {options.output}, with their candidates under {column!r}, best first."]
+    lines += outputs.lines()
     flags = {"--text": options.text, "--candidates": column, "--encoder": options.encoder, "--device": options.device}
     if empty:
         lines.append(f"Rows with no candidate, as their text is blank or matches no class: {empty:,}")
@@ -70,4 +74,4 @@ def run(options: Namespace) -> tuple[str, dict[str, Any]]:
     command = resolve_command(options.output, flags | {"--ranked": True}, output.with_stem(f"{output.stem}_resolved"))
     lines += ["These are guesses from the names alone. To learn better labels from them, run:", command]
     values = {"output": options.output, "column": column, "rows": rows, "rows_without_candidates": empty}
-    return "\n".join(lines), {**values, "unused_classes": unused, "next": command, "notes": notes}
+    return "\n".join(lines), {**values, "unused_classes": unused, "next": command, "notes": notes, "kept": outputs.kept}

@@ -63,9 +63,12 @@ def read_labels(options: Namespace) -> io.Data:
         arguments["where"].setdefault(name, []).append(value)
     if getattr(options, "otherwise", None) is not None:
         arguments["on_empty"] = "full"
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # the notes hold them too
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
         data = _read_with_groups(options, arguments) if _groups(options) else io.read(options.file, **arguments)
+    for note in data.notes if options.quiet else ():  # otherwise all are said
+        if any(str(warning.message).endswith(note) for warning in caught):
+            print(f"warning: {as_flags(note)}", file=sys.stderr)
     if encoded and data.features is not None and not options.features:
         note = f"Only {' and '.join(map(repr, encoded))} is learnt from. To add columns of numbers, pass features=."
         data = replace(data, features=None, feature_names=None, notes=(*data.notes, note))

@@ -1,8 +1,6 @@
 """Keeps vectors on disk, in one SQLite file for each model."""
 
-import os
 import sqlite3
-import sys
 import warnings
 import zlib
 from collections.abc import Callable, Iterable
@@ -11,19 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
+from pllkit._machine import cache_folder
 from pllkit.encoders._common import Vectors
 
 _WAIT_SECONDS = 30  # for another process, whose writes each take milliseconds
 _KEYS_A_QUERY = 900  # an old SQLite takes at most 999 parameters
-
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("PLLKIT_CACHE"):
-        return Path(chosen).expanduser()
-    variable, usual = {"win32": ("LOCALAPPDATA", "~/AppData/Local"), "darwin": ("", "~/Library/Caches")}.get(
-        sys.platform, ("XDG_CACHE_HOME", "~/.cache")
-    )
-    return Path(os.environ.get(variable) or usual).expanduser() / "pllkit"
 
 
 class Cache:

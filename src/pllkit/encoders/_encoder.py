@@ -123,6 +123,12 @@ class TextEncoder(_Encoder):
         self._tfidf = self._tfidf or Tfidf.learn(texts)
         return self._tfidf.encode(texts, progress)
 
+    def _knows_nothing(self, texts: list[str]) -> Any:
+        """Which texts are blank or, for ``tfidf``, have no known term."""
+        if self._tfidf is None:
+            return np.array([not text.strip() for text in texts], bool)
+        return np.equal(self.encode(texts), self.encode([""])).all(1)
+
 
 class ImageEncoder(_Encoder):
     """Turns image files into vectors, with a pretrained model.

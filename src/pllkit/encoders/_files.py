@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pllkit._extras import needs_extra
+from pllkit._storage import file_digest
 
 # Settings, vocabularies and weights, also of a sentence-transformers module such as 1_Pooling. Never code or pickles.
 _WANTED = re.compile(r"(\d+_\w+/)?([\w.-]+\.(json|txt|model|codes)|model(-\d+-of-\d+)?\.safetensors)")
@@ -32,14 +33,6 @@ class Files(NamedTuple):
 def advice(kind: str) -> str:
     other = ", or encoder='tfidf', which downloads nothing" if kind == "text" else ""
     return f"pass encoder= with a folder that holds a model{other}."
-
-
-def file_digest(path: Path) -> bytes:
-    digest = hashlib.sha256()
-    with open(path, "rb") as file:
-        while chunk := file.read(1 << 20):
-            digest.update(chunk)
-    return digest.digest()
 
 
 def find(name: str, revision: str | None) -> Files | None:

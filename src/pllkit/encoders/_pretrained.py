@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pllkit._machine import check_device
+from pllkit._storage import file_digest
 from pllkit.encoders import _files
 from pllkit.encoders._cache import Cache
 from pllkit.encoders._common import Place, Vectors, progress_bar, unit_rows
@@ -71,7 +72,7 @@ class Pretrained:
             problem = "is not a file" if os.path.exists(item) else "does not exist"
             raise ValueError(f"{place(row)}: the image {item} {problem}.")
         try:
-            return _files.file_digest(Path(item))
+            return file_digest(Path(item))
         except OSError as error:
             raise ValueError(f"{place(row)}: the image {item} cannot be read ({error.strerror}).") from error
 

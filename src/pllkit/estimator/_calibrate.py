@@ -2,16 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.optimize
 from numpy.typing import NDArray
 
 from pllkit._checks import check_number
 from pllkit.estimator._labels import Labels
 from pllkit.labels import FOLDS, LARGE_CELLS, Ids, Job, Settled, Table, deal, log, sharpen, softmax
+from pllkit.metrics import accuracy_interval
 
 _SHARPNESS = (0.02, 3.0)
 
@@ -63,21 +62,14 @@ def calibrate(end: Settled, labels: Labels, judged: Judged) -> Calibration:
         table += end.model.hidden / table.shape[1]
     if labels.drawn[judges].any():
         if unchecked := int((labels.answers < 0).sum()):
-            right = int((belief.argmax(1) == answers).sum())
-            accuracy, interval = right / len(judges), accuracy_interval(right, len(judges), unchecked)
-        sharpness = fit_sharpness(held_out, answers)
-        sharpen(end.belief, fit_sharpness(belief, answers))
-        sharpen(end.held_out, sharpness)
-        sharpen(held_out, sharpness)
+            accuracy, low, high = accuracy_interval(belief.argmax(1) == answers, unchecked=unchecked)
+            interval = low, high
+        sharpness, of_beliefs = fit_sharpness(held_out, answers), fit_sharpness(belief, answers)
+        for table in (end.belief, belief):
+            sharpen(table, of_beliefs)
+        for table in (end.held_out, held_out):
+            sharpen(table, sharpness)
     return Calibration(held_out[np.arange(len(judges)), answers].astype(np.float64), sharpness, accuracy, interval)
-
-
-def accuracy_interval(right: int, drawn: int, unchecked: int) -> tuple[float, float]:
-    """Wilson's 95% interval for the accuracy on the ``unchecked`` rows, which is itself the mean of a sample."""
-    share, size, z = right / drawn, 1 / (1 / drawn + 1 / unchecked), NormalDist().inv_cdf(0.975)
-    middle = (share + z**2 / (2 * size)) / (1 + z**2 / size)
-    reach = z * math.sqrt(share * (1 - share) / size + z**2 / (4 * size**2)) / (1 + z**2 / size)
-    return max(0.0, min(share, middle - reach)), min(1.0, max(share, middle + reach))
 
 
 def fit_sharpness(probs: Table, answers: Ids) -> float:
@@ -85,6 +77,8 @@ def fit_sharpness(probs: Table, answers: Ids) -> float:
 
     A gap that chance could explain is mostly left alone, so that a few answers do not spoil sound probabilities.
     """
+    import scipy.optimize  # slow to import, and most runs have no answers
+
     log_probs = log(probs)
 
     def confidence(sharpness: float) -> float:

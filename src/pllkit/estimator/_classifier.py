@@ -13,23 +13,24 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from typing_extensions import Self
 
 from pllkit import encoders as _encoders
-from pllkit._checks import check_count, row_blocks
+from pllkit._checks import row_blocks
 from pllkit._storage import check_version
 from pllkit.candidates import CandidateSet
 from pllkit.candidates._rows import Rows
 from pllkit.estimator._calibrate import conformal_threshold
 from pllkit.estimator._fitting import fit_and_judge
 from pllkit.estimator._inputs import device_for_float64, input_checks
-from pllkit.estimator._labels import missing_probability, read_labels
+from pllkit.estimator._labels import missing_probability, over_all_classes, read_labels, seed_of
 from pllkit.estimator._legacy import UNRECORDED, upgrade
 from pllkit.estimator._options import Options
+from pllkit.estimator._outcome import Outcome
 from pllkit.estimator._saving import read_model, write_model
 from pllkit.estimator._targets import read_targets
+from pllkit.labels import in_row_order
 
 _VERSION = 3
 _TOLD = ("source", "class_shares", "otherwise", "ordered")
 _SAVED = ("_predictor", "_columns", "_sharpness", "_true_probs", "missing_rate_", "model_weights_", "warnings_")
-_DOUBLE_CELLS = 20_000_000  # larger tables of probabilities stay in float32
 
 
 class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -148,53 +149,47 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
             X: An array, DataFrame or sparse matrix, ``[N, D]``. NaN marks a missing value. With ``network``, it
                 may be an array of images ``[N, ...]``. ``None`` settles the labels from ``y`` alone.
             y: :class:`~pllkit.Annotations`, a :class:`~pllkit.CandidateSet`, one list of classes a row, a 0/1 mask
-                ``[N, K]``, or one label a row. With a named method, votes and ranks shape ``label_probs_`` only.
+                ``[N, K]``, or one label a row. Named methods but ``label_updater`` train on the sets alone.
             votes: How many votes each class got, ``[N, K]``, in the order of ``y``'s classes.
             checked: The class that a person has confirmed for each row, by name or id, with -1, ``None`` or ``""``
-                where nobody has. It is never overruled, and need not be a candidate.
+                where nobody has. It is never overruled, and need not be a candidate. ``"?"`` and ``"unsure"`` are no
+                answer. A pandas column goes by its index.
             drawn: True for each row that was drawn at random for checking. The answers in these rows give
                 ``estimated_accuracy_`` and calibrate the probabilities.
             groups: A name for each row. Rows with one name, such as frames of one scene, are held out together, and
                 are not each other's neighbours. Exact copies are found unaided.
         """
-        options, state = Options.of(self), self.random_state
-        if not isinstance(state, np.random.RandomState | np.random.Generator | None):
-            check_count("random_state", state, 0)
+        self._fit(X, y, votes, in_row_order("checked", checked, X, y), in_row_order("drawn", drawn, X, y), groups)
+        return self
+
+    def _fit(self, X: Any, y: Any, votes: Any, checked: Any, drawn: Any, groups: Any) -> Outcome:
+        options, seed = Options.of(self), seed_of(self.random_state)
         inputs = PartialLabelClassifier()  # notes the width and names, so that a failed fit leaves self as it was
         table = None if X is None else validate_data(inputs, X, ensure_min_samples=2, **input_checks(X, self.network))
         told = {name: getattr(self, name) for name in _TOLD}
         labels = read_labels(y, None if table is None else table.shape[0], votes, checked, drawn, told)
-        rng = np.random.default_rng(state.randint(2**31) if isinstance(state, np.random.RandomState) else state)
-        outcome = fit_and_judge(table, labels, groups, options, int(rng.integers(2**31)), self.verbose)
+        outcome, predictor, weights = fit_and_judge(table, labels, groups, options, seed, self.verbose)
 
         for name in ("n_features_in_", "feature_names_in_", "encoders_"):
             self.__dict__.pop(name, None)
         self.__dict__.update({name: value for name, value in vars(inputs).items() if name.endswith("_in_")})
         end, calibration = outcome.end, outcome.calibration
-        self._predictor, self._verifiable = outcome.predictor, outcome.verifiable
+        self._predictor, self._verifiable = predictor, outcome.verifiable
         self._sharpness, self._true_probs = calibration.sharpness, calibration.true_probs
         classes = labels.targets.classes
         order = np.argsort(classes) if self.sort_classes else np.arange(len(classes))
         self.classes_, self._columns = classes[order], np.argsort(order)[labels.seen]
-        dtype = np.float64 if end.belief.size <= _DOUBLE_CELLS else np.float32
-        self.label_probs_ = self._over_all_classes(end.belief, dtype)
-        self.held_out_probs_ = self._over_all_classes(end.held_out, dtype)
+        self.label_probs_ = self._over_all_classes(end.belief)
+        self.held_out_probs_ = self._over_all_classes(end.held_out)
         self.missing_rate_ = float(missing_probability(labels.targets.sets, self.label_probs_, order).mean())
-        self.model_weights_, self.warnings_ = dict(outcome.weights), outcome.warnings
+        self.model_weights_, self.warnings_ = dict(weights), outcome.warnings
         self.source_, self.n_iter_, self.converged_ = labels.known.source, end.rounds, end.converged
         self.estimated_accuracy_, self.accuracy_interval_ = calibration.accuracy, calibration.interval
         self.annotators_ = outcome.annotators
-        return self
+        return outcome
 
-    def _over_all_classes(self, probs: NDArray[Any], dtype: Any = np.float64) -> NDArray[Any]:
-        """Put the columns of the classes that were learnt in their places."""
-        if np.array_equal(self._columns, np.arange(len(self.classes_))):
-            table = probs.astype(dtype, copy=False)
-        else:
-            table = np.zeros((len(probs), len(self.classes_)), dtype)
-            table[:, self._columns] = probs
-        table /= table.sum(1, keepdims=True)
-        return table
+    def _over_all_classes(self, probs: NDArray[Any]) -> NDArray[Any]:
+        return over_all_classes(probs, self._columns, len(self.classes_))
 
     def _predict_blocks(self, X: Any) -> Iterator[NDArray[np.float64]]:
         check_is_fitted(self)
@@ -205,7 +200,8 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         table = validate_data(self, X, reset=False, **input_checks(X, self.network))
         device = device_for_float64(self.device)
         for block in row_blocks(table.shape[0], 1, cells=4096):
-            yield self._over_all_classes((self._sharpness * self._predictor(table[block], device)).softmax(1).numpy())
+            probs = (self._sharpness * self._predictor(table[block], device)).softmax(1)
+            yield self._over_all_classes(probs.double().numpy())
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Return the probability of each of ``classes_`` for each row of ``X``, ``[N, K]``."""

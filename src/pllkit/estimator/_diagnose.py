@@ -45,6 +45,14 @@ _NO_SIGNAL = (
     "The features tell nothing about the labels. The labels come from the annotations, and a prediction for a new row"
     " is no better than the commonest class."
 )
+ONLY_CORRECTIONS = (
+    "Of the rows that were drawn at random, only those with a wrong label seem to have been answered, so the accuracy"
+    " cannot be estimated. Answer the others too, also where the label is right."
+)
+PLAIN_KEPT = (
+    "In the checked rows, changing the majority vote or first guess spoils {:,} labels and mends {:,}. So the labels"
+    " were left as they were given."
+)
 
 
 def diagnose(job: Job, labels: Labels, end: Settled, has_features: bool, repeated: int) -> tuple[list[str], bool]:
@@ -66,8 +74,8 @@ def diagnose(job: Job, labels: Labels, end: Settled, has_features: bool, repeate
         )
     if 0 < checked < drawn:
         warnings.append(
-            f"{drawn - checked:,} of the {drawn:,} rows that were drawn at random have not been checked. If they were"
-            " skipped for being hard, the estimated accuracy is too high."
+            f"{drawn - checked:,} of the {drawn:,} rows that were drawn at random have no answer. The estimated"
+            " accuracy is too high if they were skipped for being hard, and too low if for being right."
         )
     return warnings, doubt is None
 

@@ -1,9 +1,9 @@
 """Fits the default model or a named method, and lets the checked rows judge the result."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,33 +11,22 @@ import torch
 from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
-from pllkit.estimator._calibrate import Calibration, calibrate, without_own_answers
-from pllkit.estimator._diagnose import diagnose
-from pllkit.estimator._folds import find_copies, join_groups, read_groups
+from pllkit.estimator._folds import find_copies, held_together
 from pllkit.estimator._inputs import device_for_float64
 from pllkit.estimator._labels import Labels
 from pllkit.estimator._named import MethodFit, fit_method
 from pllkit.estimator._options import Options
+from pllkit.estimator._outcome import Outcome, conclude, job_without_learners, judge
 from pllkit.estimator.learners import FeatureSpace, SharesPredictor, default_learners, predictor_of
-from pllkit.labels import FOLDS, Block, Ids, Job, Learner, People, Plan, Rules, Settled, Table, deal, impose, log
+from pllkit.labels import FOLDS, Block, Ids, Job, Learner, Plan, Settled, Table, deal, impose
 
 
-@dataclass
-class Outcome:
-    """A fit whose tables are calibrated, and whose belief holds the answers.
+class Fit(NamedTuple):
+    """``predictor`` goes from validated raw rows, and a device to work on, to log-probabilities on the host."""
 
-    Attributes:
-        predictor: From validated raw rows, and a device to work on, to log-probabilities on the host.
-        verifiable: Whether the data can support an estimate of the missing rate.
-    """
-
-    end: Settled
+    outcome: Outcome
     predictor: Callable[[Any, torch.device], torch.Tensor]
     weights: dict[str, float]
-    calibration: Calibration
-    annotators: pd.DataFrame | None
-    warnings: list[str]
-    verifiable: bool
 
 
 @dataclass
@@ -50,20 +39,12 @@ class _Trained(Learner):
         return self.held_out[block.rows, None]
 
 
-def fit_and_judge(table: Any, labels: Labels, groups: Any, options: Options, seed: int, verbose: bool) -> Outcome:
+def fit_and_judge(table: Any, labels: Labels, groups: Any, options: Options, seed: int, verbose: bool) -> Fit:
     if table is None and (options.method, options.model) != ("auto", "auto"):
         raise ValueError("X is None, but a network needs features. Only the default model works on annotations alone.")
     (num_rows, num_classes), answers = labels.shape, labels.answers
     copies = np.arange(num_rows) if table is None else find_copies(table, labels.targets.sets)
-    together = copies if groups is None else join_groups(copies, read_groups(groups, num_rows))
-    if (together == together[0]).all():  # then nothing could be held out
-        together = np.arange(num_rows) if groups is None else read_groups(groups, num_rows)
-
-    def count(steps: int) -> Iterable[int]:
-        bar: Iterable[int] = tqdm(range(steps), desc="fitting", leave=False, disable=not verbose)
-        return bar
-
-    job, network = Job(labels.model, Plan.of(labels.shape), None, {}, count), None
+    together, job, network = held_together(copies, groups), job_without_learners(labels, verbose), None
     device = device_for_float64(options.device)
     with torch.inference_mode(False), torch.autocast(device.type, enabled=False):
         if options.method != "auto":
@@ -73,21 +54,16 @@ def fit_and_judge(table: Any, labels: Labels, groups: Any, options: Options, see
         elif table is not None and (space := FeatureSpace(table, together, num_classes, device, seed)).width:
             plan = Plan.for_learners(together, num_classes, space.width, len(space.sample) < num_rows, seed)
             job = replace(job, plan=plan, space=space, learners=default_learners(space, plan, labels.known.source))
-        judged = without_own_answers(job, labels, together, seed)
+        labels, judged = judge(job, labels, together, seed)
         end = job.fit(answers)  # the last fit, so that the learners keep what it taught them
         if network is None and options.model != "auto":
             settled = impose(end.belief.argmax(1)[:, None] == np.arange(num_classes), answers)
             network = _train(table, settled, labels, together, replace(options, method="cc"), seed, verbose)
         predictor, weights = _predictor(job, end) if network is None else (network.predictor, {network.name: 1.0})
 
-    warnings, verifiable = diagnose(job, labels, end, table is not None, int(pd.Series(copies).duplicated().sum()))
-    annotators = _annotators(end, answers)
-    if network is not None:
-        end.held_out = network.held_out.exp().numpy()
-        judged = judged._replace(held_out=end.held_out[judged.rows])
-    calibration = calibrate(end, labels, judged)
-    impose(end.belief, answers)
-    return Outcome(end, predictor, weights, calibration, annotators, warnings, verifiable)
+    repeated = None if table is None else int(pd.Series(copies).duplicated().sum())
+    held_out = None if network is None else network.held_out.exp().numpy()
+    return Fit(conclude(job, labels, end, judged, repeated, held_out), predictor, weights)
 
 
 def _train(
@@ -105,11 +81,3 @@ def _predictor(job: Job, end: Settled) -> tuple[Any, dict[str, float]]:
     if isinstance(job.space, FeatureSpace) and weights:
         return predictor_of(job.space, job.learners, weights, end.bias), weights
     return SharesPredictor(torch.tensor(end.bias)), {}
-
-
-def _annotators(end: Settled, answers: Ids) -> pd.DataFrame | None:
-    if not isinstance(model := end.model, People | Rules):
-        return None
-    seen = model.votes.tally(lambda rows: impose(model.posterior(rows, log(end.held_out[rows])), answers[rows]))
-    votes, accuracy = model.votes.accuracies(seen)
-    return pd.DataFrame({"annotator": model.votes.names, "votes": votes, "accuracy": accuracy})

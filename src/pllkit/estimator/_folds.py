@@ -27,6 +27,13 @@ def read_groups(groups: Any, num_rows: int) -> Ids:
     return ids
 
 
+def held_together(copies: Ids, groups: Any) -> Ids:
+    """Number the rows so that copies, and rows of one group, share a number, unless nothing could then be held out."""
+    alone = np.arange(len(copies)) if groups is None else read_groups(groups, len(copies))
+    together = copies if groups is None else join_groups(copies, alone)
+    return alone if (together == together[0]).all() else together
+
+
 def find_copies(table: Any, candidates: Any) -> Ids:
     """Number the rows so that copies, which have the same features and candidates, share a number.
 

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pllkit import methods
-from pllkit._checks import row_blocks
+from pllkit._checks import check_count, row_blocks
 from pllkit.candidates import Annotations, CandidateSet
 from pllkit.estimator._memory import check_fits
 from pllkit.estimator._targets import Targets, read_targets, read_votes
 from pllkit.labels import Ids, Known, LabelModel, model_of, place_of, read_checked, read_drawn, read_known
+
+_DOUBLE_CELLS = 20_000_000
 
 
 @dataclass
@@ -24,6 +25,7 @@ class Labels:
         answers: Each row's checked label as a place among the seen classes, or -1.
         drawn: Which rows were drawn at random, checked or not.
         guessed: Whether the source had to be guessed.
+        only_corrections: Whether the answers were given only where the label was wrong.
     """
 
     targets: Targets
@@ -33,6 +35,7 @@ class Labels:
     answers: Ids
     drawn: NDArray[np.bool_]
     guessed: bool
+    only_corrections: bool = False
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -44,11 +47,33 @@ class Labels:
 
     def with_updater(self, params: Mapping[str, Any], network: Any, rows: Ids) -> Any:
         """The method ``label_updater`` on some rows. It alone can be told all this, and not just the sets."""
+        from pllkit import methods  # which needs torch, as votes alone do not
+
         given, known = self.given.take(rows), self.known
         given = given._of_classes(self.seen) if isinstance(given, Annotations) else CandidateSet(given[:][:, self.seen])
         told: dict[str, Any] = {"source": known.source, "class_shares": known.shares, "otherwise": known.otherwise}
         told |= {"ordered": known.scale is not None, "checked": self.answers[rows], "drawn": np.zeros(len(rows), bool)}
         return methods.get("label_updater")(network, given, **told | dict(params))
+
+
+def over_all_classes(probs: NDArray[Any], columns: Ids, num_classes: int) -> NDArray[Any]:
+    """Put the columns of the classes that were learnt in their places. A large table stays in float32."""
+    dtype = np.float64 if probs.size <= _DOUBLE_CELLS else probs.dtype
+    if np.array_equal(columns, np.arange(num_classes)):
+        table = probs.astype(dtype, copy=False)
+    else:
+        table = np.zeros((len(probs), num_classes), dtype)
+        table[:, columns] = probs
+    table /= table.sum(1, keepdims=True)
+    return table
+
+
+def seed_of(state: Any) -> int:
+    """From ``random_state``, in any of its forms."""
+    if not isinstance(state, np.random.RandomState | np.random.Generator | None):
+        check_count("random_state", state, 0)
+    rng = np.random.default_rng(state.randint(2**31) if isinstance(state, np.random.RandomState) else state)
+    return int(rng.integers(2**31))
 
 
 def read_labels(y: Any, num_rows: int | None, votes: Any, checked: Any, drawn: Any, told: Mapping[str, Any]) -> Labels:

@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, column_or_1d
 
 from pllkit._backend import to_numpy
 from pllkit._checks import check_shape, first_few
@@ -98,6 +96,9 @@ def _of_rows(rows: Any, num_rows: int | None) -> Targets:
 
 
 def _of_labels(y: Any) -> Targets:
+    from sklearn.utils.multiclass import check_classification_targets  # slow to import, and votes do without
+    from sklearn.utils.validation import check_array, column_or_1d
+
     labels = column_or_1d(y, warn=True)
     if labels.dtype == object or not isinstance(y, np.ndarray):
         given = labels if isinstance(y, np.ndarray) else y

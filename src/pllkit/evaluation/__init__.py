@@ -1,17 +1,27 @@
 """Resolving labels, comparing methods fairly, and plots."""
 
-from pllkit._extras import needs_extra
+from typing import TYPE_CHECKING
+
+from pllkit._extras import needs_extra, on_first_use
 
 with needs_extra("pllkit.evaluation"):
     from pllkit.evaluation._audit import Audit, audit
+    from pllkit.evaluation._figures import Changes
+    from pllkit.evaluation._resolve import Resolution, resolve
+
+if TYPE_CHECKING:
     from pllkit.evaluation._compare import compare
     from pllkit.evaluation._comparison import Comparison
     from pllkit.evaluation._plots import plot_ambiguity, plot_reliability, plot_thresholds
-    from pllkit.evaluation._resolve import Resolution, resolve
     from pllkit.evaluation._search import Search
+else:  # these need torch, scikit-learn or matplotlib
+    _MODULES = {"compare": "_compare", "Comparison": "_comparison", "Search": "_search"}
+    _MODULES |= dict.fromkeys(["plot_ambiguity", "plot_reliability", "plot_thresholds"], "_plots")
+    __getattr__ = on_first_use(__name__, "pllkit.evaluation", _MODULES)
 
 __all__ = [
     "Audit",
+    "Changes",
     "Comparison",
     "Resolution",
     "Search",

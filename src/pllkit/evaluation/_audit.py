@@ -15,7 +15,6 @@ from pllkit._checks import first_few, row_blocks
 from pllkit._storage import atomic_write
 from pllkit.candidates import Annotations, CandidateSet
 from pllkit.evaluation._findings import Findings
-from pllkit.evaluation._report import render
 from pllkit.evaluation._resolve import Resolution, resolve
 from pllkit.evaluation._unevenness import unevenness_warnings
 
@@ -54,6 +53,7 @@ class Audit:
     _together: Any = field(repr=False)
     _candidates: CandidateSet = field(repr=False)
     _findings: Findings | None = field(default=None, repr=False)
+    _graded: bool = field(default=False, repr=False)  # whether votes or ranks tell apart classes that share their rows
 
     @property
     def missing_rate(self) -> float | None:
@@ -82,6 +82,7 @@ class Audit:
             "missing_rate_supported": self.missing_rate_supported,
             "estimated_accuracy": fit and fit.estimated_accuracy,
             "accuracy_interval": fit and fit.accuracy_interval,
+            **({} if fit is None else fit._figures()),
         }
 
     def _summary(self) -> dict[str, str]:
@@ -106,7 +107,11 @@ class Audit:
 
     def save(self, path: str | os.PathLike[str], *, title: str = "Candidate labels") -> None:
         """Write one HTML page with the plots, whole or not at all. It loads nothing and runs no script."""
-        page = render(title, self._summary(), self.warnings, self._candidates, self._together, self._findings)
+        from pllkit.evaluation._report import render  # which needs matplotlib
+
+        page = render(
+            title, self._summary(), self.warnings, self._candidates, self._together, self._findings, self._graded
+        )
         with atomic_write(path) as file:
             file.write(page.encode(errors="replace"))
 
@@ -183,9 +188,8 @@ def describe(candidates: Any, truth: Any, resolution: Resolution | None, texts: 
     def names(ids: Any) -> tuple[Any, ...]:
         return tuple(sets.classes[class_id] for class_id in ids)
 
-    warnings = []
-    if annotations is None or not _ranks_or_counts(annotations):  # those tell apart classes that share their rows
-        warnings += _companion_warnings(together, groups, shadowed, sets.classes)
+    graded = annotations is not None and (annotations.kind != "votes" or annotations._counts().max() > 1)
+    warnings = [] if graded else _companion_warnings(together, groups, shadowed, sets.classes)
     if len(rare):
         rarest = rare[np.argsort(counts[rare], kind="stable")][:10]
         listed = ", ".join(f"{sets.classes[k]!r} is in {counts[k]}" for k in rarest)
@@ -212,16 +216,8 @@ def describe(candidates: Any, truth: Any, resolution: Resolution | None, texts: 
         together,
         sets,
         None if resolution is None else Findings(resolution, sets, annotations, texts, images),
+        bool(graded),
     )
-
-
-def _ranks_or_counts(annotations: Annotations) -> bool:
-    """Whether the annotations prefer some of a row's candidates to others."""
-    entries = annotations._entries
-    repeats = len(np.unique(entries.rows.astype(np.int64) * len(annotations.classes) + entries.labels)) < len(
-        entries.rows
-    )
-    return annotations.kind != "votes" or repeats or bool((entries.values > 1).any())
 
 
 def _companion_warnings(

@@ -16,6 +16,7 @@ from pllkit.candidates import Annotations, CandidateSet
 from pllkit.evaluation._resolve import Resolution
 
 _ROWS_SHOWN, _PAIRS_SHOWN, _ANNOTATORS_SHOWN = 15, 10, 200
+_CLASSES_SHOWN, _CONFUSIONS_SHOWN = 200, 3
 _LEAST_DOUBT = 0.05
 _FEW_VOTES = 10  # someone with fewer is not singled out, unless most have as few
 _TEXT_WIDTH, _THUMBNAIL_SIDE = 300, 96
@@ -36,11 +37,18 @@ class Findings:
     def summary(self) -> dict[str, str]:
         result = self.resolution
         missing = f"an estimated {result.missing_rate:.1%} of rows"
-        lines = {"missing true labels": missing if result.missing_rate_supported else "cannot be told from this data"}
+        lines = {}
         if result.accuracy_interval is not None:
             low, high = result.accuracy_interval
             interval = f"95% interval {low:.1%} to {high:.1%}"
             lines["right labels"] = f"an estimated {result.estimated_accuracy:.1%} of the unchecked rows ({interval})"
+        if result.changes is not None:
+            lines["changes"] = str(result.changes)
+        lines["missing true labels"] = missing if result.missing_rate_supported else "cannot be told from this data"
+        if result.unsure:
+            lines["could not tell"] = f"{len(result.unsure):,} of the rows that a person looked at"
+        if result.alpha is not None:
+            lines["agreement"] = f"Krippendorff's alpha is {result.alpha:.2f} (0 is chance, and 1 is full agreement)"
         if result.annotators is not None and len(voters := result.annotators[result.annotators["votes"] > 0]) > 1:
             busy = voters[voters["votes"] >= min(_FEW_VOTES, voters["votes"].median())]
             name, votes, accuracy = next(busy.nsmallest(1, "accuracy").itertuples(index=False))
@@ -49,18 +57,57 @@ class Findings:
         return lines
 
     def sections(self) -> list[str]:
-        return [self._annotators(), self._confusions(), self._doubtful_rows()]
+        return [self._classes(), *self._changes(), self._doubtful_rows(), *self._annotators(), self._confusions()]
 
-    def _annotators(self) -> str:
-        table = self.resolution.annotators
-        if table is None:
+    def _classes(self) -> str:
+        if (table := self.resolution.class_figures) is None:
             return ""
+        table = table.nlargest(_CLASSES_SHOWN, "rows").sort_index()
+        columns: dict[str, Iterable[Any]] = {"class": table["class"], "labels": map("{:,}".format, table["rows"])}
+        about = "How many rows have each label. Their true shares can be told only from rows checked at random."
+        if table["share"].notna().any():
+            about = "The true share of each class, with a 95% interval that holds however wrong the labels are."
+            about += " Precision and recall are those of the unchecked rows' labels, and rest on few checked rows."
+            columns["true share"] = map("{:.1%} ({:.1%} to {:.1%})".format, table["share"], table["low"], table["high"])
+            for name in ("precision", "recall"):
+                columns[name] = ["" if np.isnan(share) else f"{share:.0%}" for share in table[name]]
+            columns["checked"] = table["checked"]
+        about += (len(table) == _CLASSES_SHOWN) * f" These are the {len(table)} commonest."
+        return _table("The classes", about, list(columns), zip(*columns.values(), strict=True))
+
+    def _changes(self) -> list[str]:
+        if (changes := self.resolution.changes) is None or not len(changes.rows):
+            return []
+        pairs = changes.pairs.head(_PAIRS_SHOWN).itertuples(index=False)
+        shown = np.linspace(0, len(changes.rows) - 1, min(len(changes.rows), _PAIRS_SHOWN)).astype(int)
+        was = {"was": [self.sets.classes[plain] for plain in changes.plain[shown]]}
+        about = "Spread evenly over the file. Rows count from 1."
+        return [
+            _table("What pllkit changed", escape(f"{changes}."), ["from", "to", "rows"], pairs),
+            self._rows("Examples of changes", about, changes.rows[shown], was),
+        ]
+
+    def _annotators(self) -> list[str]:
+        table, confusions = self.resolution.annotators, self.resolution.annotator_confusions
+        if table is None or confusions is None:
+            return []
         busiest = table[table["votes"] > 0].nlargest(_ANNOTATORS_SHOWN, "votes").sort_values("accuracy", kind="stable")
         about = "The share of each one's votes that agrees with the resolved labels, lowest first. It estimates their"
-        about += " accuracy, as far as those labels are right."
+        about += " accuracy, as far as those labels are right. Unlike alpha, it makes no allowance for chance."
         about += (len(busiest) == _ANNOTATORS_SHOWN) * f" These are the {len(busiest)} with the most votes."
-        rows = ((name, f"{votes:,}", f"{accuracy:.0%}") for name, votes, accuracy in busiest.itertuples(index=False))
-        return _table("Annotators", about, ["annotator", "votes", "agreement"], rows)
+        worst = confusions.groupby("annotator", sort=False).head(_CONFUSIONS_SHOWN).itertuples(index=False)
+        habits: dict[Any, list[str]] = {}
+        for name, label, taken_for, _, share in worst:
+            habits.setdefault(name, []).append(f"{label} for {taken_for} ({share:.0%})")
+        rows = (
+            (name, f"{votes:,}", f"{accuracy:.0%}", "; ".join(habits.get(name, ())))
+            for name, votes, accuracy in busiest.itertuples(index=False)
+        )
+        parts = [_table("Annotators", about, ["annotator", "votes", "agreement", "most often takes"], rows)]
+        if copies := self.resolution.copies[:_ANNOTATORS_SHOWN]:
+            about = "These nearly always vote alike, and count as one. They raise alpha."
+            parts.append(_table("Annotators that copy each other", about, ["annotator", "and"], copies))
+        return parts
 
     def _confusions(self) -> str:
         if self.annotations is None:
@@ -89,19 +136,22 @@ class Findings:
         doubt = np.maximum(1 - confidence, result.missing_prob)
         doubt = doubt if result.checked is None else doubt * (result.checked < 0)
         rows = np.argsort(-doubt, kind="stable")[:_ROWS_SHOWN]
-        rows = rows[doubt[rows] >= _LEAST_DOUBT]
+        about = "The rows whose label is least sure, or is likely not to be a candidate. Rows count from 1."
+        table = self._rows("Rows to check again", about, rows[doubt[rows] >= _LEAST_DOUBT], {})
+        unverified = not result.missing_rate_supported and result.accuracy_interval is None
+        return table + unverified * "\n<p>These probabilities are not verified, so any other row may be wrong too.</p>"
+
+    def _rows(self, heading: str, about: str, rows: Any, more: dict[str, Any]) -> str:
+        probs = self.resolution.label_probs[rows]
         columns: dict[str, Iterable[Any]] = {"row": rows + 1}
         if self.images is not None:
             columns["image"] = (_thumbnail(self.images[row]) for row in rows)
         if self.texts is not None:
             columns["text"] = (_shortened(str(self.texts[row])) for row in rows)
         columns["candidates"] = ("; ".join(map(str, names)) for names in self.sets.take(rows).to_lists())
-        columns["label"] = (result.classes[result.label_probs[row].argmax()] for row in rows)
-        columns["probability"] = (f"{confidence[row]:.0%}" for row in rows)
-        about = "The rows whose label is least sure, or is likely not to be a candidate. Rows count from 1."
-        table = _table("Rows to check again", about, list(columns), zip(*columns.values(), strict=True))
-        unverified = not result.missing_rate_supported and result.accuracy_interval is None
-        return table + unverified * "\n<p>These probabilities are not verified, so any other row may be wrong too.</p>"
+        columns |= more | {"label": [self.resolution.classes[best] for best in probs.argmax(1)]}
+        columns["probability"] = map("{:.0%}".format, probs.max(1))
+        return _table(heading, about, list(columns), zip(*columns.values(), strict=True))
 
 
 def _table(heading: str, about: str, header: list[str], rows: Iterable[Iterable[Any]]) -> str:

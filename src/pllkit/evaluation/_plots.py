@@ -65,7 +65,7 @@ def plot_reliability(probs: Any, labels: Any, *, num_bins: int = 15, ax: Axes | 
         >>> plot_reliability([[0.75, 0.25], [0.75, 0.25]], [0, 1]).axes[0].get_title()
         'calibration error 25.0%'
     """
-    rows, sure, correct = metrics._calibration_bins(probs, labels, num_bins)
+    rows, sure, correct = metrics.calibration_bins(probs, labels, num_bins)
     error = metrics.expected_calibration_error(probs, labels, num_bins=num_bins)
     used = np.flatnonzero(rows)
     accuracy = correct[used] / rows[used]

@@ -58,10 +58,14 @@ def render(
     sets: CandidateSet,
     together: Any,
     findings: Findings | None,
+    graded: bool,
 ) -> str:
-    facts = "".join(f"<tr><th>{escape(name)}</th><td>{escape(value)}</td></tr>" for name, value in summary.items())
-    parts = [f"<table>{facts}</table>", *(f'<p class="warning">{escape(problem)}</p>' for problem in problems)]
-    if not problems:
+    """The result comes first, if there is one. ``graded`` says that votes or ranks tell apart a row's candidates."""
+    result = dict(summary) if findings is None else findings.summary()
+    parts = [_facts(result), *(f'<p class="warning">{escape(problem)}</p>' for problem in problems)]
+    parts += [] if findings is None else [*findings.sections(), "<h2>The labels as given</h2>"]
+    parts.append(_facts({name: value for name, value in summary.items() if name not in result}))
+    if not problems and not graded:
         parts.append("<p>No class is rare, and none nearly always appears with another.</p>")
     counts = together.diagonal()
     shown = np.argsort(-counts, kind="stable")[:_CLASSES_SHOWN]
@@ -72,17 +76,19 @@ def render(
         parts.append(_section("Set sizes", "Smaller sets say more about the true label.", _plot_sizes(sets)))
         about = "The rows in which each class is a candidate." + cut * f" These are the {len(shown)} commonest."
         parts.append(_section("Classes", about, _plot_classes(sets, counts, shown)))
-        about = (
-            "Of the rows that list the class on the left, the share that also list the class below. Two classes that"
-            " are dark in both directions cannot be told apart." + cut * f" These are the {len(paired)} most paired."
-        )
+        about = "Of the rows that list the class on the left, the share that also list the class below."
+        about += (not graded) * " Two classes that are dark in both directions cannot be told apart."
+        about += cut * f" These are the {len(paired)} most paired."
         parts.append(_section("Classes that appear together", about, _plot_together(sets, together, paired)))
         if findings is not None and findings.resolution.missing_rate_supported:
             about = "The probability that a row's true label is not a candidate, from models that did not see the row."
             parts.append(_section("Missing true labels", about, _plot_missing(findings.resolution.missing_prob)))
-    if findings is not None:
-        parts += findings.sections()
     return _PAGE.format(title=escape(title), body="\n".join(parts))
+
+
+def _facts(facts: Mapping[str, str]) -> str:
+    rows = "".join(f"<tr><th>{escape(name)}</th><td>{escape(value)}</td></tr>" for name, value in facts.items())
+    return rows and f"<table>{rows}</table>"
 
 
 def _section(heading: str, about: str, ax: Axes) -> str:

@@ -1,21 +1,43 @@
 """From candidates to one label a row."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pllkit import estimator
+from pllkit._backend import to_numpy
 from pllkit._checks import check_count, row_blocks
-from pllkit.estimator import PartialLabelClassifier
-from pllkit.estimator._labels import missing_probability
-from pllkit.estimator._targets import read_targets
+from pllkit._machine import check_device
+from pllkit.evaluation._figures import (
+    Changes,
+    alpha_of,
+    changes_of,
+    class_figures_of,
+    confusions_of,
+    copies_of,
+    records,
+)
 from pllkit.evaluation._review import pick_rows
-from pllkit.labels import read_checked, read_drawn
+from pllkit.labels import in_row_order, is_unsure, read_drawn
 
 
-@dataclass(frozen=True, eq=False)
+class _FittedOnFirstUse:
+    """A field that may hold a function which fits the model. Votes alone need none, nor its slow imports."""
+
+    def __get__(self, result: Any, owner: Any = None) -> Any:
+        if result is not None and isinstance(vars(result)["model"], partial):
+            vars(result)["model"] = vars(result)["model"]()
+        return None if result is None else vars(result)["model"]
+
+    def __set__(self, result: Any, model: Any) -> None:
+        vars(result)["model"] = model
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Resolution:
     """The result of :func:`resolve`.
 
@@ -29,51 +51,86 @@ class Resolution:
 
     classes: tuple[Any, ...]
     """The class of each column of ``label_probs``."""
-    label_probs: NDArray[np.float64] = field(repr=False)
+    label_probs: NDArray[np.float64]
     """The belief about each row's true label, ``[N, K]``."""
-    missing_prob: NDArray[np.float64] = field(repr=False)
+    missing_prob: NDArray[np.float64]
     """The probability that a row's true label is not among its candidates, ``[N]``."""
-    _index: Any = field(default=None, repr=False)
-    warnings: tuple[str, ...] = field(default=(), repr=False)
+    _index: Any = None
+    warnings: tuple[str, ...] = ()
     """What the result cannot vouch for, one sentence each."""
-    missing_rate_supported: bool = field(default=True, repr=False)
+    missing_rate_supported: bool = True
     """False where the data cannot show which rows lack their true label, so that ``missing_prob`` is a guess."""
-    estimated_accuracy: float | None = field(default=None, repr=False)
+    estimated_accuracy: float | None = None
     """The share of the unchecked rows whose label is right, once rows drawn at random have been checked."""
-    accuracy_interval: tuple[float, float] | None = field(default=None, repr=False)
+    accuracy_interval: tuple[float, float] | None = None
     """A 95% interval for that share."""
-    annotators: pd.DataFrame | None = field(default=None, repr=False)
+    annotators: pd.DataFrame | None = None
     """Each ``annotator``, with their ``votes`` and their estimated ``accuracy``."""
-    review: NDArray[np.str_] | None = field(default=None, repr=False)
+    review: NDArray[np.str_] | None = None
     """``"random"``, ``"useful"`` or ``""`` for each row, if a review was asked for. Earlier random rows keep theirs."""
-    checked: NDArray[np.intp] | None = field(default=None, repr=False)
+    checked: NDArray[np.intp] | None = None
     """The class id of each checked row, and -1 for the others."""
-    model: PartialLabelClassifier | None = field(default=None, repr=False)
-    """The fitted model, for new rows."""
-    source: str = field(default="people", repr=False)
+    model: Any = _FittedOnFirstUse()
+    """The fitted :class:`~pllkit.estimator.PartialLabelClassifier`, for new rows."""
+    source: str = "people"
     """Who the labels were taken to be from: ``"people"``, ``"rules"`` or ``"model"``."""
+    changes: Changes | None = None
+    """How the labels differ from the majority vote or the first guess, and whether that was a gain."""
+    class_figures: pd.DataFrame | None = None
+    """For each ``class``, the ``rows`` that have its label. Once rows drawn at random have been checked, also its true
+    ``share`` with a 95% interval from ``low`` to ``high``, the ``precision`` and ``recall`` of the unchecked rows'
+    labels, and how many of those ``checked`` rows have that class."""
+    alpha: float | None = None
+    """Krippendorff's alpha of the votes; the ordinal one if the classes are ``ordered``."""
+    annotator_confusions: pd.DataFrame | None = None
+    """How many ``votes`` of each ``annotator`` on rows of a ``label`` went to the class ``taken_for``, and their
+    ``share`` of that annotator's votes on such rows."""
+    copies: tuple[tuple[Any, Any], ...] = ()
+    """The pairs of annotators that nearly always vote alike."""
+    unsure: dict[int, str] | None = None
+    """By row number, the answers such as ``"?"``, which say that the person could not tell."""
+
+    def __repr__(self) -> str:
+        return f"Resolution(classes={self.classes!r})"
+
+    def _figures(self) -> dict[str, Any]:
+        return {
+            "changes": self.changes and self.changes.to_dict(),
+            "class_figures": records(self.class_figures),
+            "alpha": self.alpha,
+            "annotator_confusions": records(self.annotator_confusions),
+            "copies": list(map(list, self.copies)),
+            "unsure": len(self.unsure or ()),
+        }
 
     @property
     def missing_rate(self) -> float:
         """The estimated share of rows whose true label is not among the candidates."""
         return float(self.missing_prob.mean())
 
-    def to_frame(self) -> pd.DataFrame:
+    def to_frame(self, *, probabilities: bool = False) -> pd.DataFrame:
         """Return each row's ``label``, ``probability``, ``runner_up`` and ``missing_probability``.
 
-        With a review, ``review`` and ``checked`` follow. Rows are in the order given, and keep the index of a
-        DataFrame of features.
+        With a review, ``review`` and ``checked`` follow. With ``probabilities``, so does ``probability_of_cat`` and
+        the like for each class. Rows are in the order given, and keep the index of a DataFrame of features.
         """
         columns = label_columns(np.array(self.classes), self.label_probs) | {"missing_probability": self.missing_prob}
         if self.review is not None:
             answers = np.full(len(self.review), -1) if self.checked is None else self.checked
             columns |= {"review": self.review, "checked": np.array([*self.classes, None], object)[answers]}
+            for row, answer in (self.unsure or {}).items():
+                columns["checked"][row] = answer
+        columns |= probability_columns(self.classes, self.label_probs) if probabilities else {}
         return pd.DataFrame(columns, index=self._index)
 
 
 def label_columns(names: NDArray[Any], probs: NDArray[Any]) -> dict[str, Any]:
     best, second = np.concatenate([_best_two(probs[block]) for block in row_blocks(*probs.shape)]).T
     return {"label": names[best], "probability": probs.max(1).astype(np.float64), "runner_up": names[second]}
+
+
+def probability_columns(names: Any, probs: NDArray[Any]) -> dict[str, Any]:
+    return {f"probability_of_{name}": column for name, column in zip(names, probs.T.astype(np.float64), strict=True)}
 
 
 def _best_two(probs: NDArray[Any]) -> NDArray[np.intp]:
@@ -111,7 +168,8 @@ def resolve(
         votes: How many votes each class got, ``[N, K]``.
         seed: One seed gives one result.
         progress: Show a progress bar on standard error.
-        checked: The class that a person has confirmed for each row, with -1 or ``None`` where nobody has.
+        checked: The class that a person has confirmed for each row, with -1 or ``None`` where nobody has. ``"?"``
+            and ``"unsure"`` are kept, and are no answer. A pandas column goes by its index, so it may be sorted.
         drawn: True for each row that was drawn at random, such as ``earlier.review == "random"``.
         review: Mark this many more rows for a person to check: half at random, to measure the accuracy with, and
             half that are useful to learn from.
@@ -130,27 +188,51 @@ def resolve(
     """
     check_count("review", review, 0)
     told: dict[str, Any] = {"source": source, "class_shares": class_shares, "otherwise": otherwise, "ordered": ordered}
-    model = PartialLabelClassifier(random_state=seed, verbose=progress, device=device, **told)
-    probs = model.fit(features, candidates, votes=votes, checked=checked, drawn=drawn, groups=groups).label_probs_
-    answers, marks = read_checked(checked, model.classes_, len(probs)), None
+    checked = in_row_order("checked", checked, features, candidates)
+    drawn = in_row_order("drawn", drawn, features, candidates)
+    settings = {"random_state": seed, "verbose": progress, "device": device, **told}
+    if features is None:
+        check_device(device)
+        labels = estimator.read_labels(candidates, None, votes, checked, drawn, told)
+        outcome = estimator.fit_annotations(labels, groups, estimator.seed_of(seed), progress)
+        model: Any = partial(_fit_model, settings, candidates, votes=votes, checked=checked, drawn=drawn, groups=groups)
+        probs = estimator.over_all_classes(outcome.end.belief, np.flatnonzero(labels.seen), len(labels.seen))
+    else:
+        model = estimator.PartialLabelClassifier(**settings)
+        outcome = model._fit(features, candidates, votes, checked, drawn, groups)
+        labels, probs = outcome.labels, model.label_probs_
+    answers, marks = np.append(np.flatnonzero(labels.seen), -1)[labels.answers], None
+    given = [] if checked is None else to_numpy(checked).tolist()
+    unsure = {row: answer for row, answer in enumerate(given) if is_unsure(answer) and answers[row] < 0}
     if review:
-        earlier, answered = read_drawn(drawn, len(probs)), answers >= 0
-        earlier = earlier & (earlier & answered).any()  # skipped rows stay due, unless the whole draw was dropped
+        earlier, seen = read_drawn(drawn, len(probs)), answers >= 0
+        seen[list(unsure)] = True
+        earlier = earlier & (earlier & seen).any()  # skipped rows stay due, unless the whole draw was dropped
         marks = np.where(earlier, "random", "")
-        useful, random = pick_rows(review, features, 1.0 - probs.max(1), answered | earlier, seed)
+        useful, random = pick_rows(review, features, 1.0 - probs.max(1), seen | earlier, seed)
         marks[useful], marks[random] = "useful", "random"
     return Resolution(
-        tuple(model.classes_.tolist()),
+        tuple(labels.targets.classes.tolist()),
         probs,
-        missing_probability(read_targets(candidates, len(probs)).sets, probs),
+        estimator.missing_probability(labels.targets.sets, probs),
         features.index if isinstance(features, pd.DataFrame) else None,
-        tuple(model.warnings_),
-        model._verifiable,
-        model.estimated_accuracy_,
-        model.accuracy_interval_,
-        model.annotators_,
+        tuple(outcome.warnings),
+        outcome.verifiable,
+        outcome.calibration.accuracy,
+        outcome.calibration.interval,
+        outcome.annotators,
         marks,
         answers,
         model,
-        model.source_,
+        labels.known.source,
+        changes_of(outcome),
+        class_figures_of(outcome),
+        alpha_of(outcome),
+        confusions_of(outcome),
+        copies_of(outcome),
+        unsure,
     )
+
+
+def _fit_model(settings: dict[str, Any], candidates: Any, **given: Any) -> Any:
+    return estimator.PartialLabelClassifier(**settings).fit(None, candidates, **given)

@@ -12,10 +12,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pllkit._checks import first_few
+from pllkit._writing import check_output_path
 from pllkit.io._data import Style
 from pllkit.io._request import ContentError, Request, naming
 from pllkit.io._table import Arrays, Place, Table, numbered
-from pllkit.io._write import check_output_path, join_columns, write_parts
+from pllkit.io._write import join_columns, write_parts
 from pllkit.io.formats._formats import stream_file
 from pllkit.io.formats._writers import Part
 from pllkit.io.layouts._arrays import features_of, refuse_columns
@@ -37,6 +38,7 @@ class Block:
     place: Place
     path: Path
     _style: Style
+    truth: list[str] | None = None
 
     def __len__(self) -> int:
         return len(self.table)
@@ -71,7 +73,7 @@ def read_blocks(
             if first and len(table.frame):
                 check_header(table)
                 names, first = _by_position(table, features, request) if isinstance(features, int) else names, False
-                absent = [name for name in (asked.text, asked.image) if name and not table.has(name)]
+                absent = [name for name in (asked.text, asked.image, asked.truth) if name and not table.has(name)]
                 if absent := absent + absent_features(table, names):
                     raise ContentError(f"it lacks the columns {absent}. It has {first_few(table.names, 30)}.")
                 if select_features(table, names, request).decimal == ",":  # a later block may hold only such as 1,234
@@ -93,7 +95,8 @@ def _block(table: Table, names: list[str], request: Request, file: Path) -> Bloc
     )
     texts, images = read_texts(table, request.text), read_images(table, request.image, style.image_folder)
     features = select_features(table, names, request).values
-    return Block(table.own, features, texts, images, table.place, file.resolve(), style)
+    truth = read_texts(table, request.truth, "truth")
+    return Block(table.own, features, texts, images, table.place, file.resolve(), style, truth)
 
 
 def _by_position(table: Table, width: int, request: Request) -> list[str]:
@@ -125,7 +128,7 @@ def write_blocks(path: str | os.PathLike[str], pairs: Iterable[tuple[Block, pd.D
     def parts(pairs: Iterable[tuple[Block, Any]]) -> Iterator[Part]:
         for block, columns in pairs:
             sizes.append(len(block))
-            yield join_columns(block.table, columns, block._style, target)
+            yield join_columns(block.table, columns, block._style, target)[0]
 
     write_parts(target, parts(chain([first], pairs)))
     return sum(sizes)

@@ -20,6 +20,7 @@ class Style:
         label_columns: The columns whose cells stay text even where they look like numbers.
         all_text: Whether the file had no types, so that its numbers are text too.
         class_labels: Hugging Face's description of the columns whose class ids were turned into names.
+        answers: The place of the column that a person is to fill in, and the classes to offer there.
     """
 
     delimiter: str = ","
@@ -31,6 +32,7 @@ class Style:
     image_column: int | None = None
     image_folder: Path = Path()
     class_labels: dict[str, Any] | None = None
+    answers: tuple[int, tuple[Any, ...]] | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,6 +55,7 @@ class Data:
         texts: The text of each row, from ``text=``. A blank one is ``""``.
         images: The path of each row's image, from ``image=``. Whether the files exist has not been checked.
         checked: Class ids ``[N]`` that a person has confirmed, with -1 where nobody has.
+        unsure: By row, the answers such as ``?``, which say that the person could not tell.
         review: ``"random"``, ``"useful"`` or ``""`` for each row, from the column that ``pllkit resolve`` wrote.
         result_columns: The columns of an earlier ``pllkit resolve``, for ``replace=`` of :func:`write`.
 
@@ -84,6 +87,7 @@ class Data:
     review: NDArray[Any] | None = None
     result_columns: tuple[str, ...] = ()
     _place: Callable[[int], str] | None = None
+    unsure: dict[int, str] | None = None
 
     def place(self, row: int) -> str:
         """Say where a row, counted from 0, is in the file: ``"line 7"``. After pickling it gives ``"row 6"``."""

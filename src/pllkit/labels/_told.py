@@ -1,6 +1,7 @@
 """Reads what the user tells of the classes and of the rows that were checked."""
 
 import difflib
+import warnings
 from collections.abc import Mapping
 from typing import Any, get_args
 
@@ -14,6 +15,8 @@ from pllkit.labels._base import Known, Source
 from pllkit.labels._choose import guess_source
 from pllkit.labels._tables import Table, shares_of
 
+UNSURE = frozenset({"?", "??", "???", "unsure", "not sure", "none", "unclear", "unknown", "don't know", "can't tell"})
+"""Answers which say that the person could not tell, unless they are classes."""
 _RAREST = 1e-4  # a share of 0 would rule a class out whatever was said
 
 
@@ -84,16 +87,49 @@ def read_checked(checked: Any, classes: NDArray[Any], num_rows: int) -> NDArray[
     codes = np.array([-1 if _is_nothing(name) else numbers.setdefault(name, len(numbers)) for name in labels.tolist()])
     names = list(numbers)
     places = _places_of_answers(names, classes, blanks=bool((codes < 0).any())) | {"": -1}
+    places |= {name: -1 for name in names if name not in places and is_unsure(name)}
     for code, name in enumerate(names):
         if name not in places:
-            nearest = difflib.get_close_matches(str(name), map(str, classes.tolist()), 1, cutoff=0.4)
-            hint = f"Did you mean {nearest[0]!r}?" if nearest and isinstance(name, str) else ""
+            hint = did_you_mean(name, classes.tolist()) if isinstance(name, str) else ""
             raise ValueError(
                 f"checked has {name!r} in rows {first_few(np.flatnonzero(codes == code))}, which is not one of the"
-                f" classes {first_few(classes, 10)}. {hint}".rstrip()
+                f" classes {first_few(classes, 10)}.{hint}"
             )
     found: NDArray[np.intp] = np.array([*map(places.get, names), -1], np.intp)[codes]
     return found
+
+
+def is_unsure(answer: Any) -> bool:
+    return isinstance(answer, str) and answer.strip().lower() in UNSURE
+
+
+def did_you_mean(answer: str, classes: Any) -> str:
+    """A sentence with the class that an answer misspells, if there is one."""
+    names = {str(name).lower(): name for name in classes}
+    nearest = difflib.get_close_matches(answer.lower()[:200], names, 1)
+    return f" Did you mean {names[nearest[0]]!r}?" if nearest else ""
+
+
+def in_row_order(name: str, values: Any, *tables: Any) -> Any:
+    """Undo any sorting of a pandas column, by the index of the first of ``tables`` that has one, or by row numbers.
+
+    Where the index may be that of a shuffled table, whose other columns came as arrays, it only warns.
+    """
+    if not hasattr(values, "reindex") or not values.index.is_unique:
+        return values
+    given = next((table.index for table in tables if hasattr(table, "reindex")), None)
+    index, numbers = values.index.tolist(), list(range(len(values)))
+    rows = numbers if given is None else given.tolist()
+    if index == rows or len(index) != len(rows) or set(index) != set(rows):
+        return values
+    if getattr(values, "name", None) in ("checked", "review") or (given is not None and index != numbers):
+        return values.reindex(rows)
+    warnings.warn(
+        f"{name} was taken by position, though its index is in another order than the rows. If that is right, pass"
+        f" {name}.to_numpy(); if not, reindex it.",
+        stacklevel=3,
+    )
+    return values
 
 
 def _places_of_answers(answers: list[Any], classes: NDArray[Any], *, blanks: bool) -> dict[Any, int]:

@@ -83,6 +83,11 @@ class Votes:
         cast = self.by_annotator(self.cast).round().astype(int)
         return cast, self.by_annotator(self.right(seen)) / np.where(cast > 0, cast, np.nan)
 
+    def copies(self) -> list[tuple[Hashable, Hashable]]:
+        """The pairs of annotators that nearly always vote alike."""
+        pairs = zip(*scipy.sparse.triu(self.likeness > _NAMED).nonzero(), strict=True)
+        return [(self.names[first], self.names[second]) for first, second in pairs]
+
     def notes(self) -> list[str]:
         notes = []
         if self.repeats:
@@ -90,9 +95,7 @@ class Votes:
                 f"{self.repeats:,} votes come from an annotator who had already voted on that row. Each annotator"
                 " counts once on a row, and differing answers share that one vote."
             )
-        firsts, seconds = scipy.sparse.triu(self.likeness > _NAMED).nonzero()
-        pairs = [f"{self.names[first]} and {self.names[second]}" for first, second in zip(firsts, seconds, strict=True)]
-        if pairs:
+        if pairs := [f"{first} and {second}" for first, second in self.copies()]:
             more = f"; and {len(pairs) - 5:,} more pairs" if len(pairs) > 5 else ""
             notes.append(f"Some annotators nearly always vote alike, and count as one: {'; '.join(pairs[:5])}{more}.")
         return notes

@@ -21,6 +21,7 @@ from pllkit.labels import (
     Rules,
     Table,
     impose,
+    in_row_order,
     model_of,
     read_checked,
     read_drawn,
@@ -136,8 +137,8 @@ class LabelUpdater(Observer[LabelReport]):
         self._told = {"source": source, "class_shares": class_shares, "otherwise": otherwise, "ordered": ordered}
         known = read_known(annotations, classes, np.ones(width, bool), **self._told)
         self.source_ = known.source
-        self._answers = read_checked(checked, classes, num_rows)
-        self._held = _held_out(self._answers, drawn)
+        self._answers = read_checked(in_row_order("checked", checked, features), classes, num_rows)
+        self._held = _held_out(self._answers, in_row_order("drawn", drawn, features))
         self._taught = self._answers.copy()
         self._taught[self._held] = -1
         self._teacher = Teacher(partial(model_of, annotations, np.ones(width, bool), known), features, self._taught)

@@ -15,10 +15,8 @@ from pllkit.io._request import ContentError, Request, parsing
 from pllkit.io._table import Arrays, Table
 from pllkit.io.formats import _writers
 from pllkit.io.formats._csv import read_csv, stream_csv
-from pllkit.io.formats._excel import read_excel
 from pllkit.io.formats._json import is_json_lines, looks_like_json, read_json, stream_json_lines
 from pllkit.io.formats._mat import is_mat5, read_mat
-from pllkit.io.formats._mat73 import read_mat73
 from pllkit.io.formats._npz import read_npz
 from pllkit.io.formats._parquet import read_parquet, read_parts, stream_parquet
 from pllkit.io.formats._text import sample_text, to_utf8
@@ -75,7 +73,15 @@ def _unpacked(source: Source) -> Source:
     return Source(io.BytesIO(b"".join(parts)), source.path, total)
 
 
+def _read_excel(source: Source, request: Request) -> Table:
+    from pllkit.io.formats._excel import read_excel  # openpyxl and h5py take longer to import than a CSV file to read
+
+    return read_excel(source.file, source.size, request)
+
+
 def _read_matlab(source: Source, request: Request) -> Arrays:
+    from pllkit.io.formats._mat73 import read_mat73
+
     head = source.file.read(520)
     source.file.seek(0)
     is_hdf5 = _HDF5 in (head[:8], head[512:]) or head.startswith(b"MATLAB 7.3")
@@ -99,7 +105,7 @@ FORMATS = {
     "xlsx": Format(
         "an Excel workbook",
         (".xlsx", ".xlsm"),
-        lambda source, request: read_excel(source.file, source.size, request),
+        _read_excel,
         writers=((".xlsx", _writers.write_excel),),
     ),
     "parquet": Format(

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import scipy.io
+import scipy
 
 from pllkit.io._limits import MAX_DEPTH, check_unpacked, too_deep
 from pllkit.io._request import parsing

@@ -13,12 +13,10 @@ from contextlib import suppress
 from typing import IO, Any, NamedTuple
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
-from openpyxl.cell import WriteOnlyCell
 
 from pllkit.io._data import Style
 from pllkit.io._numbers import look_at, to_floats
@@ -144,6 +142,11 @@ def _for_csv(column: pd.Series, mark: str) -> list[str]:
 
 
 def write_excel(file: IO[bytes], parts: Iterable[Part]) -> None:
+    import openpyxl
+    from openpyxl.cell import WriteOnlyCell
+    from openpyxl.utils import get_column_letter
+    from openpyxl.worksheet.datavalidation import DataValidation
+
     rows: list[list[Any]] = []
     for part in parts:  # every cell is checked before the workbook is begun, since an unfinished one leaves a draft
         columns, title = part.typed(), part.style.sheet
@@ -157,17 +160,29 @@ def write_excel(file: IO[bytes], parts: Iterable[Part]) -> None:
     sheet = book.create_sheet(title)
     sheet.freeze_panes = "A2"
 
-    def cell(value: Any) -> Any:
+    def cell(value: Any, to: Any = sheet) -> Any:
         if not isinstance(value, str):
             return value
-        text = WriteOnlyCell(sheet, value)
+        text = WriteOnlyCell(to, value)
         text.data_type = "s"  # openpyxl takes "=..." for a formula and "#N/A" for an error
         if FORMULA.match(value):
             text.quotePrefix = True  # and so it stays text after an edit
         return text
 
+    answers, classes = part.style.answers or (None, ())
     for row in rows:
-        sheet.append(list(map(cell, row)))
+        cells = list(map(cell, row))
+        if answers is not None:  # as text, or a spreadsheet would turn 1.10 into 1.1
+            cells[answers] = WriteOnlyCell(sheet) if row[answers] is None else cell(str(row[answers]))
+            cells[answers].number_format = "@"
+        sheet.append(cells)
+    if answers is not None:
+        choices, letter = book.create_sheet("pllkit classes"), get_column_letter(answers + 1)
+        choices.sheet_state = "hidden"
+        for name in (*classes, "?"):
+            choices.append([cell(_for_sheet(str(name)), choices)])
+        listed, column = f"'{choices.title}'!$A$1:$A${len(classes) + 1}", f"{letter}2:{letter}{len(rows)}"
+        sheet.data_validations.append(DataValidation("list", listed, allow_blank=True, sqref=column))
     book.save(file)
 
 

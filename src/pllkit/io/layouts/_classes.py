@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import scipy.sparse
 from numpy.typing import NDArray
 
@@ -160,7 +159,7 @@ def tally(annotations: Annotations | None) -> NDArray[np.int64] | None:
     """Count the votes of each row for each class, if there are votes. An annotator's repeats count once."""
     if annotations is None or annotations.kind != "votes":
         return None
-    rows, labels, sources, values = annotations._entries
+    rows = annotations._entries.rows
     num_rows, num_classes = annotations.shape
     check_limit("vote counts", num_rows * num_classes, MAX_VALUES)
     if num_rows * num_classes > max(SMALL_MATRIX, _CELLS_A_VOTE * len(rows)):
@@ -168,11 +167,7 @@ def tally(annotations: Annotations | None) -> NDArray[np.int64] | None:
             f"it has {num_classes:,} classes for {len(rows):,} votes on {num_rows:,} rows, which are too many to count."
             " If those are ids or texts, pass candidates= with the labels."
         )
-    if annotations.annotators is not None:
-        values = values * ~pd.DataFrame({"row": rows, "label": labels, "source": sources}).duplicated().to_numpy()
-    counts = np.zeros(annotations.shape, np.int64)
-    np.add.at(counts, (rows, labels), values.astype(np.int64))
-    return counts
+    return np.asarray(annotations._counts().astype(np.int64).toarray())
 
 
 def one_label_each(rows: Ints, ids: Ints, num_rows: int, place: Place) -> NDArray[np.int64]:

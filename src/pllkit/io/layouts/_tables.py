@@ -1,7 +1,6 @@
 """Turns a table into :class:`Data`."""
 
 import re
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,15 @@ from pllkit.io._request import ContentError, Request
 from pllkit.io._table import Table, cells_of, first_filled, refuse_formulas
 from pllkit.io.layouts._across import read_labels
 from pllkit.io.layouts._cells import split_cells, whole_cells
-from pllkit.io.layouts._classes import annotate, candidate_set, class_ids, find_classes, one_label_each, tally
+from pllkit.io.layouts._classes import (
+    annotate,
+    candidate_set,
+    class_ids,
+    find_classes,
+    match_classes,
+    one_label_each,
+    tally,
+)
 from pllkit.io.layouts._column import has_repeats
 from pllkit.io.layouts._content import read_images, read_texts
 from pllkit.io.layouts._features import about_labelling, read_features
@@ -26,7 +33,7 @@ from pllkit.io.layouts._items import doubt_single_labels, name_annotators
 from pllkit.io.layouts._long import one_row_an_item
 from pllkit.io.layouts._paths import with_paths
 from pllkit.io.layouts._picks import Listed, Picks, spell
-from pllkit.io.layouts._results import find_results, read_checked, read_review
+from pllkit.io.layouts._results import find_results, read_checked, read_review, read_unsure, warn_of_edits
 from pllkit.io.layouts._roles import about_labels, check_header, find_candidates, find_plain_label, find_truth
 from pllkit.io.layouts._scores import with_scores
 from pllkit.io.layouts._tools import as_exported
@@ -71,7 +78,7 @@ def from_table(table: Table, request: Request, folder: Path) -> Data:
     earlier = [i for i in find_results(table) if i not in {*content, *truth_at, *positions, *columns.features}]
     results = columns.take([i for i in earlier if i not in columns.taken or i in checked_at])
     if carried := [position for position in results if stem(table.names[position]) not in ("review", "checked")]:
-        request.notes.append(f"The columns {table.named(carried)} are earlier results, and are only carried along.")
+        request.notes.append(f"The columns {table.named(carried)} are earlier results, and nothing in them is read.")
     if not positions:
         positions = columns.take(find_candidates(table, columns.free, request))
         request.notes.append(f"Candidates were read from {table.named(positions)}.")
@@ -95,6 +102,7 @@ def from_table(table: Table, request: Request, folder: Path) -> Data:
         doubt_single_labels(table, columns.free, request)
 
     checked, checked_at = _read_checked(columns, checked_at, results, listed, classes, request)
+    warn_of_edits(table, results, candidates, checked, request)
     results = sorted({*results, *(i for i in checked_at if stem(table.names[i]) == "checked")})
     review_at = [position for position in results if stem(table.names[position]) == "review"]
     item_at = _find_item(table, listed, positions)
@@ -121,6 +129,7 @@ def from_table(table: Table, request: Request, folder: Path) -> Data:
         review=read_review(table, review_at[-1]) if review_at else None,
         result_columns=tuple(table.names[position] for position in results),
         _place=table.place,
+        unsure=read_unsure(table, checked_at, checked),
         _style=replace(
             table.style,
             decimal=features.decimal,
@@ -211,10 +220,11 @@ def _read_checked(
     ids = all(name.strip().isdigit() for name in listed.picks.spellings)
     own = [position for position in results if stem(table.names[position]) == "checked"]
     own += [position for position in columns.free if table.names[position] == table.checked]
-    for position in columns.free if results and not own else ():  # kept from a round without a review
-        with suppress(ContentError):
-            if table.names[position] == "checked" and read_checked(table, [position], classes, ids=False).min() < 0:
-                own.append(position)
+    for position in columns.free if results and not own else ():  # its review was cleared, or there was none
+        if stem(table.names[position]) == "checked":
+            cells = whole_cells(table.column(position), table.place)
+            named = match_classes(cells, classes, ids=False) >= 0
+            own += [position] * bool(named.any() and (len(cells.rows) < len(table.frame) or not ids))
     own = columns.take([position for position in own if position not in asked])
     if not asked and not own:
         return None, []

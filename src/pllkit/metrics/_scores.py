@@ -1,8 +1,4 @@
-"""Scores for predictions and for candidate sets.
-
-``candidates`` is a :class:`~pllkit.CandidateSet` or a mask ``[..., K]``. Arrays of any library are taken, and Python
-numbers returned. A mask's rows with no candidate are left out.
-"""
+"""Scores for predictions and for candidate sets."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -24,16 +20,6 @@ from pllkit.candidates import CandidateSet
 from pllkit.candidates._parse import parse_mask
 from pllkit.functional import candidate_posterior
 from pllkit.functional._missing_rate import NUM_BINS, SUREST_SHARE, evidence, missing_rate_of, tally
-
-__all__ = [
-    "Ambiguity",
-    "NoiseEstimate",
-    "ambiguity",
-    "approximated_accuracy",
-    "covering_rate",
-    "estimate_noise",
-    "expected_calibration_error",
-]
 
 
 def _blocks(name: str, scores: Array, candidates: Array) -> Iterator[tuple[NDArray[Any], NDArray[np.bool_]]]:
@@ -108,7 +94,7 @@ def approximated_accuracy(logits: Array, candidates: Array) -> float:
     )
 
 
-def _calibration_bins(probs: Array, labels: Array, num_bins: int) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+def calibration_bins(probs: Array, labels: Array, num_bins: int) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
     """For each bin of confidence: its rows, their summed confidence, and how many of them are right."""
     table, truth = check_labelled_probs(probs, labels)
     if not len(table):
@@ -137,7 +123,7 @@ def expected_calibration_error(probs: Array, labels: Array, *, num_bins: int = 1
         >>> expected_calibration_error([[0.75, 0.25], [0.75, 0.25]], [0, 1])
         0.25
     """
-    rows, sure, correct = _calibration_bins(probs, labels, num_bins)
+    rows, sure, correct = calibration_bins(probs, labels, num_bins)
     return float(np.abs(sure - correct).sum() / rows.sum())
 
 
