@@ -90,3 +90,18 @@ def test_label_smoothing_on_single_labels_is_torchs(make):
 def test_another_loss_function_is_not_ignored_in_silence(make):
     with pytest.warns(UserWarning, match="compute_loss_func is not used"):
         make({"compute_loss_func": lambda *arguments, **options: 0})
+
+
+@pytest.mark.filterwarnings("ignore:compute_loss_func is not used")
+def test_another_loss_function_changes_nothing_under_accumulation(make):
+    given = {}, {"compute_loss_func": lambda *arguments, **options: 0}
+    plain, other = (make(one, gradient_accumulation_steps=2, max_steps=1).train().training_loss for one in given)
+    assert plain == other
+
+
+def test_the_training_rows_are_predicted_against_their_own_sets(make):
+    trainer = make({"eval_candidates": SETS.take(slice(2, None, -1))})
+    for rows, sets in ((ITEMS, SETS), (ITEMS[:3], trainer.eval_candidates)):
+        logits, _, metrics = trainer.predict(rows)
+        expected = pllkit.functional.cc_loss(logits, sets.to_numpy()).mean()
+        assert [metrics["test_loss"], trainer.evaluate(rows)["eval_loss"]] == pytest.approx([expected] * 2, abs=1e-6)

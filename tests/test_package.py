@@ -1,11 +1,12 @@
 """What importing the package does, and what it offers."""
 
 import inspect
+import re
 
 import pytest
 
 import pllkit
-from tests.support import python
+from tests.support import ROOT, python
 
 
 def test_sets_losses_and_updaters_work_without_loading_a_framework():
@@ -49,3 +50,25 @@ def test_every_module_and_updater_is_offered_at_the_top():
 def test_every_public_name_has_a_doctest(part):
     module = getattr(pllkit, part)
     assert [name for name in module.__all__ if ">>>" not in inspect.getdoc(getattr(module, name))] == []
+
+
+def test_packages_use_each_other_only_through_their_faces():
+    found = [
+        f"{path.name}: {match[0]}"
+        for path in (ROOT / "src" / "pllkit").rglob("*.py")
+        for match in re.finditer(r"(?:from|import) pllkit\.(\w+)[\w.]*\._\w+", path.read_text(encoding="utf-8"))
+        if match[1] != path.relative_to(ROOT / "src" / "pllkit").parts[0]
+    ]
+    assert found == []
+
+
+def test_every_kernel_has_its_formula():
+    import pllkit.functional as F
+    from pllkit._backend._torch_kernels import KERNELS
+    from pllkit._backend._torch_shortcuts import SHORTCUTS
+
+    formulas = [value for module in vars(F).values() if inspect.ismodule(module) for value in vars(module).values()]
+    assert {value.kernel for value in formulas if inspect.isfunction(value) and "kernel" in vars(value)} == {
+        *KERNELS,
+        *SHORTCUTS,
+    }

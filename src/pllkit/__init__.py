@@ -55,10 +55,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from pllkit import encoders as encoders
-    from pllkit import evaluation as evaluation
-    from pllkit import io as io
-    from pllkit import methods, nn
+    from pllkit import encoders as encoders, evaluation as evaluation, io as io, methods, nn
     from pllkit.estimator import PartialLabelClassifier as PartialLabelClassifier
     from pllkit.nn import (
         AbleLoss,

@@ -13,8 +13,7 @@ from pllkit._extras import needs_extra
 from pllkit._storage import atomic_write
 from pllkit.candidates import CandidateSet
 from pllkit.functional import soft_cross_entropy
-from pllkit.nn import AverageLoss, CcLoss
-from pllkit.nn._protocol import check_plain_loss, wants_fresh_logits
+from pllkit.nn import AverageLoss, CcLoss, check_plain_loss, wants_fresh_logits
 from pllkit.updaters import LabelReport, LabelUpdater
 
 with needs_extra("pllkit.huggingface", "huggingface"):
@@ -136,6 +135,8 @@ class CandidateTrainer(Trainer):
             self.label_names = ["labels"]  # or Trainer drops the column, unless the model's forward takes it
         if self.compute_loss_func is not None:
             warnings.warn("compute_loss_func is not used, since CandidateTrainer trains on loss_fn.", stacklevel=2)
+            self.compute_loss_func = None  # or Trainer takes the loss to be scaled for accumulation already
+        self._on_training_rows = False
         self._first_state = None if self.model_init is None else copy.deepcopy(loss_fn.state_dict())
         self._awaiting_step: list[tuple[torch.nn.Module, dict[str, Any], Tensor, Tensor]] = []
         self.add_callback(_AfterStep(self._update_from_fresh_logits))
@@ -155,7 +156,7 @@ class CandidateTrainer(Trainer):
         rows: Tensor = inputs["labels"]
         features = {name: value for name, value in inputs.items() if name != "labels"}
         outputs = model(**features)
-        held_out = not model.training and self.eval_candidates is not None
+        held_out = not model.training and self.eval_candidates is not None and not self._on_training_rows
         sets = self.eval_candidates if held_out else self.candidates
         given = rows != _PADDING
         index = rows * given
@@ -177,6 +178,18 @@ class CandidateTrainer(Trainer):
         if isinstance(outputs, Tensor):
             outputs = (outputs,)
         return loss, outputs if isinstance(outputs, dict) else (loss, *outputs)
+
+    def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
+        """:meta private:"""
+        dataset = self.eval_dataset if eval_dataset is None else eval_dataset
+        dataset = self.eval_dataset[dataset] if isinstance(dataset, str) else dataset  # type: ignore[index]
+        self._on_training_rows = dataset is self.train_dataset
+        return super().get_eval_dataloader(eval_dataset)
+
+    def get_test_dataloader(self, test_dataset: Any) -> Any:
+        """:meta private:"""
+        self._on_training_rows = test_dataset is self.train_dataset
+        return super().get_test_dataloader(test_dataset)
 
     def _log_report(self, report: LabelReport) -> None:
         logs = {"labels_changed": report.changed, "classes_lost": len(report.lost), "checked_accuracy": report.accuracy}

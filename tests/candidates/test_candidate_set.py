@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from pllkit import CandidateSet
 from tests.support import batches
@@ -192,3 +191,25 @@ def test_groups_may_hold_groups_but_not_in_a_circle():
     assert CandidateSet.from_groups(["car"], {"car": ["car", "van"]}).to_lists() == [["car", "van"]]
     with pytest.raises(ValueError, match="circle: 'a' has 'b' has 'a'"):
         CandidateSet.from_groups(["a"], {"a": ["b", "x"], "b": ["a"]})
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "part.sum(1)", "part.astype(float)", "part.any(0)", "part.T", "~part", "part[:, 0]", "part[1, 2]", "part[-1]",
+        "part[[0, 1], [1, 0]]", "part[mask]", "part[None]", "part[:, None, :]", "part * 0.5", "1 - part", "part == 0",
+        "part != mask", "part > 0", "part & mask", "mask | part", "part @ np.arange(3)", "part.mean()", "part.size",
+        "part.tolist()", "np.sum(part, 1)", "part.dtype == bool", "part / part.sum(1, keepdims=True)", "part.copy()",
+    ],
+)  # fmt: skip
+def test_a_split_keeps_its_names_and_serves_as_the_mask_that_it_once_was(use):
+    from sklearn.model_selection import train_test_split
+
+    sets = CandidateSet.from_lists([["a", "b"], ["c"], ["b", "c"], ["a"]])
+    part, _, mask, _ = train_test_split(sets, sets.to_numpy(), random_state=0)
+    assert part.classes == ("a", "b", "c")
+    np.testing.assert_array_equal(
+        *(eval(use, {"np": np, "part": one, "mask": mask}) for one in (part, mask)), strict=True
+    )
+    with pytest.raises(ValueError, match="read-only"):
+        part.fill(True)

@@ -5,8 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from pllkit import corruption
 from pllkit.corruption._dependent import flip_probability

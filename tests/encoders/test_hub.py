@@ -1,16 +1,16 @@
 """Models by name: from a mock hub, and the two defaults from the real one where they can be had."""
 
 import shutil
-from types import SimpleNamespace
 
 import huggingface_hub
 import numpy as np
 import pytest
+from huggingface_hub.utils import filter_repo_objects
 from PIL import Image
 from sklearn.datasets import load_sample_images
 
 from pllkit.encoders import ImageEncoder, TextEncoder, _from_state, propose
-from tests.encoders.tiny import text_model
+from tests.encoders.tiny import text_model, write_json
 
 FIRST, SECOND = "1" * 40, "2" * 40
 
@@ -25,35 +25,32 @@ class Hub:
         for name in ("modeling.py", "pytorch_model.bin"):
             (root / FIRST / name).touch()
 
-    def model_info(self, name, *, revision, timeout):
-        self.calls.append("info")
+    def snapshot_download(self, name, *, revision, allow_patterns):
+        self.calls.append("snapshot")
         if not self.online:
-            raise ConnectionError
-        files = (self.root / (revision or self.main)).iterdir()
-        return SimpleNamespace(siblings=[SimpleNamespace(rfilename=file.name) for file in files])
-
-    def hf_hub_download(self, name, file, *, revision):
-        self.calls.append(file)
+            raise ConnectionError("no network")
         snapshot = self.local / "snapshots" / (revision or self.main)
         snapshot.mkdir(parents=True, exist_ok=True)
         if revision is None:
             (self.local / "refs").mkdir(exist_ok=True)
             (self.local / "refs/main").write_text(self.main)
-        return shutil.copy(self.root / snapshot.name / file, snapshot)
+        files = [file.name for file in (self.root / snapshot.name).iterdir()]
+        for file in filter_repo_objects(files, allow_patterns=allow_patterns):
+            self.calls.append(file)
+            shutil.copy(self.root / snapshot.name / file, snapshot)
 
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
     hub = Hub(tmp_path)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "local"))
-    for name in ("model_info", "hf_hub_download"):
-        monkeypatch.setattr(huggingface_hub, name, getattr(hub, name))
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", hub.snapshot_download)
     return hub
 
 
 def test_only_data_is_downloaded_and_a_second_run_asks_nothing(hub):
     first = TextEncoder("some/model").encode(["a"])
-    assert hub.calls[-1] == "model.safetensors"
+    assert "model.safetensors" in hub.calls
     assert not {"modeling.py", "pytorch_model.bin"} & set(hub.calls)
     hub.calls.clear()
     assert (TextEncoder("some/model").encode(["a"]) == first).all()
@@ -76,11 +73,22 @@ def test_a_new_revision_has_its_own_vectors_and_a_saved_encoder_keeps_the_old(hu
     assert (_from_state(*encoder._state()).encode(["a"]) == old).all()
 
 
-def test_pickled_weights_are_refused_before_any_download(hub):
+def test_a_saved_encoder_ignores_settings_that_arrive_later(hub):
+    """As when ``AutoModel`` had left only a part of the files, and the first run was offline."""
+    hub.snapshot_download("some/model", revision=None, allow_patterns=None)
+    hub.online, encoder = False, TextEncoder("some/model", cache=False)
+    first = encoder.encode(["a b c"])
+    write_json(hub.root / FIRST / "modules.json", [{"name": "0", "type": "Unknown", "path": ""}])
+    hub.online = True
+    np.testing.assert_allclose(_from_state(*encoder._state()).encode(["a b c"]), first, atol=1e-6)
+    assert "modules.json" in hub.calls
+
+
+def test_pickled_weights_are_refused_and_never_downloaded(hub):
     (hub.root / FIRST / "model.safetensors").unlink()
     with pytest.raises(OSError, match="pickled weights are never loaded"):
         TextEncoder("some/model").encode(["a"])
-    assert hub.calls == ["info"]
+    assert "pytorch_model.bin" not in hub.calls
 
 
 def test_offline_and_with_a_wrong_name_it_says_what_to_do(monkeypatch, tmp_path):

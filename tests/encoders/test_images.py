@@ -2,6 +2,7 @@
 
 import pickle
 import shutil
+import struct
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from PIL import Image
 
 from pllkit.encoders import ImageEncoder, TextEncoder, _from_state
 from pllkit.encoders._images import read_image
-from tests.encoders.tiny import image_model, text_model
+from tests.encoders.tiny import image_model, text_model, write_json
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (16, 16, 3), np.uint8)
 GREY = np.arange(256, dtype=np.uint8).reshape(16, 16)
@@ -85,9 +86,55 @@ def test_a_model_of_the_other_kind_is_refused(tmp_path, photos):
 def seen(tmp_path):
     def save_and_read(image, suffix="png", **options):
         image.save(path := tmp_path / f"image.{suffix}", **options)
-        return np.asarray(read_image(path, "row 0"))
+        return np.asarray(read_image(path, "row 0", 64))
 
     return save_and_read
+
+
+@pytest.mark.parametrize("kind", ["Segformer", "PoolFormer", "ViTMAE"])
+def test_any_model_gives_each_image_its_own_steady_vector(folder, photos, kind):
+    stages = {"num_encoder_blocks": 1, "depths": [1], "hidden_sizes": [8], "patch_sizes": [3], "strides": [2]}
+    settings = {
+        "Segformer": stages | {"sr_ratios": [1], "num_attention_heads": [1], "mlp_ratios": [1]},
+        "PoolFormer": stages | {"padding": [1]},
+        "ViTMAE": {
+            "image_size": 16,
+            "patch_size": 4,
+            "hidden_size": 8,
+            "num_hidden_layers": 1,
+            "num_attention_heads": 1,
+        },
+    }
+    torch.manual_seed(0)
+    config = getattr(transformers, f"{kind}Config")(initializer_range=0.5, **settings[kind])
+    getattr(transformers, f"{kind}Model")(config).save_pretrained(folder)
+    write_json(folder / "preprocessor_config.json", {"image_processor_type": "ViTImageProcessor", "size": 16})
+    Image.new("RGB", (16, 16), "red").save(photos[1])
+    first, again = (ImageEncoder(folder, cache=False).encode(photos) for _ in range(2))
+    np.testing.assert_allclose(first, again, atol=1e-5)
+    assert first.shape == (2, 8)
+    assert first[0] @ first[1] < 0.99
+
+
+def test_a_rotated_grey_tiff_is_not_scrambled(seen):
+    assert np.array_equal(seen(Image.fromarray(np.rot90(GREY[:8])), "tiff", tiffinfo={0x0112: 6})[..., 0], GREY[:8])
+
+
+def test_a_mistyped_tag_does_not_stop_the_turn(seen):
+    """The resolution, which is a fraction, is given as text."""
+    entries = struct.pack("<HHII", 0x0112, 3, 1, 6) + struct.pack("<HHI4s", 0x011A, 2, 4, b"abc")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + entries + bytes(4)
+    assert np.array_equal(seen(Image.fromarray(np.rot90(PIXELS[:8])), exif=exif), PIXELS[:8])
+
+
+def test_a_hot_pixel_does_not_darken_the_others(seen):
+    levels = GREY.astype(np.uint16) * 4
+    levels[0, 0] = 65535
+    assert abs(seen(Image.fromarray(levels))[1:, :, 0] - GREY[1:].astype(int)).max() < 20
+
+
+def test_a_large_jpeg_is_decoded_small(seen):
+    assert seen(Image.new("RGB", (1024, 512)), "jpg").shape == (64, 128, 3)
 
 
 @pytest.mark.parametrize("suffix", ["png", "tiff"])

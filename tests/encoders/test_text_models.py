@@ -31,8 +31,14 @@ def unit(rows):
 
 
 def modules(folder, *kinds):
-    listed = [{"type": f"models.{kind}", "path": f"{n}_{kind}"} for n, kind in enumerate(kinds, 1)]
-    write_json(folder / "modules.json", [{"type": "models.Transformer", "path": ""}, *listed])
+    paths = {"Transformer": ""} | {kind: f"{number}_{kind}" for number, kind in enumerate(kinds, 1)}
+    listed = [{"name": kind, "type": f"sentence_transformers.models.{kind}", "path": paths[kind]} for kind in paths]
+    write_json(folder / "modules.json", listed)
+    pooling(folder)
+
+
+def pooling(folder, **settings):
+    write_json(folder / "1_Pooling/config.json", {"word_embedding_dimension": 16, **settings})
 
 
 def configure(folder, **settings):
@@ -70,7 +76,7 @@ def test_a_gpu_is_used_where_there_is_one(folder, model, device):
 )
 def test_it_pools_as_the_model_says(folder, model, config, pool, device):
     modules(folder, "Pooling", "Normalize")
-    write_json(folder / "1_Pooling/config.json", config)
+    pooling(folder, **config)
     expected = unit(pool(token_states(model, text)) for text in TEXTS)
     np.testing.assert_allclose(TextEncoder(folder, device=device).encode(TEXTS), expected, atol=1e-4)
 
@@ -83,6 +89,27 @@ def test_it_truncates_lowers_and_projects_as_the_model_says(folder, model, devic
     save_file({"linear.weight": weight}, folder / "2_Dense/model.safetensors")
     expected = unit([np.tanh(weight.numpy() @ token_states(model, "a b").mean(0))])
     np.testing.assert_allclose(TextEncoder(folder, device=device).encode(["A B C D"]), expected, atol=1e-4)
+
+
+def test_the_librarys_settings_count_but_not_for_an_encoder_of_version_1(folder, model):
+    modules(folder, "Pooling", "Normalize", "Dense")
+    write_json(folder / "config_sentence_transformers.json", {"truncate_dim": 8})
+    write_json(
+        folder / "3_Dense/config.json", {"in_features": 16, "out_features": 16, "bias": False, "use_residual": True}
+    )
+    save_file({"linear.weight": (weight := torch.randn(16, 16))}, folder / "3_Dense/model.safetensors")
+    (pooled,), encoder = unit([mean := token_states(model, "a b").mean(0)]), TextEncoder(folder)
+    expected = unit([(np.tanh(weight.numpy() @ pooled) + pooled)[:8]])
+    np.testing.assert_allclose(encoder.encode(["a b"]), expected, atol=1e-4)
+    old = {key: encoder._state()[0][key] for key in ("kind", "name", "revision", "weights", "vocabulary")}
+    before = unit([np.tanh(weight.numpy() @ mean)])
+    np.testing.assert_allclose(_from_state(old | {"version": 1}, {}).encode(["a b"]), before, atol=1e-4)
+
+
+def test_a_callers_autocast_changes_no_vector(folder, model):
+    with torch.autocast("cpu", torch.bfloat16):
+        inside = TextEncoder(folder, cache=False).encode(TEXTS)
+    np.testing.assert_array_equal(inside, TextEncoder(folder).encode(TEXTS))
 
 
 @pytest.mark.parametrize(("kind", "room"), [("Bert", 23), ("Roberta", 22)])
@@ -150,7 +177,7 @@ except ImportError as error:
 
 def test_a_changed_folder_gives_no_stale_vectors(folder, model):
     first = TextEncoder(folder).encode(["a b c"])
-    write_json(folder / "sentence_bert_config.json", {"max_seq_length": 2})
+    configure(folder, layer_norm_eps=10.0)
     second = TextEncoder(folder).encode(["a b c"])
     text_model(folder, seed=1)
     assert abs(first - second).max() > 0.01
@@ -174,12 +201,14 @@ def test_an_interrupted_run_keeps_what_it_embedded(folder, model, embedded, monk
     assert embedded == ["z y x w v u t", "a b c", "q", ""]
 
 
-@pytest.mark.parametrize("damage", ["file", "vector"])
+@pytest.mark.parametrize("damage", ["file", "vector", b"vectoz ", b"vec\xff\xfer "])
 def test_a_damaged_cache_is_mended(folder, model, cache, embedded, damage):
     first = TextEncoder(folder).encode(["a"])
     (file,) = cache.rglob("*.sqlite")
     if damage == "file":
         file.write_bytes(b"not a database" * 100)
+    elif isinstance(damage, bytes):
+        file.write_bytes(file.read_bytes().replace(b"vector BLOB", damage + b"BLOB"))
     else:
         with closing(sqlite3.connect(file)) as database, database:
             database.execute("UPDATE vectors SET vector = zeroblob(64)")
@@ -219,8 +248,11 @@ def test_the_saved_form_keeps_the_folder_and_notices_other_weights(folder, model
     monkeypatch.chdir(folder)
     for copy in (_from_state(values, arrays), pickle.loads(pickled)):
         np.testing.assert_allclose(copy.encode([*TEXTS, "new"])[:-1], vectors)
+    configure(folder, layer_norm_eps=10.0)
+    with pytest.raises(ValueError, match=r"settings of .* have changed"):
+        _from_state(values, arrays).encode(TEXTS)
     text_model(folder, seed=1)
-    with pytest.raises(ValueError, match="have changed"):
+    with pytest.raises(ValueError, match=r"weights of .* have changed"):
         _from_state(values, arrays).encode(TEXTS)
 
 
@@ -239,6 +271,12 @@ def pickled_weights(folder):
     (folder / "model.safetensors").unlink()
 
 
+def pickled_layer(folder):
+    modules(folder, "Pooling", "Dense")
+    write_json(folder / "2_Dense/config.json", {"in_features": 16, "out_features": 4, "bias": False})
+    torch.save({"linear.weight": torch.ones(4, 16)}, folder / "2_Dense/pytorch_model.bin")
+
+
 def fewer_weights(folder):
     weights = {key: value.clone() for key, value in load_file(folder / "model.safetensors").items()}
     del weights["embeddings.word_embeddings.weight"]
@@ -251,6 +289,7 @@ def fewer_weights(folder):
         (shutil.rmtree, "is not a folder"),
         (pickled_weights, "no weights in a file model.safetensors"),
         (lambda folder: configure(folder, transformers_weights="adapter_model.bin"), "pickled"),
+        (pickled_layer, "Could not find"),
         (fewer_weights, "its weights lack embeddings"),
         (lambda folder: (folder / "model.safetensors").write_bytes(b"cut short"), "cannot embed texts"),
         (lambda folder: [file.unlink() for file in folder.glob("tokenizer*")], "tokenizer"),

@@ -6,8 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from sklearn.linear_model import LogisticRegression
 
 from pllkit.encoders import TextEncoder, _from_state, _tfidf
@@ -59,7 +58,7 @@ def test_an_unused_encoder_is_saved_as_one_and_no_texts_teach_it_nothing():
 @pytest.mark.parametrize(
     "change",
     [
-        {"kind": "sound"}, {"kind": "image"}, {"kind": []}, {"version": 2}, {"version": None}, {"name": 3},
+        {"kind": "sound"}, {"kind": "image"}, {"kind": []}, {"version": 3}, {"version": None}, {"name": 3},
         {"revision": "../main"}, {"weights": 1}, {"vocabulary": None}, {"vocabulary": {"words": [1], "pieces": []}},
         {"vocabulary": {"words": ["a"], "pieces": []}}, {"rarity": None}, {"projection": np.zeros(3, np.float16)},
         {"projection": lambda array: array * np.float16("nan")}, {"projection": lambda array: array[:, :0]},

@@ -1,5 +1,7 @@
 """Labels from a model, from a crowd and from rules."""
 
+import uuid
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -175,3 +177,17 @@ def test_no_vote_is_ruled_out_and_no_label_is_certain_before_rows_are_checked():
     probs = PartialLabelClassifier(random_state=0).fit(None, Annotations.from_matrix(votes)).label_probs_
     assert probs[0, 1] > probs[0, 2] + 0.03
     assert probs.max() < 0.95
+
+
+def test_annotators_of_any_type_can_be_saved(tmp_path):
+    features, _, truth = gaussian_classes(0, rows=30, classes=2)
+    names = [uuid.UUID(int=row % 3) for row in range(30)]
+    PartialLabelClassifier().fit(features, Annotations.from_long(range(30), names, truth)).save(tmp_path / "m")
+    assert PartialLabelClassifier.load(tmp_path / "m").annotators_["annotator"].tolist() == list(map(str, names[:3]))
+
+
+def test_no_rows_are_refused_and_no_votes_say_nothing():
+    votes = Annotations.from_long([1, 2], ["p", "q"], [None, None], classes=["a", "b"])
+    np.testing.assert_allclose(PartialLabelClassifier().fit(None, votes).label_probs_, 0.5)
+    with pytest.raises(ValueError, match="no rows"):
+        PartialLabelClassifier().fit(None, votes.take(slice(0)))

@@ -222,3 +222,11 @@ def test_save_goes_by_the_suffix(tmp_path):
         assert (tmp_path / name).read_text(encoding="utf-8") == text
     with pytest.raises(ValueError, match=r"must end in one of \.md"):
         result.save(tmp_path / "t.doc")
+
+
+def test_a_test_table_is_matched_by_the_names_of_its_columns():
+    table = pd.DataFrame(FEATURES, columns=["row", "label"])
+    result = run({"right": Rule()}, table, test_features=table[["label", "row"]], test_truth=LABELS)
+    assert result.to_frame()["mean"].tolist() == [1]
+    with pytest.warns(UserWarning, match=r"lacks the columns \['label'\]"):
+        run({"right": Rule()}, table, test_features=table.rename(columns={"label": "x"}), test_truth=LABELS)

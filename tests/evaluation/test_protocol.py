@@ -188,7 +188,9 @@ def test_a_dask_cluster_makes_the_runs_and_gives_the_results_of_one_job(tmp_path
     with distributed.LocalCluster(**loopback, **workers) as cluster, distributed.Client(cluster) as client:
         with joblib.parallel_config(backend="dask"):
             spread = search_two_methods(n_jobs=-1, store=tmp_path / "runs.json")
+        scattered = client.run_on_scheduler(lambda dask_scheduler: "DataSet" in dask_scheduler.task_prefixes)
         counts = client.run(lambda dask_worker: dask_worker.state.executed_count)
     assert sum(counts.values()) >= 6
+    assert scattered
     assert len(Store(tmp_path / "runs.json").records) == 6
     pd.testing.assert_frame_equal(scores(spread), scores(search_two_methods()))

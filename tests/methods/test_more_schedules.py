@@ -8,8 +8,7 @@ import pytest
 import torch
 from torch.nn.functional import cross_entropy, normalize
 
-from pllkit import CandidateSet, EmaTeacher, corruption, methods
-from pllkit import functional as F
+from pllkit import CandidateSet, EmaTeacher, corruption, functional as F, methods
 from pllkit.methods._networks import Projected, fresh_copy
 from pllkit.nn._pico_plus import PicoPlusLoss
 from pllkit.nn._solar import SolarLoss

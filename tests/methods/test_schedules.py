@@ -13,8 +13,7 @@ from torch.nn import Linear, ReLU, Sequential
 from torch.nn.functional import mse_loss, normalize
 
 import pllkit
-from pllkit import functional as F
-from pllkit import methods, nn
+from pllkit import functional as F, methods, nn
 from tests.methods import loops
 from tests.methods.loops import BATCHES, EPOCHS, LABELS, K, N, X
 

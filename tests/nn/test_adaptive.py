@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from pllkit import AdaptiveLoss, CandidateSet, CcLoss, NoiseAwareLoss, corruption, io
-from pllkit import functional as F
+from pllkit import AdaptiveLoss, CandidateSet, CcLoss, NoiseAwareLoss, corruption, functional as F, io
 
 K, N = 6, 3000
 LABELS = torch.arange(N) % K

@@ -3,15 +3,26 @@
 A framework is imported only once the caller has passed one of its arrays.
 """
 
+import importlib
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pllkit._backend._base import HIDDEN, LOWEST, SAFE, Array, Backend
+from pllkit._backend._base import HIDDEN, LOWEST, SAFE, Array, Backend, has_kernel
 
-__all__ = ["HIDDEN", "LOWEST", "SAFE", "Array", "Backend", "backend_of", "to_numpy"]
+__all__ = ["HIDDEN", "LOWEST", "SAFE", "Array", "Backend", "backend_of", "has_kernel", "to_numpy"]
+
+if TYPE_CHECKING:
+    from pllkit._backend._torch_eager import torch_backend as torch_backend
+else:
+
+    def __getattr__(name):
+        if name != "torch_backend":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return importlib.import_module(f"{__name__}._torch_eager").torch_backend
+
 
 _NUMPY = Backend(np)
 

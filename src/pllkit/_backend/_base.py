@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,19 @@ Array: TypeAlias = Any
 LOWEST = -1e30  # a logit or log-probability of -inf is read as this
 HIDDEN = -1e34  # added to a masked logit: far below LOWEST, and still a float32
 SAFE = 1e-20  # a probability above this has lost nothing that matters to underflow
+
+
+_Formula = TypeVar("_Formula", bound=Callable[..., Array])
+
+
+def has_kernel(name: str) -> Callable[[_Formula], _Formula]:
+    """Mark a formula for which torch has a faster route under this name. A name without one is an error there."""
+
+    def mark(formula: _Formula) -> _Formula:
+        vars(formula)["kernel"] = name
+        return formula
+
+    return mark
 
 
 class Backend:

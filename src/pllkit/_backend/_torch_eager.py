@@ -21,7 +21,7 @@ from pllkit._backend._torch_shortcuts import SHORTCUTS
 class _Fused(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, logits: Tensor, formula: Callable[..., Array], constants: tuple[Array, ...]) -> Tensor:
-        loss, pull_back, saved = KERNELS[formula.__name__](logits, *constants)
+        loss, pull_back, saved = KERNELS[vars(formula)["kernel"]](logits, *constants)
         ctx.plan = formula, pull_back, 1 + len(constants)
         ctx.save_for_backward(logits, *constants, *saved)
         return loss
@@ -58,13 +58,12 @@ class EagerTorchBackend(TorchBackend):
         for constant in constants:
             if constant is not None and constant.requires_grad:  # from a learnt setting; a kernel would not pass it on
                 return formula(_PORTABLE, logits, *constants)
-        if formula.__name__ not in KERNELS:
+        if "kernel" not in vars(formula):
             return formula(_PORTABLE, logits, *constants)
         return _apply_fused(logits, formula, constants)
 
     def run_without_gradient(self, formula: Callable[..., Array], logits: Array, *constants: Array) -> Array:
-        shortcut = SHORTCUTS.get(formula.__name__)
-        quick = shortcut(logits, *constants) if shortcut and logits.is_cpu else None
+        quick = SHORTCUTS[vars(formula)["kernel"]](logits, *constants) if logits.is_cpu else None
         return formula(self, logits, *constants) if quick is None else quick
 
     def surely_above(self, x: Array, low: float) -> bool:

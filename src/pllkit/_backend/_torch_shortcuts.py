@@ -1,4 +1,4 @@
-"""Quicker routes, on a CPU, to constants that ``functional`` defines in log space under the same names.
+"""Quicker routes, on a CPU, to constants that ``functional`` defines in log space.
 
 Each works on plain probabilities. It returns None if one that matters has underflowed, or a row is empty or NaN.
 """
@@ -42,7 +42,7 @@ def _ranked(logits: Tensor, mask: Tensor) -> Tensor | None:
 
 
 SHORTCUTS: dict[str, Callable[[Tensor, Tensor], Tensor | None]] = {
-    "_both_sides": _both_sides,
-    "_posterior": _posterior,
-    "_ranked": _ranked,
+    "both_sides": _both_sides,
+    "posterior": _posterior,
+    "ranked": _ranked,
 }

@@ -13,6 +13,7 @@ from pllkit._backend import Array, backend_of
 from pllkit._checks import check_choice, first_few
 from pllkit._storage import atomic_write, check_version, read_archive, write_archive
 from pllkit.candidates import _parse
+from pllkit.candidates._as_mask import AsMask
 from pllkit.candidates._parse import Classes, Name
 from pllkit.candidates._rows import Rows, id_type, row_numbers
 
@@ -20,11 +21,12 @@ OnEmpty = Literal["error", "full"]
 _FORMAT, _VERSION = "pllkit.CandidateSet", 1
 
 
-class CandidateSet:
+class CandidateSet(AsMask):
     """The candidate labels of ``N`` examples over ``K`` classes, with at least one in each row.
 
     The value is immutable. It takes 8 bytes a row and 2 a candidate (4 above 32,768 classes), however large
-    ``N x K`` is. ``a | b`` and ``a & b`` join and intersect two of them row by row.
+    ``N x K`` is. ``a | b`` and ``a & b`` join and intersect two of them row by row. It also serves as its own
+    read-only NumPy mask, as in ``a.sum(1)``, ``~a`` and ``a[:, 0]``.
 
     Where a constructor takes labels, a ``str`` is a class name and an ``int`` is a class id, counted from 0.
     Only if ``classes`` are themselves integers is an ``int`` one of those names.
@@ -208,10 +210,11 @@ class CandidateSet:
         An index on a CUDA device or under ``jax.jit`` is not read, so its range is not checked here. The first one
         copies the sets to its device.
         """
-        if isinstance(index, tuple):
-            if len(index) != 2 or not (index[1] is ... or (isinstance(index[1], slice) and index[1] == slice(None))):
-                raise TypeError("a CandidateSet is indexed by rows alone; take the mask first: candidates[rows][:, k].")
+        if isinstance(index, tuple) and len(index) == 2 and _is_everything(index[1]) and index[0] is not None:
             index = index[0]
+        if isinstance(index, tuple | CandidateSet | None) or index is ... or _marks_cells(index, self.shape):
+            return self._mask()[index]
+        index = range(len(self))[index] if type(index) is int and index < 0 else index
         xp = backend_of(index)
         if not xp.must_check(index):
             return self._lookup_on_device(index)
@@ -291,24 +294,27 @@ class CandidateSet:
             )
         return named.pop() if named else self._classes
 
-    def __or__(self, other: "CandidateSet") -> Self:
+    def __or__(self, other: Any) -> Any:
         if not isinstance(other, CandidateSet):
-            return NotImplemented
+            return self._mask() | other
         classes = self._common_classes(other)
         return self._from_rows(self._rows.add(other._rows.owners(), other._rows.ids), classes)
 
-    def __and__(self, other: "CandidateSet") -> Self:
+    def __and__(self, other: Any) -> Any:
         if not isinstance(other, CandidateSet):
-            return NotImplemented
+            return self._mask() & other
         classes = self._common_classes(other)
         shared = self._rows.keep(np.isin(self._rows.cells(), other._rows.cells(), assume_unique=True))
         if not shared.sizes.all():
             raise ValueError(f"the two sets share no candidate in rows {first_few(np.flatnonzero(shared.sizes == 0))}.")
         return self._from_rows(shared, classes)
 
-    def __eq__(self, other: object) -> bool:
+    def __ne__(self, other: object) -> Any:
+        return self._mask() != other if isinstance(other, int | float | np.ndarray) else not self == other
+
+    def __eq__(self, other: object) -> Any:
         if not isinstance(other, CandidateSet):
-            return NotImplemented
+            return self._mask() == other if isinstance(other, int | float) else NotImplemented
         ours, theirs = self._rows, other._rows
         same_rows = np.array_equal(ours.starts, theirs.starts) and np.array_equal(ours.ids, theirs.ids)
         return same_rows and self._classes == other._classes
@@ -352,6 +358,14 @@ class CandidateSet:
         return cls._from_rows(
             Rows(rows.starts.astype(np.int64), rows.ids.astype(id_type(len(names))), len(names)), names
         )
+
+
+def _is_everything(index: Any) -> bool:
+    return index is ... or (isinstance(index, slice) and index == slice(None))
+
+
+def _marks_cells(index: Any, shape: tuple[int, int]) -> bool:
+    return isinstance(index, np.ndarray) and index.dtype == bool and index.shape == shape
 
 
 def _expand(group: Any, members: Mapping[Any, list[Any]], classes: Classes, path: tuple[Any, ...] = ()) -> list[Any]:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from pllkit import __version__
-from pllkit.cli import _compare, _propose
 
 READER_ARGUMENTS = (
     "candidates", "truth", "features", "ignore", "classes", "separator", "on_empty", "delimiter", "decimal", "encoding",
@@ -124,6 +123,42 @@ def _add_fitting(command: argparse.ArgumentParser) -> None:
     add("--device", metavar="NAME", help=_DEVICE)
 
 
+def _add_propose(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("file", nargs="?", metavar="FILE", help="CSV, TSV, .xlsx, Parquet or JSON; it needs no labels")
+    add("--text", required=True, metavar="COLUMN", help="the column of texts (required)")
+    add("--classes", required=True, nargs="+", action=_Names, metavar="NAME", help="in plain words (required)")
+    add("-o", "--output", required=True, metavar="OUT", help=".csv, .tsv, .xlsx, .parquet or .jsonl (required)")
+    add("--top", type=int, metavar="N", help="the most candidates a row (default: 3, or 2 with up to four classes)")
+    add("--encoder", metavar="NAME", help="a model's name on the hub, its folder, or tfidf, which downloads nothing")
+    add("--device", metavar="NAME", help="such as cpu or cuda (default: a GPU if there is one)")
+    add = command.add_argument_group("reading FILE, where it leaves a doubt").add_argument
+    add("--delimiter", type=_unescape, metavar="CHARACTER", help="between the columns of a CSV file, or 'tab'")
+    add("--encoding", metavar="NAME", help="of a text file, such as cp1251")
+    add("--sheet", metavar="NAME", help="of a workbook")
+
+
+def _add_compare(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--methods", nargs="+", action=_Names, metavar="NAME", help="or module:Class (default: auto proden cc)")
+    add("--also", nargs="+", action=_Names, metavar="FILE", help="more data sets, for one table of all")
+    add("--splits", type=int, metavar="N", help="the number of splits (default: 10, or 3 with --search)")
+    add("--test-size", type=float, metavar="SHARE", help="of the rows (default: the file's test part, or else 0.2)")
+    add("--selection", metavar="RULE", help="covering_rate (default), approximated_accuracy or oracle")
+    add("--search", type=int, metavar="N", help="try N random settings on each split; PLENCH tries 20")
+    add("--n-jobs", type=int, metavar="N", help="runs to make at once, or -1 for one on each core")
+    add("--store", metavar="RUNS.json", help="keep finished runs, so that a stopped comparison can go on")
+    add("-o", "--output", metavar="OUT", help="also write the table as .md, .tex or .csv")
+    add = command.add_argument_group("training each named method").add_argument
+    add("--epochs", type=int, metavar="N", help="one training budget for every method")
+    add("--network", metavar="MODULE:NAME", help="a function from the number of classes to a torch module")
+    add("--views", metavar="MODULE:NAME", help="a function from (inputs, 'weak' or 'strong') to a random view")
+    add("--learning-rate", type=float, metavar="RATE", help="the peak of Adam's rate")
+    add("--weight-decay", type=float, metavar="DECAY", help="Adam's L2 penalty")
+    add("--batch-size", type=int, metavar="N", help="rows in a step (default: 128)")
+    add("--device", metavar="NAME", help="such as cuda (default: cpu)")
+
+
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = _Parser(prog="pllkit", description="Check, resolve and learn from candidate label sets.")
     parser.add_argument("--version", action="version", version=f"pllkit {__version__}")
@@ -131,7 +166,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
     purpose = "rank candidate labels for texts, from the names of the classes alone"
     usage = "FILE --text COLUMN --classes A,B,C -o OUT"
-    _propose.add_flags(_new_command(commands, "propose", purpose, usage), _Names, _unescape)
+    _add_propose(_new_command(commands, "propose", purpose, usage))
 
     command = _add_command(commands, "inspect", "say whether the labels can be learnt from")
     add = command.add_argument
@@ -158,7 +193,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--device", metavar="NAME", help=_DEVICE)
     _add_spelling(command.add_argument_group("reading FILE, where it leaves a doubt").add_argument)
 
-    _compare.add_flags(_add_command(commands, "compare", "compare methods on the same splits"), _Names)
+    _add_compare(_add_command(commands, "compare", "compare methods on the same splits"))
 
     options = parser.parse_args(argv)
     if options.file is None:

@@ -1,15 +1,21 @@
-"""The ``compare`` command. Its flags load without the ``tools`` extra."""
+"""The ``compare`` command."""
 
 import importlib
 import json
 import os
 import sys
-from argparse import Action, ArgumentParser, Namespace
-from collections.abc import Callable
+from argparse import Namespace
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+
+from pllkit import io
+from pllkit._writing import check_output_path
+from pllkit.cli._outputs import Outputs
+from pllkit.cli._reading import encode, has_features, no_features_error, read_labels
 
 _PASSED_ON = (
     "splits", "test_size", "selection", "search", "epochs", "learning_rate", "weight_decay", "batch_size", "device",
@@ -17,38 +23,18 @@ _PASSED_ON = (
 )  # fmt: skip
 
 
-def add_flags(command: ArgumentParser, names: type[Action]) -> None:
-    add = command.add_argument
-    add("--methods", nargs="+", action=names, metavar="NAME", help="or module:Class (default: auto proden cc)")
-    add("--also", nargs="+", action=names, metavar="FILE", help="more data sets, for one table of all")
-    add("--splits", type=int, metavar="N", help="the number of splits (default: 10, or 3 with --search)")
-    add("--test-size", type=float, metavar="SHARE", help="of the rows (default: the file's test part, or else 0.2)")
-    add("--selection", metavar="RULE", help="covering_rate (default), approximated_accuracy or oracle")
-    add("--search", type=int, metavar="N", help="try N random settings on each split; PLENCH tries 20")
-    add("--n-jobs", type=int, metavar="N", help="runs to make at once, or -1 for one on each core")
-    add("--store", metavar="RUNS.json", help="keep finished runs, so that a stopped comparison can go on")
-    add("-o", "--output", metavar="OUT", help="also write the table as .md, .tex or .csv")
-    add = command.add_argument_group("training each named method").add_argument
-    add("--epochs", type=int, metavar="N", help="one training budget for every method")
-    add("--network", metavar="MODULE:NAME", help="a function from the number of classes to a torch module")
-    add("--views", metavar="MODULE:NAME", help="a function from (inputs, 'weak' or 'strong') to a random view")
-    add("--learning-rate", type=float, metavar="RATE", help="the peak of Adam's rate")
-    add("--weight-decay", type=float, metavar="DECAY", help="Adam's L2 penalty")
-    add("--batch-size", type=int, metavar="N", help="rows in a step (default: 128)")
-    add("--device", metavar="NAME", help="such as cuda (default: cpu)")
-
-
-def run(options: Namespace, read: Callable[[Namespace], Any]) -> tuple[str, dict[str, Any]]:
-    """``read`` gives the data of ``options.file``, which must have features."""
-    from pllkit._writing import check_output_path
-    from pllkit.cli._outputs import Outputs
-
+def compare(options: Namespace) -> tuple[str, dict[str, Any]]:
+    if options.checked is not None:
+        raise ValueError("compare trains on the candidates alone; pass such a column as --truth, to score with.")
     files = list(dict.fromkeys([options.file, *(options.also or ())]))
     for file in files:
         output = options.output and check_output_path(options.output, file, (".md", ".tex", ".csv"))
         if options.store:
             check_output_path(options.store, file, (".json",))
-    data_sets = [_with_test_part(read(Namespace(**vars(options) | {"file": file})), file, options) for file in files]
+    data_sets = [
+        _with_test_part(_read_with_features(Namespace(**vars(options) | {"file": file})), file, options)
+        for file in files
+    ]
     from pllkit import evaluation  # slow to import, so the file's faults come first
 
     settings = {name: getattr(options, name) for name in _PASSED_ON if getattr(options, name) is not None}
@@ -65,6 +51,13 @@ def run(options: Namespace, read: Callable[[Namespace], Any]) -> tuple[str, dict
     notes = [note for data in data_sets for note in data.notes]
     values = {"metric": result.metric, "methods": methods, "notes": notes, "kept": outputs.kept}
     return "\n".join([str(result), *outputs.lines()]), values
+
+
+def _read_with_features(options: Namespace) -> io.Data:
+    data = read_labels(options)
+    if not has_features(data):
+        raise no_features_error(options, "compare")
+    return replace(data, features=np.asarray(encode(options, data).features))
 
 
 def _with_test_part(data: Any, file: str, options: Namespace) -> Any:

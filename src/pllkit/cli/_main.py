@@ -1,5 +1,6 @@
 """Runs a command, and turns whatever goes wrong into one line and an exit status."""
 
+import importlib
 import io
 import json
 import os
@@ -7,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from pllkit._extras import needs_extra
 from pllkit.cli._arguments import as_flags, parse
 from pllkit.cli._hints import as_words, command
 
@@ -24,9 +26,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a class name must not fail on a narrow console
     try:
-        from pllkit.cli import _commands  # needs the tools extra
-
-        text, values = getattr(_commands, options.command)(options)
+        with needs_extra(f"pllkit {options.command}"):
+            module = importlib.import_module(f"pllkit.cli._{options.command.replace('inspect', 'resolve')}")
+        text, values = getattr(module, options.command)(options)
         print(json.dumps(values, indent=2) if options.json else text, flush=True)
     except KeyboardInterrupt:
         print("pllkit: interrupted", file=sys.stderr)

@@ -15,8 +15,7 @@ from pllkit._writing import check_output_path
 from pllkit.cli._outputs import Outputs
 from pllkit.cli._reading import join_features, own_columns, warnings_as_notes
 from pllkit.cli._summary import class_lines
-from pllkit.io._blocks import Block, read_blocks, write_blocks
-from pllkit.io.layouts._results import answers_of
+from pllkit.io import Block, answers_of, read_blocks, write_blocks
 
 _BLOCK_ROWS, _BLOCK_CELLS = 20_000, 5_000_000  # whichever is less, of features or of classes
 
@@ -25,9 +24,8 @@ def predict(options: Namespace) -> tuple[str, dict[str, Any]]:
     for source in (options.file, options.model):
         check_output_path(options.output, source)
     from pllkit.encoders import _from_state  # slow to import, so the faults of the paths come first
-    from pllkit.estimator import PartialLabelClassifier
-    from pllkit.estimator._options import Options
-    from pllkit.evaluation._resolve import label_columns, probability_columns
+    from pllkit.estimator import Options, PartialLabelClassifier
+    from pllkit.evaluation import label_columns, probability_columns
 
     model = PartialLabelClassifier.load(Path(options.model).expanduser())
     model.device = Options("auto", device=options.device).device
@@ -86,7 +84,7 @@ def _has_nothing(block: Block, names: list[str], encoders: dict[str, Any]) -> An
 
 def _scores(classes: Any, labels: Any, truth: list[str]) -> tuple[dict[str, Any], list[str]]:
     """On the rows that have both a label and a true label. One that the model does not know counts against it."""
-    from pllkit.evaluation._figures import records
+    from pllkit.evaluation import records
 
     answers, others = answers_of(truth, tuple(classes.tolist()))
     if not (known := (labels >= 0) & (answers >= 0)).any():

@@ -1,43 +1,23 @@
-"""The ``propose`` command. Its flags load without the ``tools`` extra."""
+"""The ``propose`` command."""
 
 import re
-from argparse import Action, ArgumentParser, Namespace
-from collections.abc import Callable
+from argparse import Namespace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from pllkit._checks import first_few
+from pllkit._writing import check_output_path
 from pllkit.cli._hints import resolve_command
+from pllkit.cli._outputs import Outputs
+from pllkit.cli._reading import warnings_as_notes
+from pllkit.encoders import TextEncoder, rank_names
+from pllkit.io import free_name, read_blocks, spelling_key, write_blocks
 
 _PLAIN_NAME = re.compile(r"\w[\w &/.'+-]*")  # what can stand between semicolons and be read back as it was
 
 
-def add_flags(command: ArgumentParser, names: type[Action], unescape: Callable[[str], str]) -> None:
-    add = command.add_argument
-    add("file", nargs="?", metavar="FILE", help="CSV, TSV, .xlsx, Parquet or JSON; it needs no labels")
-    add("--text", required=True, metavar="COLUMN", help="the column of texts (required)")
-    add("--classes", required=True, nargs="+", action=names, metavar="NAME", help="in plain words (required)")
-    add("-o", "--output", required=True, metavar="OUT", help=".csv, .tsv, .xlsx, .parquet or .jsonl (required)")
-    add("--top", type=int, metavar="N", help="the most candidates a row (default: 3, or 2 with up to four classes)")
-    add("--encoder", metavar="NAME", help="a model's name on the hub, its folder, or tfidf, which downloads nothing")
-    add("--device", metavar="NAME", help="such as cpu or cuda (default: a GPU if there is one)")
-    add = command.add_argument_group("reading FILE, where it leaves a doubt").add_argument
-    add("--delimiter", type=unescape, metavar="CHARACTER", help="between the columns of a CSV file, or 'tab'")
-    add("--encoding", metavar="NAME", help="of a text file, such as cp1251")
-    add("--sheet", metavar="NAME", help="of a workbook")
-
-
-def run(options: Namespace) -> tuple[str, dict[str, Any]]:
-    from pllkit._checks import first_few
-    from pllkit._writing import check_output_path
-    from pllkit.cli._outputs import Outputs
-    from pllkit.cli._reading import warnings_as_notes
-    from pllkit.encoders import TextEncoder
-    from pllkit.encoders._propose import rank_names
-    from pllkit.io._blocks import read_blocks, write_blocks
-    from pllkit.io._headers import spelling_key
-    from pllkit.io._write import _free_name
-
+def propose(options: Namespace) -> tuple[str, dict[str, Any]]:
     check_output_path(options.output, options.file)
     classes = [name.strip() for name in options.classes if name.strip()]
     encoder = TextEncoder(options.encoder, device=options.device)
@@ -54,7 +34,7 @@ def run(options: Namespace) -> tuple[str, dict[str, Any]]:
             " in words that the texts use."
         )
 
-    column = _free_name("candidates", {spelling_key(name) for block in blocks for name in block.table.columns})
+    column = free_name("candidates", {spelling_key(name) for block in blocks for name in block.table.columns})
     cells = map(";".join if all(map(_PLAIN_NAME.fullmatch, classes)) else list, ranked)
     outputs, pairs = Outputs(options.file), ((block, {column: list(islice(cells, len(block)))}) for block in blocks)
     rows = outputs.write(options.output, lambda path: write_blocks(path, pairs))

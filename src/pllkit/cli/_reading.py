@@ -15,7 +15,7 @@ import pandas as pd
 from pllkit import io
 from pllkit._checks import first_few
 from pllkit.cli._arguments import READER_ARGUMENTS, as_flags
-from pllkit.io._headers import spelling_key
+from pllkit.io import spelling_key
 
 
 @dataclass(frozen=True)

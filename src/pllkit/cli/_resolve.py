@@ -30,7 +30,7 @@ def inspect(options: Namespace) -> Result:
     report = report_path(options)
     data = read_labels(options)
     source = encode(options, replace(data, texts=None, images=None) if options.quick else data)
-    from pllkit.evaluation._audit import can_resolve
+    from pllkit.evaluation import can_resolve
 
     fits = not options.quick and can_resolve(source.labels, has_features(data))
     result = _audit(source, _fit(options, source) if fits else None)
@@ -138,7 +138,7 @@ def _fit(options: Namespace, source: Source, review: int = 0) -> "Resolution":
 
 
 def _audit(source: Source, resolution: "Resolution | None") -> "Audit":
-    from pllkit.evaluation._audit import describe
+    from pllkit.evaluation import describe
 
     return describe(source.labels, source.data.truth, resolution, source.data.texts, source.data.images)
 

@@ -8,9 +8,7 @@ from numpy.typing import NDArray
 
 from pllkit._backend import Array, to_numpy
 from pllkit._checks import check_labelled_probs, check_labels, check_number, first_few
-from pllkit.candidates import CandidateSet
-from pllkit.candidates._parse import as_list
-from pllkit.candidates._rows import Ints
+from pllkit.candidates import CandidateSet, Ints, as_list
 from pllkit.corruption._draw import Mask, Seed, by_blocks, generator, mark
 
 

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pllkit._checks import check_count, row_blocks
-from pllkit.candidates import CandidateSet
-from pllkit.candidates._rows import Ints, Rows
+from pllkit.candidates import CandidateSet, Ints, Rows
 
 Seed = int | np.random.Generator
 Mask = NDArray[np.bool_]

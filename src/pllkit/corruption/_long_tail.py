@@ -6,7 +6,7 @@ import numpy as np
 
 from pllkit._backend import Array
 from pllkit._checks import check_choice, check_count, check_labels, check_number, first_few
-from pllkit.candidates._rows import Ints
+from pllkit.candidates import Ints
 from pllkit.corruption._draw import Seed, generator
 
 

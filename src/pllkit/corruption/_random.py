@@ -6,8 +6,7 @@ import numpy as np
 
 from pllkit._backend import Array
 from pllkit._checks import check_choice, check_count, check_labels, check_number
-from pllkit.candidates import CandidateSet
-from pllkit.candidates._rows import Ints
+from pllkit.candidates import CandidateSet, Ints
 from pllkit.corruption._draw import Mask, Seed, by_blocks, coin_flips, generator, mark, wrong_labels
 
 

@@ -1,10 +1,16 @@
 """Turns texts and images into vectors, and proposes candidates from the names of the classes."""
 
-from pllkit._extras import needs_extra
+from typing import TYPE_CHECKING
+
+from pllkit._extras import needs_extra, on_first_use
 
 with needs_extra("pllkit.encoders", "encoders"):
-    from pllkit.encoders._encoder import ImageEncoder, TextEncoder
-    from pllkit.encoders._encoder import _from_state as _from_state
-    from pllkit.encoders._propose import propose
+    from pllkit.encoders._encoder import ImageEncoder, TextEncoder, _from_state as _from_state
+    from pllkit.encoders._propose import propose, rank_names as rank_names
+
+if TYPE_CHECKING:
+    from pllkit.encoders._images import read_image as read_image
+else:  # tfidf does without Pillow
+    __getattr__ = on_first_use(__name__, "ImageEncoder", {"read_image": "_images"}, "encoders")
 
 __all__ = ["ImageEncoder", "TextEncoder", "propose"]

@@ -1,5 +1,6 @@
 """Keeps vectors on disk, in one SQLite file for each model."""
 
+import re
 import sqlite3
 import warnings
 import zlib
@@ -13,6 +14,7 @@ from pllkit._machine import cache_folder
 from pllkit.encoders._common import Vectors
 
 _WAIT_SECONDS = 30  # for another process, whose writes each take milliseconds
+_NOT_DAMAGE = re.compile("locked|is full|readonly|unable to open|I/O")
 _KEYS_A_QUERY = 900  # an old SQLite takes at most 999 parameters
 
 
@@ -51,9 +53,9 @@ class Cache:
             path = cache_folder() / "vectors" / self._file
             try:
                 _transact(path, action)
-            except sqlite3.OperationalError:  # locked, full or read-only
-                raise
-            except sqlite3.DatabaseError:  # damaged
+            except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+                if _NOT_DAMAGE.search(str(error)):
+                    raise
                 path.unlink(missing_ok=True)
                 _transact(path, action)
         except (OSError, RuntimeError, sqlite3.Error) as error:  # RuntimeError: this user has no home folder

@@ -11,7 +11,7 @@ import numpy as np
 from pllkit._machine import check_device
 from pllkit._storage import Arrays, check_version
 from pllkit.encoders._common import Place, Vectors, as_list, as_texts, numbered
-from pllkit.encoders._pretrained import Pretrained
+from pllkit.encoders._pretrained import RECIPE, Pretrained
 
 if TYPE_CHECKING:
     import torch
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from pllkit.encoders._tfidf import Tfidf
 
 TFIDF = "tfidf"
-_VERSION = 1
+_VERSION = 2
+_PINNED = ("revision", "weights", "settings")
 
 
 class _Encoder:
@@ -57,7 +58,7 @@ class _Encoder:
     def _state(self) -> tuple[dict[str, Any], Arrays]:
         """Return JSON values and arrays, from which ``_from_state`` makes an encoder that gives the same vectors."""
         vocabulary, arrays = (None, {}) if self._tfidf is None else self._tfidf.state()
-        model = {"name": self.name, "revision": self._model.revision, "weights": self._model.weights}
+        model = {key: getattr(self._model, key) for key in ("name", *_PINNED, "names", "recipe")}
         return {"version": _VERSION, "kind": self.kind, **model, "vocabulary": vocabulary}, arrays
 
     def _restore(self, values: Mapping[str, Any], arrays: Mapping[str, Any], device: Any, cache: bool) -> None:
@@ -65,12 +66,16 @@ class _Encoder:
         name = values.get("name")
         if not isinstance(name, str) or not name or (name == TFIDF and self.kind != "text"):
             raise ValueError(f"the saved encoder is damaged: its name is {name!r:.60}.")
-        for key in ("revision", "weights"):
+        for key in _PINNED:
             digest = values.get(key)
             if digest is not None and not (isinstance(digest, str) and re.fullmatch("[0-9a-f]{40,64}", digest)):
                 raise ValueError(f"the saved encoder is damaged: it gives its {key} as {digest!r:.60}.")
         self._model, self._tfidf = Pretrained(name, self.kind, device, cache), None
-        self._model.revision, self._model.weights = values.get("revision"), values.get("weights")
+        names, recipe = values.get("names"), values.get("recipe", 1)  # version 1 has neither, nor the settings
+        check_version("the saved encoder's recipe", recipe, RECIPE)
+        if not isinstance(names, list | None):
+            raise ValueError(f"the saved encoder is damaged: it gives its files as {names!r:.60}.")
+        vars(self._model).update({key: values.get(key) for key in _PINNED}, names=names, recipe=recipe)
         if name == TFIDF and (arrays or values.get("vocabulary") is not None):
             from pllkit.encoders._tfidf import Tfidf
 
@@ -86,8 +91,8 @@ class _Encoder:
 class TextEncoder(_Encoder):
     """Turns texts into vectors, with a pretrained model or with ``"tfidf"``, which downloads nothing.
 
-    A model is loaded only once some text is not in the cache. It pools and truncates as its sentence-transformers
-    files say, and otherwise takes the mean of its tokens. Its own code is never run, and its weights must be
+    A model is loaded only once some text is not in the cache. The vectors are those of sentence-transformers.
+    Its own code is never run, and its weights must be
     safetensors. ``"tfidf"`` learns its terms from the first call of :meth:`encode`, and keeps them from then on.
 
     Args:

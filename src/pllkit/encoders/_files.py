@@ -4,7 +4,9 @@ import hashlib
 import logging
 import os
 import re
-from collections.abc import Iterator
+import shutil
+import tempfile
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +16,7 @@ from pllkit._storage import file_digest
 
 # Settings, vocabularies and weights, also of a sentence-transformers module such as 1_Pooling. Never code or pickles.
 _WANTED = re.compile(r"(\d+_\w+/)?([\w.-]+\.(json|txt|model|codes)|model(-\d+-of-\d+)?\.safetensors)")
-_ANSWER_SECONDS = 10  # how long a silent network can hold up a run
+_DOWNLOADED = ["*.json", "*.txt", "*.model", "*.codes", "model*.safetensors", "[0-9]*/model*.safetensors"]
 
 
 class Files(NamedTuple):
@@ -23,11 +25,22 @@ class Files(NamedTuple):
     Attributes:
         weights: The digest of its weights.
         settings: The digest of all its other files.
+        names: All those files.
     """
 
     folder: Path
     weights: str
     settings: str
+    names: list[str]
+
+    @contextmanager
+    def alone(self) -> Iterator[Path]:
+        """A folder with nothing but these files, so that a library can read no code, pickle or other setting."""
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            for name in self.names:
+                Path(folder, name).parent.mkdir(exist_ok=True)
+                (shutil.copy if os.name == "nt" else os.symlink)(self.folder / name, Path(folder, name))
+            yield Path(folder)
 
 
 def advice(kind: str) -> str:
@@ -35,26 +48,28 @@ def advice(kind: str) -> str:
     return f"pass encoder= with a folder that holds a model{other}."
 
 
-def find(name: str, revision: str | None) -> Files | None:
-    """Look on this machine only. A name is a folder if it is an absolute path."""
+def find(name: str, revision: str | None, only: Collection[str] | None) -> Files | None:
+    """Look on this machine, and at ``only`` those files if they are given. An absolute path is a folder."""
     folder = Path(name) if os.path.isabs(name) else _snapshot(name, revision)
     if folder is None:
         return None
     names = sorted(path.relative_to(folder).as_posix() for path in [*folder.glob("*"), *folder.glob("[0-9]*/*")])
+    names = [
+        file for file in names if _WANTED.fullmatch(file) and (folder / file).is_file() and file in (only or names)
+    ]
     weights, settings = hashlib.sha256(), hashlib.sha256()
-    names = [file for file in names if _WANTED.fullmatch(file) and (folder / file).is_file()]
     for file in names:
         (weights if _is_weights(file) else settings).update(file.encode() + file_digest(folder / file))
-    return Files(folder, weights.hexdigest(), settings.hexdigest()) if any(map(_is_weights, names)) else None
+    return Files(folder, weights.hexdigest(), settings.hexdigest(), names) if any(map(_is_weights, names)) else None
 
 
-def fetch(name: str, revision: str | None, kind: str, progress: bool) -> Files:
+def fetch(name: str, revision: str | None, only: Collection[str] | None, kind: str, progress: bool) -> Files:
     """Download whatever this machine lacks. Without the hub, make do with a copy from an earlier download."""
     if os.path.isabs(name):
         problem = "has no weights in a file model.safetensors" if os.path.isdir(name) else "is not a folder"
     else:
         problem = _download(name, revision, progress)
-    files = find(name, revision)
+    files = find(name, revision, only)
     if files is None:
         raise FileNotFoundError(f"the model {name!r} {problem}; {advice(kind)}")
     return files
@@ -76,30 +91,18 @@ def _snapshot(name: str, revision: str | None) -> Path | None:
 
 def _download(name: str, revision: str | None, progress: bool) -> str:
     """Return what is to blame if the model is still absent afterwards."""
-    folder = _snapshot(name, revision)
-    import huggingface_hub as hub
-    from huggingface_hub import errors
-
-    if folder is not None:  # stay with the revision that this machine has, whose vectors are cached
+    if folder := _snapshot(name, revision):  # stay with the revision that this machine has, whose vectors are cached
         revision = folder.name
+    from huggingface_hub import errors, snapshot_download
+
     try:
-        with _quiet_hub(bars=False):
-            listed = hub.model_info(name, revision=revision, timeout=_ANSWER_SECONDS).siblings or []
-            wanted = [file.rfilename for file in listed if _WANTED.fullmatch(file.rfilename)]
-            if "config.json" not in wanted or not any(map(_is_weights, wanted)):
-                return "lacks config.json or model.safetensors (pickled weights are never loaded)"
-            folder = folder or Path(hub.hf_hub_download(name, "config.json", revision=revision)).parent
-        for file in sorted(wanted, key=_is_weights):  # the weights come last, so a folder that has them is whole
-            if not (folder / file).exists():
-                with _quiet_hub(bars=progress and _is_weights(file)):
-                    hub.hf_hub_download(name, file, revision=folder.name)
+        with _quiet_hub(progress):
+            snapshot_download(name, revision=revision, allow_patterns=_DOWNLOADED)
     except (errors.HFValidationError, errors.RepositoryNotFoundError):
         return "is neither a folder nor a model on the Hugging Face hub that is open to you"
     except Exception as error:  # each version of the hub's client has another HTTP library, with its own errors
-        status = getattr(getattr(error, "response", None), "status_code", None)
-        reason = f"the hub answered {status}" if status else getattr(error, "strerror", None)
-        return f"is not on this machine and could not be downloaded ({reason or 'the hub cannot be reached'})"
-    return "was not downloaded whole"
+        return f"is not on this machine and could not be downloaded ({str(error).splitlines()[0][:200]})"
+    return "lacks config.json or model.safetensors (pickled weights are never loaded)"
 
 
 @contextmanager

@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ from pllkit.encoders import _files
 from pllkit.encoders._cache import Cache
 from pllkit.encoders._common import Place, Vectors, progress_bar, unit_rows
 
-_RECIPE = 1  # raise it whenever the same model and item would give another vector, so that old caches are left alone
+RECIPE = 2  # raise it whenever the same model and item would give another vector; saved encoders keep theirs
 _BATCH_IMAGES = 16
 _BATCH_TEXTS = 64
 _BATCH_CHARACTERS = 32_000  # with padding; it bounds the memory that long texts take
@@ -27,12 +29,17 @@ class Pretrained:
     Attributes:
         revision: The commit on the hub, or ``None`` for a folder or before any use.
         weights: The digest of the weights, or ``None`` before any use.
+        settings: The digest of its other files, likewise.
+        names: The files in use, likewise. Any that appear later, as when a download is completed, are not read.
     """
 
     def __init__(self, name: str, kind: str, device: Any, cache: bool) -> None:
         self.name, self.kind, self.device, self.cache = name, kind, device, cache
         self.revision: str | None = None
         self.weights: str | None = None
+        self.settings: str | None = None
+        self.names: list[str] | None = None
+        self.recipe = RECIPE
         self._files: _files.Files | None = None
         self._network: Any = None
 
@@ -41,7 +48,7 @@ class Pretrained:
         first_rows: dict[bytes, int] = {}
         for row, key in enumerate(keys):
             first_rows.setdefault(key, row)
-        files = self._files or _files.find(self.name, self.revision)
+        files = self._files or _files.find(self.name, self.revision, self.names)
         cache = self._cache(files)
         vectors = cache.get(list(first_rows))
         if len(vectors) < len(first_rows):
@@ -61,7 +68,7 @@ class Pretrained:
                     vectors.update(new)
                     bar.update(len(batch))
         assert files is not None
-        self._files, self.weights = files, files.weights
+        self._files, self.weights, self.settings, self.names = files, files.weights, files.settings, files.names
         self.revision = None if os.path.isabs(self.name) else files.folder.name
         return np.stack([vectors[key] for key in keys], dtype=np.float32)
 
@@ -77,29 +84,33 @@ class Pretrained:
             raise ValueError(f"{place(row)}: the image {item} cannot be read ({error.strerror}).") from error
 
     def _cache(self, files: _files.Files | None) -> Cache:
-        if files is None:
+        if files is None or self._changed(files):
             return Cache("", enabled=False)
-        self._check_same(files)
-        return Cache(f"{self.kind}-{_RECIPE}-{files.weights[:20]}-{files.settings[:20]}", enabled=self.cache)
+        recipe = 1 if self.kind == "text" and _is_plain(files) else self.recipe
+        return Cache(f"{self.kind}-{recipe}-{files.weights[:20]}-{files.settings[:20]}", enabled=self.cache)
 
-    def _check_same(self, files: _files.Files) -> None:
-        if self.weights not in (None, files.weights):
-            raise ValueError(
-                f"the weights of {self.name!r} have changed since this encoder was first used, so new vectors would"
-                " not match the old ones. Put the old weights back, or train again."
-            )
+    def _changed(self, files: _files.Files) -> str | None:
+        return next(
+            (name for name in ("weights", "settings") if getattr(self, name) not in (None, getattr(files, name))), None
+        )
 
     def _load(self, progress: bool) -> _files.Files:
         if self._network is None or self._files is None:
             from pllkit.encoders import _networks  # before any download, in case the extra is missing
 
-            files = _files.fetch(self.name, self.revision, self.kind, progress)
-            self._check_same(files)
+            files = _files.fetch(self.name, self.revision, self.names, self.kind, progress)
+            if changed := self._changed(files):
+                raise ValueError(
+                    f"the {changed} of {self.name!r} have changed or are missing since this encoder was first used, so"
+                    " new vectors would not match the old ones. Put the old files back, or train again."
+                )
             check_device(self.device)
             network = _networks.TextNetwork if self.kind == "text" else _networks.ImageNetwork
             try:
-                with _networks.quiet():
-                    self._network = network(files.folder, self.device or _networks.best_device())
+                with _networks.quiet(), files.alone() as folder:
+                    self._network = network(folder, self.device or _networks.best_device(), self.recipe)
+            except ImportError:
+                raise
             except Exception as error:  # a damaged or foreign folder can fail in any way
                 reason = (str(error).strip() or type(error).__name__).splitlines()[0].split(". ")[0].rstrip(".")
                 raise ValueError(
@@ -125,10 +136,16 @@ class Pretrained:
         with quiet():
             inputs = [items[row] for row in batch]
             if self.kind == "image":
-                from pllkit.encoders._images import read_image
-
-                inputs = [self._network.prepare(read_image(items[row], place(row))) for row in batch]
+                with ThreadPoolExecutor() as threads:
+                    inputs = list(threads.map(lambda row: self._network.prepare(items[row], place(row)), batch))
             vectors = self._network(inputs)
         if not (finite := np.isfinite(vectors).all(1)).all():
             raise ValueError(f"the model {self.name!r} gives NaN or infinity for {place(batch[finite.argmin()])}.")
         return unit_rows(vectors)
+
+
+def _is_plain(files: _files.Files) -> bool:
+    """Whether a model of texts has none of the settings that recipe 1 ignored, so that its cache still holds."""
+    names = {"modules.json", "config_sentence_transformers.json"} & {*files.names}
+    text = b"".join((files.folder / name).read_bytes() for name in names)
+    return "modules.json" in names and not re.search(rb'Dense|"(truncate_dim|default_prompt_name)":\s*["\d]', text)

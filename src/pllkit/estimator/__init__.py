@@ -5,16 +5,28 @@ from typing import TYPE_CHECKING
 from pllkit._extras import needs_extra, on_first_use
 
 with needs_extra("PartialLabelClassifier"):
-    from pllkit.estimator._labels import missing_probability as missing_probability
-    from pllkit.estimator._labels import over_all_classes as over_all_classes
-    from pllkit.estimator._labels import read_labels as read_labels
-    from pllkit.estimator._labels import seed_of as seed_of
-    from pllkit.estimator._outcome import Outcome as Outcome
-    from pllkit.estimator._outcome import fit_annotations as fit_annotations
+    from pllkit.estimator._labels import (
+        missing_probability as missing_probability,
+        over_all_classes as over_all_classes,
+        read_labels as read_labels,
+        seed_of as seed_of,
+    )
+    from pllkit.estimator._outcome import Outcome as Outcome, fit_annotations as fit_annotations
+    from pllkit.estimator._targets import Targets as Targets, read_targets as read_targets, read_votes as read_votes
 
 if TYPE_CHECKING:
     from pllkit.estimator._classifier import PartialLabelClassifier
-else:
-    __getattr__ = on_first_use(__name__, "PartialLabelClassifier", {"PartialLabelClassifier": "_classifier"})
+    from pllkit.estimator._features import FeatureScaler as FeatureScaler
+    from pllkit.estimator._inputs import TABLE as TABLE, input_checks as input_checks
+    from pllkit.estimator._named import fit_method as fit_method
+    from pllkit.estimator._options import OWN as OWN, Options as Options
+    from pllkit.estimator._training import DivergedError as DivergedError
+else:  # these need torch and scikit-learn
+    _MODULES = {
+        "PartialLabelClassifier": "_classifier", "FeatureScaler": "_features", "TABLE": "_inputs",
+        "input_checks": "_inputs", "fit_method": "_named", "OWN": "_options", "Options": "_options",
+        "DivergedError": "_training",
+    }  # fmt: skip
+    __getattr__ = on_first_use(__name__, "PartialLabelClassifier", _MODULES)
 
 __all__ = ["PartialLabelClassifier"]

@@ -15,8 +15,7 @@ from typing_extensions import Self
 from pllkit import encoders as _encoders
 from pllkit._checks import row_blocks
 from pllkit._storage import check_version
-from pllkit.candidates import CandidateSet
-from pllkit.candidates._rows import Rows
+from pllkit.candidates import CandidateSet, Rows
 from pllkit.estimator._calibrate import conformal_threshold
 from pllkit.estimator._fitting import fit_and_judge
 from pllkit.estimator._inputs import device_for_float64, input_checks
@@ -268,7 +267,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
             "feature_names": list(getattr(self, "feature_names_in_", [])),
             "encoders": {column: encoder._state() for column, encoder in encoders.items()},
             "accuracy": [self.estimated_accuracy_, self.accuracy_interval_],
-            "annotators": None if self.annotators_ is None else self.annotators_.to_dict("list"),
+            "annotators": None if self.annotators_ is None else self.annotators_.map(_as_plain).to_dict("list"),
         }
         write_model(path, contents | {name.strip("_"): getattr(self, name) for name in _SAVED})
 
@@ -307,3 +306,8 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         version = state.pop("_format_version", None)
         check_version("the pickled PartialLabelClassifier", version, _VERSION)
         super().__setstate__(upgrade(state, version))
+
+
+def _as_plain(name: Any) -> Any:
+    """An annotator may be named by anything, such as a UUID, and is then saved as text."""
+    return name if isinstance(name, str | int | float | np.number) else str(name)

@@ -79,6 +79,8 @@ def seed_of(state: Any) -> int:
 def read_labels(y: Any, num_rows: int | None, votes: Any, checked: Any, drawn: Any, told: Mapping[str, Any]) -> Labels:
     targets = read_targets(y, num_rows)
     sets, classes = targets.sets, targets.classes
+    if not len(sets):
+        raise ValueError("y has no rows, so there is nothing to learn from.")
     answers = read_checked(checked, classes, len(sets))
     given = y if isinstance(y, Annotations) else sets
     if votes is not None:

@@ -10,7 +10,7 @@ import torch
 from pllkit import methods
 from pllkit.candidates import CandidateSet
 from pllkit.methods import Method, OneView
-from pllkit.nn._protocol import check_plain_loss
+from pllkit.nn import check_plain_loss
 
 MakeMethod = Callable[[torch.nn.Module, Any], Method]
 

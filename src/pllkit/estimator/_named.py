@@ -26,8 +26,7 @@ from pllkit.estimator._networks import (
 )
 from pllkit.estimator._options import Options
 from pllkit.estimator._training import DivergedError, seeded, train
-from pllkit.methods import Method
-from pllkit.methods._run import Run, Strength, predict
+from pllkit.methods import Method, Run, Strength, predict
 from pllkit.metrics import covering_rate
 
 Fold = tuple[Any, Any]

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pllkit._machine import device_exists
 from pllkit.estimator._features import Features, FeatureScaler, Scale
-from pllkit.methods._run import predict
+from pllkit.methods import predict
 
 Layers = list[tuple[Tensor, Tensor]]
 

@@ -13,7 +13,7 @@ from pllkit._machine import check_device
 from pllkit.estimator._methods import read_method
 from pllkit.estimator._networks import WEIGHT_DECAY, Setting
 from pllkit.estimator._training import Optimiser
-from pllkit.methods._run import Views
+from pllkit.methods import Views
 
 OWN = "own network"
 SETTINGS = [

@@ -5,9 +5,14 @@ from typing import TYPE_CHECKING
 from pllkit._extras import needs_extra, on_first_use
 
 with needs_extra("pllkit.evaluation"):
-    from pllkit.evaluation._audit import Audit, audit
-    from pllkit.evaluation._figures import Changes
-    from pllkit.evaluation._resolve import Resolution, resolve
+    from pllkit.evaluation._audit import Audit, audit, can_resolve as can_resolve, describe as describe
+    from pllkit.evaluation._figures import Changes, records as records
+    from pllkit.evaluation._resolve import (
+        Resolution,
+        label_columns as label_columns,
+        probability_columns as probability_columns,
+        resolve,
+    )
 
 if TYPE_CHECKING:
     from pllkit.evaluation._compare import compare

@@ -170,10 +170,10 @@ def _shortened(text: str) -> str:
 
 def _thumbnail(path: str | os.PathLike[str]) -> str:
     """The image is drawn anew, so nothing else of the file reaches the page."""
-    from pllkit.encoders._images import read_image
+    from pllkit.encoders import read_image
 
     try:
-        image = read_image(Path(path), "")
+        image = read_image(Path(path), "", _THUMBNAIL_SIDE)
     except ValueError:
         return f"{os.fspath(path)} cannot be read"
     image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))

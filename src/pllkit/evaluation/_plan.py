@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pllkit._checks import check_choice, first_few
-from pllkit.estimator import PartialLabelClassifier
-from pllkit.estimator._options import Options
+from pllkit.estimator import Options, PartialLabelClassifier
 from pllkit.evaluation._fingerprint import fingerprint, fingerprint_of_version_1
 from pllkit.evaluation._search import Search, draw, validation_count
 from pllkit.evaluation._splits import DataSet

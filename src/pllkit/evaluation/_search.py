@@ -8,7 +8,7 @@ from itertools import zip_longest
 import numpy as np
 
 from pllkit._checks import check_count, check_number
-from pllkit.estimator._options import OWN, Options
+from pllkit.estimator import OWN, Options
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The data of a comparison, and its training and test parts."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -12,8 +13,7 @@ from pllkit import metrics
 from pllkit._backend import to_numpy
 from pllkit._checks import first_few
 from pllkit.candidates import Annotations, CandidateSet
-from pllkit.estimator._inputs import input_checks
-from pllkit.estimator._targets import Targets, read_targets, read_votes
+from pllkit.estimator import Targets, input_checks, read_targets, read_votes
 from pllkit.labels import class_places
 
 Probs = NDArray[np.float64]
@@ -84,6 +84,10 @@ class DataSet:
     num_classes: int
     scored_by_truth: bool
 
+    def __sizeof__(self) -> int:
+        """Roughly. joblib sends an argument to a Dask cluster only once if it is large, and else with every run."""
+        return 8 * int(self.rows.features.size)
+
     def shuffle(self, number: int) -> tuple[NDArray[np.intp], int]:
         """The order of the rows in a split, with the test rows first, and the seed of its models."""
         rng = np.random.default_rng([self.seed, number])
@@ -130,7 +134,7 @@ def read_data_set(given: Mapping[str, Any], test_size: float, splits: int, seed:
     rows = Part(inputs, sets, _read_truth("truth", truth, targets, num_rows), counts, annotations)
 
     if test_features is not None:
-        test = _read_test(rows, targets, test_features, test_candidates, test_truth, images)
+        test = _read_test(rows, targets, _in_order_of(features, test_features), test_candidates, test_truth, images)
         return DataSet(rows, test, 0, seed, num_classes, test.has_truth)
     if test_truth is not None or test_candidates is not None:
         raise ValueError("test_truth and test_candidates describe the rows of test_features, which is None.")
@@ -146,6 +150,18 @@ def read_data_set(given: Mapping[str, Any], test_size: float, splits: int, seed:
             " leave truth out to compare by covering rate."
         )
     return data
+
+
+def _in_order_of(features: Any, test_features: Any) -> Any:
+    """Match the columns of two DataFrames by name."""
+    ours, theirs = (list(getattr(table, "columns", ())) for table in (features, test_features))
+    if not (ours and theirs) or ours == theirs:
+        return test_features
+    if set(ours) <= set(theirs):
+        return test_features[ours]
+    absent = [name for name in ours if name not in theirs]
+    warnings.warn(f"test_features lacks the columns {first_few(absent)}, and was taken by position.", stacklevel=4)
+    return test_features
 
 
 def _read_test(rows: Part, targets: Targets, features: Any, candidates: Any, truth: Any, images: bool) -> Part:

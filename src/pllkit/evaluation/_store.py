@@ -2,12 +2,12 @@
 
 import json
 import os
-import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock
 
 from pllkit._storage import atomic_write, check_version
 
@@ -52,7 +52,7 @@ class Store:
         if self.path is None:
             self.records |= records
             return
-        with _locked(self.path):
+        with FileLock(f"{self.path.resolve()}.lock"):  # the system frees the lock of a process that dies
             self._read(self.path)  # keep what other comparisons have added meanwhile
             self.records |= records
             lines = ",\n".join(f"  {json.dumps(key)}: {json.dumps(vars(one))}" for key, one in self.records.items())
@@ -78,25 +78,6 @@ class Store:
         except (AttributeError, KeyError, TypeError) as error:
             raise ValueError(f"{path} is damaged ({error}). {advice}") from error
         self._last_seen = text
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    """Wait until no other process writes the store. The system frees the lock of a process that dies."""
-    if sys.platform == "win32":  # there an open file cannot be replaced, so the lock is a file of its own
-        from filelock import FileLock
-
-        with FileLock(f"{path.resolve()}.lock"):
-            yield
-    else:
-        import fcntl
-
-        while True:
-            with open(path, "ab") as file:
-                fcntl.flock(file, fcntl.LOCK_EX)
-                if os.path.samestat(os.fstat(file.fileno()), os.stat(path)):  # else it was replaced while we waited
-                    yield
-                    return
 
 
 def _checked(record: Record) -> Record:

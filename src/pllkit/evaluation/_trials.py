@@ -11,10 +11,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from pllkit._checks import check_shape
-from pllkit.estimator import PartialLabelClassifier
-from pllkit.estimator._named import fit_method
-from pllkit.estimator._options import Options
-from pllkit.estimator._training import DivergedError
+from pllkit.estimator import DivergedError, Options, PartialLabelClassifier, fit_method
 from pllkit.evaluation._search import describe
 from pllkit.evaluation._splits import DataSet, Part, Probs, Split
 from pllkit.evaluation._store import Record

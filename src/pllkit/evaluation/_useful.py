@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_array
 from torch import Tensor
 
-from pllkit.estimator._features import FeatureScaler
-from pllkit.estimator._inputs import TABLE
+from pllkit.estimator import TABLE, FeatureScaler
 from pllkit.estimator.learners import Kernel
 from pllkit.labels import Ids
 

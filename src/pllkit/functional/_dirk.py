@@ -1,11 +1,12 @@
 """DIRK: distillation from a rectified teacher."""
 
-from pllkit._backend import HIDDEN, LOWEST, Array, Backend
+from pllkit._backend import HIDDEN, LOWEST, Array, Backend, has_kernel
 from pllkit.functional._inputs import check_setting, read_constant, read_logits, read_mask
 from pllkit.functional._sets import hide, restricted_softmax
 from pllkit.functional._terms import cross_entropy
 
 
+@has_kernel("ranked")
 def _ranked(xp: Backend, logits: Array, mask: Array) -> Array:
     """The rectified target, as one softmax.
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pllkit._backend import Array, Backend
+from pllkit._backend import Array, Backend, has_kernel
 from pllkit._checks import check_choice
 from pllkit.functional._inputs import check_setting, read_constant, read_inside, read_logits, read_mask
 from pllkit.functional._sets import TINY, hide, is_one, nonempty, restricted_softmax, scale_rows_
@@ -51,6 +51,7 @@ def lws_loss(logits: Array, mask: Array, weights: Array, *, leverage: float = 1.
     return xp.run(two_sided, logits, towards, against)
 
 
+@has_kernel("both_sides")
 def _both_sides(xp: Backend, logits: Array, mask: Array) -> Array:
     outside = xp.cast(~mask, logits)
     against = xp.softmax(hide(xp, logits, 1 - outside))

@@ -1,6 +1,6 @@
 """PRODEN and RC."""
 
-from pllkit._backend import Array, Backend
+from pllkit._backend import Array, Backend, has_kernel
 from pllkit.functional._inputs import read_constant, read_logits, read_mask
 from pllkit.functional._sets import restricted_softmax
 from pllkit.functional._terms import cross_entropy
@@ -29,6 +29,7 @@ def soft_cross_entropy(logits: Array, target: Array) -> Array:
     return xp.run(cross_entropy, logits, read_constant(xp, "target", target, logits))
 
 
+@has_kernel("posterior")
 def _posterior(xp: Backend, logits: Array, mask: Array) -> Array:
     return restricted_softmax(xp, logits, xp.cast(~mask, logits))
 

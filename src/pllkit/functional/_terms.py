@@ -1,12 +1,13 @@
 """The differentiable terms that the losses are made of. Each maps logits ``[..., K]`` to ``[...]``.
 
-These are the definitions. Call them through ``xp.run``, which on torch swaps in the kernel of the same
-name, if there is one and no argument after the logits needs a gradient.
+These are the definitions. Call them through ``xp.run``, which on torch swaps in the kernel that each
+names, if no argument after the logits needs a gradient.
 """
 
-from pllkit._backend import HIDDEN, LOWEST, Array, Backend
+from pllkit._backend import HIDDEN, LOWEST, Array, Backend, has_kernel
 
 
+@has_kernel("cross_entropy")
 def cross_entropy(xp: Backend, logits: Array, target: Array) -> Array:
     """``-sum_j target_j log p_j``. The target need not sum to 1."""
     return -xp.sum(target * xp.clip(xp.log_softmax(logits), LOWEST))[..., 0]
@@ -22,6 +23,7 @@ def weigh(xp: Backend, logits: Array, mask: Array, weight: Array | None) -> tupl
     return shifted, xp.add_product(shifted, xp.cast(~mask, logits), log_weight)
 
 
+@has_kernel("marginal")
 def marginal(xp: Backend, logits: Array, mask: Array, weight: Array | None) -> Array:
     """``-log(P(S) + weight * P(not S))``, with a ``weight`` for each row. An empty set, at weight 0, gives 0."""
     logits, weighted = weigh(xp, logits, mask, weight)
@@ -30,6 +32,7 @@ def marginal(xp: Backend, logits: Array, mask: Array, weight: Array | None) -> A
     return (xp.max(xp.cast(mask, logits)) * loss)[..., 0]
 
 
+@has_kernel("two_sided")
 def two_sided(xp: Backend, logits: Array, target: Array, against: Array) -> Array:
     """``-sum_j target_j log p_j - sum_j against_j log(1 - p_j)``. Both weights broadcast to the logits."""
     log_probs = xp.clip(xp.log_softmax(logits), LOWEST)
@@ -40,11 +43,13 @@ def two_sided(xp: Backend, logits: Array, target: Array, against: Array) -> Arra
     return -xp.sum(target * log_probs + against * log_complement)[..., 0]
 
 
+@has_kernel("first_two_sided")
 def first_two_sided(xp: Backend, logits: Array, target: Array, against: Array) -> Array:
     """For views ``[V, ..., K]``: :func:`two_sided` of the first, plus :func:`cross_entropy` of each other one."""
     return two_sided(xp, logits[0], target, against) + cross_entropy(xp, logits[1:], target).sum(0)
 
 
+@has_kernel("binary_cross_entropy")
 def binary_cross_entropy(xp: Backend, logits: Array, target: Array, against: Array) -> Array:
     """``-sum_j target_j log sigmoid(z_j) - sum_j against_j log sigmoid(-z_j)``."""
     logits = xp.clip(logits, LOWEST)

@@ -64,6 +64,7 @@ def bare(name: str) -> str:
     return re.sub(r"[\W_]+", "", spelling_key(name))
 
 
+@lru_cache(maxsize=MAX_COLUMNS)
 def stem(name: object) -> str:
     """A column's name without the number that the writer adds where the name is taken."""
     return re.sub(r"_\d+$", "", re.sub(r"[ -]", "_", spelling_key(name)))

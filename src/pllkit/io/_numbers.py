@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pllkit.io._request import ContentError
-from pllkit.io._table import Place, chunks, is_blank, is_text, marks_in, spread, to_arrow
+from pllkit.io._table import Place, Table, chunks, is_blank, is_text, marks_in, spread, to_arrow
 
 Floats = NDArray[np.float64]
 
@@ -76,6 +76,11 @@ def as_array(column: pd.Series) -> Any:
     """A column as an Arrow array. One of mixed types becomes text."""
     array = to_arrow(column)
     return pa.array([_as_text(value) for value in column], pa.large_string()) if array is None else array
+
+
+def array_of(table: Table, position: int) -> Any:
+    frame, arrays = table.arrays or (None, [])
+    return arrays[position] if frame is table.frame else as_array(table.column(position))
 
 
 def look_at(column: pd.Series) -> Cells:

@@ -10,9 +10,7 @@ from typing import Any, Literal
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from pllkit.candidates import CandidateSet
-from pllkit.candidates._parse import Name, as_list, known_classes
-from pllkit.candidates._set import OnEmpty
+from pllkit.candidates import CandidateSet, Name, OnEmpty, as_list, known_classes
 from pllkit.io._data import Data
 from pllkit.io._headers import spelling_key
 from pllkit.io._request import Request, naming

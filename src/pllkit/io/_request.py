@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pllkit._checks import check_choice
-from pllkit.candidates._parse import Classes
-from pllkit.candidates._set import OnEmpty
+from pllkit.candidates import Classes, OnEmpty
 
 WHOLE = "\x1f"  # a separator that no text holds, for cells that are one name each
 

@@ -55,6 +55,7 @@ class Table:
         checked: The name of a column in which the tool keeps checked labels.
         header_assumed: Whether the names are just the first row of a sheet, which might instead be data.
         widths: How many cells each row had, if some stopped short of the header.
+        arrays: A frame with its columns as Arrow has them, which spares a wide table a Series for each.
         derived: How many of the last columns were made from others, and are not the file's own.
         more_headers: Whether rows below the header were skipped as headers too, as a survey's are.
     """
@@ -72,7 +73,7 @@ class Table:
     header_assumed: bool = False
     derived: int = 0
     more_headers: bool = False
-    _split: tuple[pd.DataFrame, list[pd.Series]] | None = None
+    arrays: tuple[pd.DataFrame, list[Any]] | None = None
 
     @cached_property
     def names(self) -> list[str]:
@@ -86,9 +87,7 @@ class Table:
         return positions
 
     def column(self, position: int) -> pd.Series:
-        if not self._split or self._split[0] is not self.frame:  # pandas is slow to make a Series, so copies share them
-            self._split = self.frame, [column for _, column in self.frame.items()]
-        return self._split[1][position]
+        return self.frame.iloc[:, position]
 
     def has(self, name: str) -> bool:
         return spelling_key(name) in self._positions
@@ -137,7 +136,7 @@ class Table:
 
 def refuse_formulas(table: Table, position: int) -> None:
     """Refuse a column that is needed but was never calculated."""
-    if table.column(position).dtype == object:
+    if not table.style.all_text and table.column(position).dtype == object:
         for row, cell in enumerate(table.column(position).array):
             if isinstance(cell, Formula):
                 raise ContentError(

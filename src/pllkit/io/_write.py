@@ -98,7 +98,7 @@ def join_columns(
     for name, column in added.items():
         if (position := places.pop(spelling_key(name), None)) is None:
             position = len(joined)
-            joined.append(column.rename(_free_name(str(name), taken)))
+            joined.append(column.rename(free_name(str(name), taken)))
         else:
             joined[position] = column.rename(joined[position].name)
             untyped.discard(position)
@@ -134,7 +134,7 @@ def _own_columns(data: Data) -> pd.DataFrame:
     return data.table.reset_index(allow_duplicates=True)
 
 
-def _free_name(name: str, taken: set[str]) -> str:
+def free_name(name: str, taken: set[str]) -> str:
     free, number = name, 1
     while spelling_key(free) in taken:
         number += 1

@@ -77,7 +77,8 @@ class People(Crowd):
         votes = self.votes.table[rows].tocoo()
         right = self.votes.label[votes.col] == belief.argmax(1)[votes.row]
         annotator, weights = self.votes.annotator[votes.col], self.weights[votes.col]
-        skills = (np.bincount(annotator, right) + _USUAL_VOTES * right.mean()) / (np.bincount(annotator) + _USUAL_VOTES)
+        usual = right.sum() / max(len(right), 1)
+        skills = (np.bincount(annotator, right) + _USUAL_VOTES * usual) / (np.bincount(annotator) + _USUAL_VOTES)
         surprise = weights * (right - skills[annotator])
         together = np.square(np.bincount(votes.row, surprise)).sum() - np.square(surprise).sum()
         return float(together / (((np.bincount(votes.row)[votes.row] - 1) * np.square(surprise)).sum() + 1))

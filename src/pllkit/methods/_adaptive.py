@@ -4,7 +4,7 @@ import torch
 
 from pllkit.candidates import CandidateSet
 from pllkit.methods._one_view import OneView
-from pllkit.nn._adaptive import AdaptiveLoss, Noise
+from pllkit.nn import AdaptiveLoss, Noise
 
 
 class Adaptive(OneView):

@@ -3,7 +3,7 @@
 import torch
 
 from pllkit.candidates import CandidateSet
-from pllkit.functional._average import Base
+from pllkit.functional import Base
 from pllkit.methods._one_view import OneView
 from pllkit.nn import AverageLoss
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from pllkit.candidates import CandidateSet
 from pllkit.methods._run import Batch, Run, Strength
-from pllkit.updaters._protocol import Observer
+from pllkit.updaters import Observer
 
 
 class Method(torch.nn.Module):

@@ -7,12 +7,12 @@ from pllkit import functional as F
 from pllkit._backend import backend_of
 from pllkit._checks import check_number
 from pllkit.candidates import CandidateSet
-from pllkit.functional._crosel import crossed_targets
+from pllkit.functional import crossed_targets
 from pllkit.methods._base import Method
 from pllkit.methods._mixup import draw_mix
 from pllkit.methods._networks import fresh_copy
 from pllkit.methods._run import Batch
-from pllkit.nn._crosel import PredictionHistory
+from pllkit.nn import PredictionHistory
 
 _MIXUP_CONCENTRATION = 0.75  # the authors'
 

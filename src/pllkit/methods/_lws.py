@@ -3,7 +3,7 @@
 import torch
 
 from pllkit.candidates import CandidateSet
-from pllkit.functional._lws import Link
+from pllkit.functional import Link
 from pllkit.methods._one_view import OneView
 from pllkit.nn import LwsLoss
 

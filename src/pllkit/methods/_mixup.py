@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from pllkit.functional._selection import Mix
+from pllkit.functional import Mix
 
 
 def draw_mix(rows: Tensor, concentration: float, *, mostly_own: bool = True) -> Mix:

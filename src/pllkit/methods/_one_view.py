@@ -8,7 +8,7 @@ from torch import Tensor
 from pllkit.candidates import CandidateSet
 from pllkit.methods._base import Method
 from pllkit.methods._run import Batch
-from pllkit.nn._protocol import check_plain_loss, wants_fresh_logits
+from pllkit.nn import check_plain_loss, wants_fresh_logits
 
 
 class OneView(Method):

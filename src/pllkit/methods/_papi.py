@@ -9,7 +9,7 @@ from pllkit.methods._base import Method
 from pllkit.methods._mixup import draw_mix
 from pllkit.methods._networks import Projected
 from pllkit.methods._run import Batch
-from pllkit.nn._papi import PapiLoss
+from pllkit.nn import PapiLoss
 
 _FIRST_MOMENTUM = 0.99  # the authors', for confidence and prototypes alike
 

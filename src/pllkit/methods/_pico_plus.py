@@ -10,7 +10,7 @@ from pllkit.methods._mixup import draw_mix
 from pllkit.methods._networks import Projected, queue_length
 from pllkit.methods._pico import _PUBLISHED_QUEUE, PrototypeMethod
 from pllkit.methods._run import Batch
-from pllkit.nn._pico_plus import PicoPlusLoss
+from pllkit.nn import PicoPlusLoss
 
 _MIXUP_CONCENTRATION = 4.0  # the authors'
 

@@ -13,7 +13,7 @@ from pllkit.methods._base import Method
 from pllkit.methods._mixup import draw_mix
 from pllkit.methods._networks import WithFeatures, last_layer
 from pllkit.methods._run import Batch
-from pllkit.nn._records import Head, RecordsLoss
+from pllkit.nn import Head, RecordsLoss
 
 _MIXUP_CONCENTRATION = 4.0  # the authors'
 

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from pllkit import functional as F
 from pllkit.candidates import CandidateSet
-from pllkit.functional._ruled_out import Kind
+from pllkit.functional import Kind
 from pllkit.methods._base import Method
 from pllkit.methods._run import Batch
 

@@ -13,7 +13,7 @@ from pllkit.methods._base import Method
 from pllkit.methods._mixup import draw_mix
 from pllkit.methods._networks import queue_length
 from pllkit.methods._run import Batch, Run
-from pllkit.nn._solar import SolarLoss
+from pllkit.nn import SolarLoss
 
 # The authors' settings.
 _PUBLISHED_QUEUE = 64 * 256

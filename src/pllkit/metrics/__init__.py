@@ -11,11 +11,11 @@ from pllkit.metrics._scores import (
     NoiseEstimate,
     ambiguity,
     approximated_accuracy,
+    calibration_bins as calibration_bins,
     covering_rate,
     estimate_noise,
     expected_calibration_error,
 )
-from pllkit.metrics._scores import calibration_bins as calibration_bins
 
 __all__ = [
     "Ambiguity",

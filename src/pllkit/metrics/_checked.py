@@ -110,5 +110,6 @@ def precision_recall(labels: Array, answers: Array, num_classes: int) -> tuple[N
     check_shape("answers", truth.shape, (len(given),))
     for name, ids in (("labels", given), ("answers", truth)):
         check_labels(name, ids, check_count("num_classes", num_classes))
+    given, truth = given.astype(np.intp), truth.astype(np.intp)
     right, labelled, true = (np.bincount(ids, minlength=num_classes) for ids in (given[given == truth], given, truth))
     return right / np.where(labelled, labelled, np.nan), right / np.where(true, true, np.nan)

@@ -16,10 +16,8 @@ from pllkit._checks import (
     first_few,
     row_blocks,
 )
-from pllkit.candidates import CandidateSet
-from pllkit.candidates._parse import parse_mask
-from pllkit.functional import candidate_posterior
-from pllkit.functional._missing_rate import NUM_BINS, SUREST_SHARE, evidence, missing_rate_of, tally
+from pllkit.candidates import CandidateSet, parse_mask
+from pllkit.functional import NUM_BINS, SUREST_SHARE, candidate_posterior, evidence, missing_rate_of, tally
 
 
 def _blocks(name: str, scores: Array, candidates: Array) -> Iterator[tuple[NDArray[Any], NDArray[np.bool_]]]:

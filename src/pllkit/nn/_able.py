@@ -3,9 +3,9 @@
 from torch import Tensor
 
 from pllkit import functional as F
-from pllkit._backend._torch_eager import torch_backend
+from pllkit._backend import torch_backend
 from pllkit._checks import check_number
-from pllkit.functional._contrast import unit
+from pllkit.functional import unit
 from pllkit.nn._base import ExampleLoss, Reduction, confidence_table
 
 

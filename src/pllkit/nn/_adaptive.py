@@ -9,9 +9,7 @@ from torch import Tensor
 
 from pllkit._backend import Backend
 from pllkit._checks import check_choice, first_few
-from pllkit.functional._inputs import read_logits, read_mask
-from pllkit.functional._sets import scale_rows_
-from pllkit.functional._terms import cross_entropy
+from pllkit.functional import cross_entropy, read_logits, read_mask, scale_rows_
 from pllkit.nn._base import Reduction
 from pllkit.nn._set_learner import Parts, SetLearner
 from pllkit.nn._stores import CheckedLabels

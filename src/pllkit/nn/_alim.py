@@ -5,11 +5,9 @@ from typing import Any
 from torch import Tensor
 
 from pllkit import functional as F
-from pllkit._backend._torch_eager import torch_backend
+from pllkit._backend import torch_backend
 from pllkit._checks import check_number
-from pllkit.functional._alim import candidate_lead
-from pllkit.functional._inputs import read_constant
-from pllkit.functional._sets import scale_rows_
+from pllkit.functional import candidate_lead, read_constant, scale_rows_
 from pllkit.nn._base import ExampleLoss, Reduction, void_unless_finite
 from pllkit.nn._stores import ExampleTable, Summary
 

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from pllkit import functional as F
-from pllkit._backend._torch_eager import torch_backend
+from pllkit._backend import torch_backend
 from pllkit._checks import check_choice, check_count
 from pllkit._distributed import Synced
-from pllkit.functional._inputs import read_logits, read_mask
+from pllkit.functional import read_logits, read_mask
 from pllkit.nn._stateful import Stateful
 from pllkit.nn._stores import ExampleTable, PerExample
 

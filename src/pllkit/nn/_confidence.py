@@ -7,11 +7,9 @@ import torch
 from torch import Tensor
 
 from pllkit import functional as F
-from pllkit._backend._torch_eager import torch_backend
+from pllkit._backend import torch_backend
 from pllkit._checks import check_choice, check_number
-from pllkit.functional._cavl import cavl_target
-from pllkit.functional._inputs import read_outside
-from pllkit.functional._lws import LINKS, Link, lws_weights_within
+from pllkit.functional import LINKS, Link, cavl_target, lws_weights_within, read_outside
 from pllkit.nn._base import Reduction, TableLoss, void_unless_finite
 
 _ROWS_LOOKED_AT, _MANY_FULL = 200, 0.5

@@ -5,8 +5,7 @@ from torch import Tensor
 
 from pllkit._backend import Array
 from pllkit._checks import check_count, check_number, check_shape
-from pllkit.functional._crosel import stable_rows
-from pllkit.functional._inputs import read_logits, read_mask
+from pllkit.functional import read_logits, read_mask, stable_rows
 from pllkit.nn._stateful import Stateful
 from pllkit.nn._stores import Summary
 

@@ -6,12 +6,9 @@ import torch
 from torch import Tensor
 
 from pllkit import functional as F
-from pllkit._backend._torch_eager import torch_backend
+from pllkit._backend import torch_backend
 from pllkit._checks import check_number
-from pllkit.functional._inputs import check_setting
-from pllkit.functional._missing_rate import evidence
-from pllkit.functional._sets import TINY, normalise_, scale_rows_
-from pllkit.functional._terms import cross_entropy
+from pllkit.functional import TINY, check_setting, cross_entropy, evidence, normalise_, scale_rows_
 from pllkit.nn._base import Reduction, TableLoss
 from pllkit.nn._noise_aware import RateLearner
 

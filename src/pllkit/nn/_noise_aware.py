@@ -6,11 +6,8 @@ import torch
 from torch import Tensor
 
 from pllkit import functional as F
-from pllkit._backend import Array, backend_of
-from pllkit._backend._torch_eager import torch_backend
-from pllkit.functional._inputs import read_logits, read_mask
-from pllkit.functional._missing_rate import MAX_RATE, NUM_BINS, evidence, missing_rate_of, tally
-from pllkit.functional._noise_aware import check_rates
+from pllkit._backend import Array, backend_of, torch_backend
+from pllkit.functional import MAX_RATE, NUM_BINS, check_rates, evidence, missing_rate_of, read_logits, read_mask, tally
 from pllkit.nn._base import Loss, Reduction
 from pllkit.nn._stores import Summary
 

@@ -6,13 +6,9 @@ import torch
 from torch import Tensor
 
 from pllkit import functional as F
-from pllkit._backend._torch_eager import torch_backend
+from pllkit._backend import torch_backend
 from pllkit._checks import check_count, check_number, check_shape
-from pllkit.functional._contrast import unit
-from pllkit.functional._inputs import read_constant
-from pllkit.functional._papi import alignment_loss
-from pllkit.functional._selection import Mix
-from pllkit.functional._sets import best_candidate
+from pllkit.functional import Mix, alignment_loss, best_candidate, read_constant, unit
 from pllkit.nn._base import ExampleLoss, Reduction, confidence_table, void_unless_finite
 from pllkit.nn._prototypes import move_prototypes
 from pllkit.nn._stores import Summary

@@ -5,10 +5,9 @@ from typing import Any
 from torch import Tensor
 
 from pllkit import functional as F
-from pllkit._backend._torch_eager import torch_backend
+from pllkit._backend import torch_backend
 from pllkit._checks import check_number
-from pllkit.functional._inputs import read_logits, read_outside
-from pllkit.functional._sets import best_candidate
+from pllkit.functional import best_candidate, read_logits, read_outside
 from pllkit.nn._base import ExampleLoss, Reduction, confidence_table, void_unless_finite
 from pllkit.nn._prototypes import move_prototypes
 from pllkit.nn._stores import Queue, Summary

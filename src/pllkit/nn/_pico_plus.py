@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pllkit._backend._torch_eager import torch_backend
+from pllkit._backend import torch_backend
 from pllkit._checks import check_number
-from pllkit.functional._pico_plus import classification_loss, contrast_loss, guided_target, pseudo_labels
+from pllkit.functional import classification_loss, contrast_loss, guided_target, pseudo_labels
 from pllkit.nn._base import ExampleLoss, Reduction, void_unless_finite
 from pllkit.nn._pico import PicoLoss
 from pllkit.nn._prototypes import move_prototypes

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from pllkit._backend._torch_eager import torch_backend
-from pllkit.functional._pico import moved_prototypes
+from pllkit._backend import torch_backend
+from pllkit.functional import moved_prototypes
 from pllkit.nn._stores import Summary
 
 

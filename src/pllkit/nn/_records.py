@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from pllkit import functional as F
-from pllkit._backend._torch_eager import torch_backend
+from pllkit._backend import torch_backend
 from pllkit._checks import check_choice, check_count, check_number, check_shape
-from pllkit.functional._records import moved_mean, rebalanced
+from pllkit.functional import moved_mean, rebalanced
 from pllkit.nn._base import Reduction
 from pllkit.nn._stores import Summary
 from pllkit.nn._views import _ViewLoss

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from pllkit import functional as F
-from pllkit._backend._torch_eager import torch_backend
+from pllkit._backend import torch_backend
 from pllkit._checks import check_number, check_probs
-from pllkit.functional._inputs import read_constant
+from pllkit.functional import read_constant
 from pllkit.nn._base import Loss, Reduction
 from pllkit.nn._stores import Queue
 

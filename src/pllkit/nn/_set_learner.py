@@ -6,11 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pllkit._backend import HIDDEN, SAFE, Array, Backend
-from pllkit._backend._torch_eager import torch_backend
-from pllkit.functional import _set_model as model
-from pllkit.functional._missing_rate import evidence
-from pllkit.functional._sets import normalise_
+from pllkit._backend import HIDDEN, SAFE, Array, Backend, torch_backend
+from pllkit.functional import evidence, normalise_, set_model as model
 from pllkit.nn._noise_aware import RateLearner
 from pllkit.nn._stores import Summary
 

@@ -7,9 +7,7 @@ from torch import Tensor
 from pllkit import functional as F
 from pllkit._backend import Array
 from pllkit._checks import check_count, check_number, check_shape
-from pllkit.functional._inputs import read_logits, read_outside
-from pllkit.functional._sets import best_candidate
-from pllkit.functional._solar import select_by_class, solar_loss, transport_target
+from pllkit.functional import best_candidate, read_logits, read_outside, select_by_class, solar_loss, transport_target
 from pllkit.nn._base import ExampleLoss, Reduction, confidence_table
 from pllkit.nn._stores import Queue, Summary
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from pllkit import functional as F
 from pllkit._checks import check_choice, check_number
-from pllkit.functional._average import BASES, Base
+from pllkit.functional import BASES, Base
 from pllkit.nn._base import Loss, Reduction, StatelessLoss
 
 

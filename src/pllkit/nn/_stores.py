@@ -12,12 +12,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import pad
 
-from pllkit._backend import to_numpy
-from pllkit._backend._torch_eager import torch_backend
+from pllkit._backend import to_numpy, torch_backend
 from pllkit._checks import check_count, check_index, check_labels, check_shape
 from pllkit._machine import free_memory
-from pllkit.functional._contrast import unit
-from pllkit.functional._sets import restrict_
+from pllkit.functional import restrict_, unit
 
 
 @torch.library.custom_op("pllkit::opaque_copy", mutates_args=())

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from typing_extensions import Self
 
-from pllkit._backend._torch_eager import torch_backend
+from pllkit._backend import torch_backend
 from pllkit._checks import check_choice, check_number
 from pllkit.nn._checkpoints import Entry, Versioned, check_entries
 from pllkit.nn._stateful import target_device

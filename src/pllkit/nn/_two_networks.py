@@ -6,9 +6,8 @@ import torch
 from torch import Tensor
 
 from pllkit import functional as F
-from pllkit._backend._torch_eager import torch_backend
-from pllkit.functional._inputs import read_constant, read_logits, read_outside
-from pllkit.functional._sets import TINY, hide, normalise_
+from pllkit._backend import torch_backend
+from pllkit.functional import TINY, hide, normalise_, read_constant, read_logits, read_outside
 from pllkit.nn._base import ExampleLoss, Reduction, confidence_table, void_unless_finite
 from pllkit.nn._stores import ExampleTable
 

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from pllkit import functional as F
-from pllkit._backend._torch_eager import torch_backend
+from pllkit._backend import torch_backend
 from pllkit._checks import check_number
-from pllkit.functional._inputs import read_logits, read_mask
+from pllkit.functional import read_logits, read_mask
 from pllkit.nn._base import Reduction, TableLoss
 
 

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pllkit.candidates import CandidateSet
-from pllkit.candidates._rows import Rows
+from pllkit.candidates import CandidateSet, Rows
 from pllkit.updaters._protocol import Observer, fingerprint_of
 
 

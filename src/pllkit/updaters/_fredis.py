@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pllkit._checks import check_count, check_number
-from pllkit.candidates import CandidateSet
-from pllkit.candidates._rows import Ints, Rows, id_type
+from pllkit.candidates import CandidateSet, Ints, Rows, id_type
 from pllkit.updaters._base import Updater
 
 _ADDITIONS_PER_ROW = 16  # flat probabilities make every label eligible; this bounds what is kept of them

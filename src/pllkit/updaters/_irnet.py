@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 
 from pllkit._backend import Array, to_numpy
 from pllkit._checks import check_number
-from pllkit.candidates import CandidateSet
-from pllkit.candidates._rows import Ints, Rows
+from pllkit.candidates import CandidateSet, Ints, Rows
 from pllkit.updaters._base import Updater
 
 

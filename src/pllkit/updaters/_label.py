@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from pllkit._backend import Array, to_numpy
 from pllkit._checks import first_few
 from pllkit._storage import Arrays
-from pllkit.candidates import Annotations, CandidateSet
-from pllkit.candidates._rows import Ints
+from pllkit.candidates import Annotations, CandidateSet, Ints
 from pllkit.labels import (
     Ids,
     Known,

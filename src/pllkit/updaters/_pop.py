@@ -7,9 +7,8 @@ from numpy.typing import NDArray
 
 from pllkit._backend import Array, backend_of
 from pllkit._checks import check_count, check_index, check_number
-from pllkit.candidates import CandidateSet
-from pllkit.candidates._rows import Ints, Rows
-from pllkit.functional._sets import normalise_, restrict_
+from pllkit.candidates import CandidateSet, Ints, Rows
+from pllkit.functional import normalise_, restrict_
 from pllkit.updaters._base import Updater
 
 

@@ -12,8 +12,7 @@ from pllkit._backend import Array, to_numpy
 from pllkit._checks import check_index, check_probs, check_shape, row_blocks
 from pllkit._distributed import Synced
 from pllkit._storage import Arrays, check_version, read_archive, write_archive
-from pllkit.candidates import CandidateSet
-from pllkit.candidates._rows import Ints
+from pllkit.candidates import CandidateSet, Ints
 
 _VERSION = 1
 Report = TypeVar("Report")

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from pllkit._backend import Array, backend_of
 from pllkit._checks import check_index
-from pllkit.candidates._rows import id_type
+from pllkit.candidates import id_type
 from pllkit.labels import Ids, Table
 
 _DENSE_CELLS = 50_000_000  # 200 MB

@@ -20,7 +20,7 @@ from pllkit.io._data import Style
 from pllkit.io._headers import HEAD_ROWS, filled, find_header, has_number, names_candidates
 from pllkit.io._limits import MAX_COLUMNS, MAX_VALUES, SMALL_MATRIX, check_filled, check_limit
 from pllkit.io._request import ContentError, Request
-from pllkit.io._table import Table, marks_in
+from pllkit.io._table import Place, Table, marks_in
 from pllkit.io.formats._text import Sample
 
 _DELIMITERS = "\t;,| "
@@ -68,15 +68,8 @@ def read_csv(text: bytes, plain_utf8: bool, request: Request) -> Table:
         return f"line {line_numbers(1 << int(row).bit_length())[row]}"  # counted only as far as it is asked for
 
     kept = [i for i, name in enumerate(header) if name.strip() or not _blank(columns[i]).all()]
-    frame = _frame([header[i] for i in kept], [columns[i] for i in kept])
     widths = None if widths is None else np.searchsorted(kept, widths)
-    return Table(
-        frame,
-        place,
-        _style(delimiter, plain_utf8),
-        widths=widths,
-        header_assumed=True,
-    )
+    return _table([header[i] for i in kept], [columns[i] for i in kept], widths, place, delimiter, plain_utf8)
 
 
 def stream_csv(sample: Sample, request: Request, size: int) -> Iterator[Table]:
@@ -92,13 +85,7 @@ def stream_csv(sample: Sample, request: Request, size: int) -> Iterator[Table]:
         header = header or (["", *layout.header] if _has_row_names(layout.header, rows) else layout.header)
         columns, widths = _split_ragged(rows, len(header), layout.delimiter, ended=True)
         place = [f"line {line}" for line, _ in rows].__getitem__
-        yield Table(
-            _frame(header, columns),
-            place,
-            _style(layout.delimiter, sample.plain_utf8),
-            widths=widths,
-            header_assumed=True,
-        )
+        yield _table(header, columns, widths, place, layout.delimiter, sample.plain_utf8)
 
 
 def _find_layout(text: bytes, request: Request) -> _Layout:
@@ -112,14 +99,12 @@ def _find_layout(text: bytes, request: Request) -> _Layout:
     return _Layout(delimiter, padded, header_line, header)
 
 
-def _style(delimiter: str, plain_utf8: bool) -> Style:
-    return Style("," if delimiter in (_ONE_COLUMN, " ") else delimiter, byte_order_mark=not plain_utf8, all_text=True)
-
-
-def _frame(header: list[str], columns: list[Any]) -> pd.DataFrame:
-    frame = pd.DataFrame({i: pd.arrays.ArrowExtensionArray(_unguarded(column)) for i, column in enumerate(columns)})
+def _table(header: list[str], columns: list[Any], widths: Any, place: Place, delimiter: str, plain_utf8: bool) -> Table:
+    columns = list(map(_unguarded, columns))
+    frame = pa.table(columns, list(map(str, range(len(columns))))).to_pandas(types_mapper=pd.ArrowDtype)
     frame.columns = list(map(unguard, header))
-    return frame
+    style = Style("," if delimiter in (_ONE_COLUMN, " ") else delimiter, byte_order_mark=not plain_utf8, all_text=True)
+    return Table(frame, place, style, widths=widths, header_assumed=True, arrays=(frame, columns))
 
 
 def guard(text: str) -> str:

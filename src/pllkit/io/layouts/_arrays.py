@@ -8,9 +8,7 @@ import pandas as pd
 import scipy.sparse
 from numpy.typing import NDArray
 
-from pllkit.candidates import Annotations, CandidateSet
-from pllkit.candidates._parse import Classes
-from pllkit.candidates._rows import Ints
+from pllkit.candidates import Annotations, CandidateSet, Classes, Ints
 from pllkit.io._data import Data
 from pllkit.io._limits import MAX_CLASSES, MAX_VALUES, check_limit
 from pllkit.io._request import ContentError, Request

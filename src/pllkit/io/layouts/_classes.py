@@ -11,9 +11,7 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 from pllkit._checks import first_few
-from pllkit.candidates import Annotations, CandidateSet
-from pllkit.candidates._parse import Classes
-from pllkit.candidates._rows import Ints, Rows
+from pllkit.candidates import Annotations, CandidateSet, Classes, Ints, Rows
 from pllkit.io._headers import spelling_key
 from pllkit.io._limits import MAX_CLASSES, MAX_VALUES, SMALL_MATRIX, check_limit
 from pllkit.io._request import ContentError, Request

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pllkit.candidates._parse import Classes
+from pllkit.candidates import Classes
 from pllkit.io._headers import ABOUT_LABELLING, HEAD_ROWS, LABEL_NAMES, bare, names_an_id, spelling_key
 from pllkit.io._limits import MAX_VALUES, check_filled, check_limit
-from pllkit.io._numbers import Cells, Floats, as_array, look_at_all, to_floats, together
+from pllkit.io._numbers import Cells, Floats, array_of, look_at_all, to_floats, together
 from pllkit.io._request import ContentError, Request
 from pllkit.io._table import Formula, Place, Table, cells_of, first_filled, is_list, is_text, refuse_formulas
 from pllkit.io.layouts._picks import encode
@@ -64,7 +64,7 @@ def about_labelling(table: Table, free: list[int], classes: Classes, best: Any, 
     names, found = set(map(spelling_key, classes)), []
     free = [position for position in free if _may_be_a_feature(table.names[position], table)]
     head = table.head(10 * HEAD_ROWS)
-    for position, cells in zip(free, look_at_all([as_array(head.column(i)) for i in free]), strict=True):
+    for position, cells in zip(free, look_at_all([array_of(head, i) for i in free]), strict=True):
         name = table.names[position]
         is_named = ABOUT_LABELLING.search(name) or names & {spelling_key(name), spelling_key(name).removeprefix("p_")}
         if cells.is_numbers and (is_named or _restates_or_counts(head.column(position), best, names)):
@@ -112,7 +112,7 @@ def _find_named(table: Table, names: Sequence[str]) -> dict[str, list[Found]]:
         present.setdefault(key := spelling_key(one[1]), []).append(one)
         if key not in wanted and key in starts:
             words = [name.removeprefix(f"{key}=") for name in wanted if name.startswith(f"{key}=")]
-            array = as_array(table.column(one[0])) if one[2].text is None else one[2].text
+            array = array_of(table, one[0]) if one[2].text is None else one[2].text
             for word, cells in _marks(array, words).items() if words else ():
                 present.setdefault(f"{key}={word}", [(one[0], f"{one[1]}={word}", cells)])
     return present
@@ -202,7 +202,7 @@ def _look_at_parts(table: Table, positions: Iterable[int]) -> list[Found]:
     parts = [
         (position, name, part)
         for position in positions
-        for name, part in _unpack(table.names[position], as_array(table.column(position)), table.place)
+        for name, part in _unpack(table.names[position], array_of(table, position), table.place)
     ]
     looked = iter(look_at_all([part for _, _, part in parts if not isinstance(part, Cells)]))
     return [(position, name, part if isinstance(part, Cells) else next(looked)) for position, name, part in parts]

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pllkit.candidates._rows import Ints
+from pllkit.candidates import Ints
 from pllkit.io._headers import HEAD_ROWS, bare, spelling_key
 from pllkit.io._numbers import MISSING
 from pllkit.io._request import ContentError, Request

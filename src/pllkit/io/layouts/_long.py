@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from pllkit.candidates._rows import Ints
+from pllkit.candidates import Ints
 from pllkit.io._headers import (
     ABOUT_LABELLING,
     ANSWER_NAMES,

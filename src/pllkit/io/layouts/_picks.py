@@ -9,8 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pllkit.candidates._annotations import Kind
-from pllkit.candidates._rows import Ints
+from pllkit.candidates import Ints, Kind
 from pllkit.io._headers import spelling_key
 from pllkit.io._table import in_one_piece, is_blank
 

@@ -10,8 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pllkit._checks import first_few
-from pllkit.candidates import CandidateSet
-from pllkit.candidates._parse import Classes
+from pllkit.candidates import CandidateSet, Classes
 from pllkit.io._headers import spelling_key, stem
 from pllkit.io._numbers import MISSING
 from pllkit.io._request import ContentError, Request

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from pllkit._checks import first_few
-from pllkit.candidates._parse import Classes
+from pllkit.candidates import Classes
 from pllkit.io._headers import (
     ANSWER_NAMES,
     CANDIDATE_NAMES,
@@ -23,7 +23,7 @@ from pllkit.io._headers import (
     names_a_voter,
     names_an_id,
 )
-from pllkit.io._numbers import as_array, look_at_all
+from pllkit.io._numbers import array_of, look_at_all
 from pllkit.io._request import ContentError, Request
 from pllkit.io._table import Table, cells_of, first_filled
 from pllkit.io.layouts._across import holds_marks
@@ -112,7 +112,7 @@ def find_candidates(table: Table, free: Sequence[int], request: Request) -> list
         return voters
     if table.header_assumed and any(re.fullmatch(r"[-+]?\d*[.,]\d+|.*[;|].*", name) for name in table.names):
         raise _no_header(table)
-    looked = look_at_all([as_array(table.column(position)) for position in free])
+    looked = look_at_all([array_of(table, position) for position in free])
     words = [
         i for i, cells in zip(free, looked, strict=True) if not cells.is_numbers and not names_an_id(table.names[i])
     ]

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pllkit._checks import first_few
-from pllkit.candidates._rows import Ints
+from pllkit.candidates import Ints
 from pllkit.io._headers import spelling_key
 from pllkit.io._limits import MAX_CLASSES
 from pllkit.io._request import WHOLE, ContentError, Request

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pllkit.candidates import Annotations, CandidateSet
-from pllkit.candidates._parse import Classes
+from pllkit.candidates import Annotations, CandidateSet, Classes
 from pllkit.io._data import Data
 from pllkit.io._headers import names_a_rule, names_a_voter, spelling_key, stem
 from pllkit.io._numbers import MISSING
