@@ -92,3 +92,24 @@ def test_a_job_that_cannot_fit_is_refused_with_its_size_and_a_way_out(monkeypatc
     sets = CandidateSet.from_labels(np.arange(100_000) % 20_000)
     with pytest.raises(MemoryError, match=r"100,000 rows of 20,000 classes need about 16.5 GB.*8.0 GB.*sample"):
         PartialLabelClassifier().fit(np.zeros((100_000, 1)), sets)
+
+
+@pytest.mark.parametrize("method", ["auto", "cc"])
+def test_torchs_default_device_changes_nothing(method, tmp_path):
+    features, _, truth = gaussian_classes(0, rows=60)
+    expected = PartialLabelClassifier(method, epochs=2, random_state=0).fit(features, truth).predict_proba(features)
+    tensor = torch.from_numpy(features).requires_grad_()  # like one on a GPU, it is not an array as it stands
+    with torch.device("meta"):
+        PartialLabelClassifier(method, epochs=2, random_state=0, device="cpu").fit(tensor, truth).save(tmp_path / "m")
+        model = PartialLabelClassifier.load(tmp_path / "m")
+        np.testing.assert_array_equal(model.predict_proba(tensor), expected)
+    assert model.device is None
+
+
+def test_a_network_predicts_on_the_device_that_is_set_now():
+    features, _, truth = gaussian_classes(0, rows=60)
+    model = PartialLabelClassifier("cc", network=lambda classes: torch.nn.Linear(10, classes), epochs=1).fit(
+        features, truth
+    )
+    expected, model._predictor.device = model.predict(features), "meta"  # as if it had been fitted there
+    assert (model.set_params(device="cpu").predict(features) == expected).all()

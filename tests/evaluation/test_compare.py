@@ -230,3 +230,8 @@ def test_a_test_table_is_matched_by_the_names_of_its_columns():
     assert result.to_frame()["mean"].tolist() == [1]
     with pytest.warns(UserWarning, match=r"lacks the columns \['label'\]"):
         run({"right": Rule()}, table, test_features=table.rename(columns={"label": "x"}), test_truth=LABELS)
+
+
+def test_a_device_is_needed_only_where_a_run_is_made(monkeypatch):
+    monkeypatch.setattr("pllkit.evaluation._trials._fit", lambda *given: Rule())  # as a worker with a GPU would
+    assert run(["cc"], device="cuda:99", network=lambda classes: None, truth=LABELS).to_frame()["mean"].tolist() == [1]

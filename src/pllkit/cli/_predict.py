@@ -11,6 +11,7 @@ from tqdm.auto import tqdm
 
 from pllkit import metrics
 from pllkit._checks import first_few
+from pllkit._machine import check_device
 from pllkit._writing import check_output_path
 from pllkit.cli._outputs import Outputs
 from pllkit.cli._reading import join_features, own_columns, warnings_as_notes
@@ -24,11 +25,12 @@ def predict(options: Namespace) -> tuple[str, dict[str, Any]]:
     for source in (options.file, options.model):
         check_output_path(options.output, source)
     from pllkit.encoders import _from_state  # slow to import, so the faults of the paths come first
-    from pllkit.estimator import Options, PartialLabelClassifier
+    from pllkit.estimator import PartialLabelClassifier
     from pllkit.evaluation import label_columns, probability_columns
 
     model = PartialLabelClassifier.load(Path(options.model).expanduser())
-    model.device = Options("auto", device=options.device).device
+    check_device(options.device)
+    model.device = options.device
     encoders = {name: _from_state(*one._state(), device=options.device) for name, one in model.encoders_.items()}
     columns = {encoder.kind: getattr(options, encoder.kind) or name for name, encoder in encoders.items()}
     for kind in ("text", "image"):

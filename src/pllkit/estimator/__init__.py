@@ -17,7 +17,12 @@ with needs_extra("PartialLabelClassifier"):
 if TYPE_CHECKING:
     from pllkit.estimator._classifier import PartialLabelClassifier
     from pllkit.estimator._features import FeatureScaler as FeatureScaler
-    from pllkit.estimator._inputs import TABLE as TABLE, input_checks as input_checks
+    from pllkit.estimator._inputs import (
+        TABLE as TABLE,
+        host_by_default as host_by_default,
+        input_checks as input_checks,
+        on_the_host as on_the_host,
+    )
     from pllkit.estimator._named import fit_method as fit_method
     from pllkit.estimator._options import OWN as OWN, Options as Options
     from pllkit.estimator._training import DivergedError as DivergedError
@@ -25,7 +30,7 @@ else:  # these need torch and scikit-learn
     _MODULES = {
         "PartialLabelClassifier": "_classifier", "FeatureScaler": "_features", "TABLE": "_inputs",
         "input_checks": "_inputs", "fit_method": "_named", "OWN": "_options", "Options": "_options",
-        "DivergedError": "_training",
+        "DivergedError": "_training", "host_by_default": "_inputs", "on_the_host": "_inputs",
     }  # fmt: skip
     __getattr__ = on_first_use(__name__, "PartialLabelClassifier", _MODULES)
 

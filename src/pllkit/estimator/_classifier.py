@@ -14,11 +14,12 @@ from typing_extensions import Self
 
 from pllkit import encoders as _encoders
 from pllkit._checks import row_blocks
+from pllkit._machine import check_device
 from pllkit._storage import check_version
 from pllkit.candidates import CandidateSet, Rows
 from pllkit.estimator._calibrate import conformal_threshold
 from pllkit.estimator._fitting import fit_and_judge
-from pllkit.estimator._inputs import device_for_float64, input_checks
+from pllkit.estimator._inputs import device_for_float64, host_by_default, input_checks, on_the_host
 from pllkit.estimator._labels import missing_probability, over_all_classes, read_labels, seed_of
 from pllkit.estimator._legacy import UNRECORDED, upgrade
 from pllkit.estimator._options import Options
@@ -162,12 +163,14 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         return self
 
     def _fit(self, X: Any, y: Any, votes: Any, checked: Any, drawn: Any, groups: Any) -> Outcome:
-        options, seed = Options.of(self), seed_of(self.random_state)
+        options, seed, X = Options.of(self), seed_of(self.random_state), on_the_host(X)
+        check_device(self.device)
         inputs = PartialLabelClassifier()  # notes the width and names, so that a failed fit leaves self as it was
         table = None if X is None else validate_data(inputs, X, ensure_min_samples=2, **input_checks(X, self.network))
         told = {name: getattr(self, name) for name in _TOLD}
         labels = read_labels(y, None if table is None else table.shape[0], votes, checked, drawn, told)
-        outcome, predictor, weights = fit_and_judge(table, labels, groups, options, seed, self.verbose)
+        with host_by_default():
+            outcome, predictor, weights = fit_and_judge(table, labels, groups, options, seed, self.verbose)
 
         for name in ("n_features_in_", "feature_names_in_", "encoders_"):
             self.__dict__.pop(name, None)
@@ -196,10 +199,11 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
             raise ValueError(
                 "this model was fitted without features, so it cannot predict; label_probs_ has its labels."
             )
-        table = validate_data(self, X, reset=False, **input_checks(X, self.network))
+        table = validate_data(self, on_the_host(X), reset=False, **input_checks(X, self.network))
         device = device_for_float64(self.device)
         for block in row_blocks(table.shape[0], 1, cells=4096):
-            probs = (self._sharpness * self._predictor(table[block], device)).softmax(1)
+            with host_by_default():
+                probs = (self._sharpness * self._predictor(table[block], device)).softmax(1)
             yield self._over_all_classes(probs.double().numpy())
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
@@ -273,10 +277,13 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read what :meth:`save` wrote. No code in the file is run. ``encoders_`` has the encoders saved with it."""
+        """Read what :meth:`save` wrote. No code in the file is run. ``encoders_`` has the encoders saved with it.
+
+        The model predicts on the CPU until its ``device`` is set.
+        """
         contents = read_model(path)
         try:
-            model = cls(**contents["params"])
+            model = cls(**contents["params"] | {"device": None})
             model.__dict__.update({name: contents[name.strip("_")] for name in _SAVED})
             model.__dict__.update({name: contents.get("record", UNRECORDED)[name] for name in UNRECORDED})
             by_name, shares = contents.get("class_shares", (False, None))

@@ -1,5 +1,6 @@
 """Checks on the estimator's inputs, and how they reach a network of the user's own."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ import torch
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
+from pllkit._backend import to_numpy
 from pllkit._machine import device_exists
 from pllkit.estimator._features import FeatureScaler, Scale
 
@@ -34,6 +36,16 @@ def device_for_float64(device: Any) -> torch.device:
     """Where the default model works. Apple's GPUs have no float64, and a stored model may name an absent device."""
     usable = device is not None and device_exists(device) and torch.device(device).type != "mps"
     return torch.device(device if usable else "cpu")
+
+
+def on_the_host(inputs: Any) -> Any:
+    """A tensor on any device as an array. Anything else stays as it is."""
+    return to_numpy(inputs) if isinstance(inputs, Tensor) else inputs
+
+
+def host_by_default() -> AbstractContextManager[Any]:
+    """Undo ``torch.set_default_device``, since the estimator says where each tensor goes that is not for the host."""
+    return nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu")
 
 
 @dataclass(frozen=True)

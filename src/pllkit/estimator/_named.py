@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from pllkit._machine import check_device
 from pllkit.candidates import CandidateSet
 from pllkit.estimator._features import FeatureScaler
 from pllkit.estimator._inputs import Images, Scaled, Standardised
@@ -79,6 +80,7 @@ def fit_method(
             are then a little optimistic.
         make_method: From a network and the numbers of its training rows. By default it gets their sets.
     """
+    check_device(options.device)  # here, since a comparison may be planned on a machine without it
     of_sets = read_method(options.method, options.method_params or {})
     make = make_method or (lambda network, trains: of_sets(network, CandidateSet(mask[trains])))
     folds = [(np.asarray(trains), np.asarray(held)) for trains, held in folds]

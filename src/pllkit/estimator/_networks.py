@@ -112,8 +112,8 @@ class ModulePredictor:
     networks: list[torch.nn.Module]
     device: str
 
-    def __call__(self, rows: Any, _: torch.device | None = None) -> Tensor:
-        device = self.device if device_exists(self.device) else "cpu"
+    def __call__(self, rows: Any, on: torch.device | None = None) -> Tensor:
+        device = str(on or (self.device if device_exists(self.device) else "cpu"))
         networks = self.networks if device == "cpu" else [copy.deepcopy(one).to(device) for one in self.networks]
         with torch.autocast(torch.device(device).type, enabled=False):
             return mean_log_probs(networks, self.to_inputs(rows), device).double()

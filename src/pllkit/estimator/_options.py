@@ -9,7 +9,6 @@ import torch
 
 from pllkit import methods
 from pllkit._checks import check_choice, check_count, check_number
-from pllkit._machine import check_device
 from pllkit.estimator._methods import read_method
 from pllkit.estimator._networks import WEIGHT_DECAY, Setting
 from pllkit.estimator._training import Optimiser
@@ -87,7 +86,6 @@ class Options:
             raise ValueError(f"model={self.model!r} and network= both say which network to train; pass one of them.")
         if self.views is not None and self.input_noise is not None:
             raise ValueError("views= takes the place of input_noise=; pass one of them.")
-        check_device(self.device)
 
     def settings(self) -> list[Setting]:
         """The networks and noises to try."""

@@ -16,9 +16,11 @@ def pick_rows(count: int, features: Any, doubt: NDArray[Any], checked: NDArray[n
     rng, free = np.random.default_rng([seed, int(checked.sum())]), np.flatnonzero(~checked)
     count, useful = min(count, len(free)), None
     if features is not None:
-        from pllkit.evaluation._useful import useful_rows  # which needs torch
+        from pllkit.estimator import host_by_default  # these need torch
+        from pllkit.evaluation._useful import useful_rows
 
-        useful = useful_rows(count // 2, features, doubt, checked, rng, seed)
+        with host_by_default():
+            useful = useful_rows(count // 2, features, doubt, checked, rng, seed)
     if useful is None:
         free = rng.permutation(free)
         useful = free[np.argsort(-doubt[free], kind="stable")[: count // 2]]

@@ -13,7 +13,7 @@ from pllkit import metrics
 from pllkit._backend import to_numpy
 from pllkit._checks import first_few
 from pllkit.candidates import Annotations, CandidateSet
-from pllkit.estimator import Targets, input_checks, read_targets, read_votes
+from pllkit.estimator import Targets, input_checks, on_the_host, read_targets, read_votes
 from pllkit.labels import class_places
 
 Probs = NDArray[np.float64]
@@ -125,7 +125,7 @@ def read_data_set(given: Mapping[str, Any], test_size: float, splits: int, seed:
         raise ValueError("features is None, but a method needs features to learn from.")
     if candidates is None:
         raise ValueError("candidates is None; give the candidate sets of the rows of features.")
-    inputs = check_array(features, input_name="features", **input_checks(features, images))
+    inputs = check_array(on_the_host(features), input_name="features", **input_checks(features, images))
     annotations = candidates if isinstance(candidates, Annotations) else None
     targets = read_targets(candidates if annotations is None else annotations.candidates, inputs.shape[0])
     num_rows, num_classes = targets.mask.shape
@@ -165,7 +165,7 @@ def _in_order_of(features: Any, test_features: Any) -> Any:
 
 
 def _read_test(rows: Part, targets: Targets, features: Any, candidates: Any, truth: Any, images: bool) -> Part:
-    inputs = check_array(features, input_name="test_features", **input_checks(features, images))
+    inputs = check_array(on_the_host(features), input_name="test_features", **input_checks(features, images))
     if inputs.shape[1:] != rows.features.shape[1:]:
         raise ValueError(
             f"test_features has rows of shape {list(inputs.shape[1:])}, but those of features have"

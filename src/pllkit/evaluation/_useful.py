@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_array
 from torch import Tensor
 
-from pllkit.estimator import TABLE, FeatureScaler
+from pllkit.estimator import TABLE, FeatureScaler, on_the_host
 from pllkit.estimator.learners import Kernel
 from pllkit.labels import Ids
 
@@ -21,7 +21,7 @@ def useful_rows(
     count: int, features: Any, doubt: NDArray[Any], checked: NDArray[np.bool_], rng: np.random.Generator, seed: int
 ) -> Ids | None:
     """``None`` if the features are the same in all rows."""
-    table, free = check_array(features, **TABLE), np.flatnonzero(~checked)
+    table, free = check_array(on_the_host(features), **TABLE), np.flatnonzero(~checked)
     scaler, useful = FeatureScaler.fit(table, seed), free[:0]
     if not scaler.varies.any():
         return None

@@ -1,5 +1,6 @@
 """CroSel (Tian et al., CVPR 2024): two networks, each trained on the labels that the other is sure of."""
 
+
 import torch
 from torch import Tensor
 
@@ -11,7 +12,7 @@ from pllkit.functional import crossed_targets
 from pllkit.methods._base import Method
 from pllkit.methods._mixup import draw_mix
 from pllkit.methods._networks import fresh_copy
-from pllkit.methods._run import Batch
+from pllkit.methods._run import Batch, send
 from pllkit.nn import PredictionHistory
 
 _MIXUP_CONCENTRATION = 0.75  # the authors'
@@ -41,6 +42,11 @@ class Crosel(Method):
         self.histories = torch.nn.ModuleList(
             PredictionHistory(len(candidates), passes=passes, threshold=threshold) for _ in range(2)
         )
+        # Rows and their labels stay on the host, so that only an epoch's first step waits for the device.
+        self._selections: list[tuple[Tensor, Tensor]] = []
+
+    def before_epoch(self, progress: float) -> None:
+        self._selections = []
 
     def classifiers(self) -> list[torch.nn.Module]:
         return [self.network, self.second]
@@ -49,7 +55,10 @@ class Crosel(Method):
         if progress < self.warmup:
             losses = [F.cc_loss(network(batch.view("weak")), batch.mask).mean() for network in self.classifiers()]
             return torch.stack(losses).sum()
-        first, second = (history.selection() for history in self._histories())
+        if not self._selections:
+            selections = [history.selection() for history in self._histories()]
+            self._selections = [(rows.cpu(), labels.cpu()) for rows, labels in selections]
+        first, second = self._selections
         weight = self.consistency_weight * (1 - (len(first[0]) + len(second[0])) / (2 * len(self.candidates)))
         return self._loss_of(self.network, batch, *second, weight) + self._loss_of(self.second, batch, *first, weight)
 
@@ -62,11 +71,11 @@ class Crosel(Method):
         mix, drawn = draw_mix(views, _MIXUP_CONCENTRATION), torch.randperm(len(rows))[: len(batch.index)]
         inputs = mix.blend(views)
         if len(drawn):
-            inputs = torch.cat([inputs, self.run.batch(rows[drawn].cpu(), self.candidates).view("weak")])
+            inputs = torch.cat([inputs, self.run.batch(rows[drawn], self.candidates).view("weak")])
         mixed_logits, selected_logits = network(inputs).split([len(views), len(drawn)])
         loss: Tensor = weight * F.soft_cross_entropy(mixed_logits, mix.blend(targets)).mean()
         if len(drawn):
-            loss = loss + torch.nn.functional.cross_entropy(selected_logits.float(), labels[drawn])
+            loss = loss + torch.nn.functional.cross_entropy(selected_logits.float(), send(labels[drawn], inputs.device))
         return loss
 
     def after_epoch(self, progress: float) -> None:

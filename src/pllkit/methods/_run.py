@@ -70,11 +70,16 @@ class Run:
 
     def batch(self, index: Tensor, candidates: CandidateSet) -> Batch:
         """Return the examples ``index``, with their rows of ``candidates``."""
-        return Batch(index, candidates[index].to(self.device), self.inputs[index].to(self.device), self.views)
+        return Batch(index, send(candidates[index], self.device), send(self.inputs[index], self.device), self.views)
 
     def predict(self, network: torch.nn.Module) -> Tensor:
         """Return the network's output for every example as it is, in evaluation mode and without gradient."""
         return predict(network, self.inputs, self.device)
+
+
+def send(tensor: Tensor, device: torch.device | str) -> Tensor:
+    """Copy from the host without waiting for the device, but not on MPS, which might read freed memory."""
+    return tensor.to(device, non_blocking=tensor.is_cpu and torch.device(device).type != "mps")
 
 
 def predict(network: torch.nn.Module, inputs: Tensor, device: torch.device | str) -> Tensor:
@@ -82,6 +87,6 @@ def predict(network: torch.nn.Module, inputs: Tensor, device: torch.device | str
     was_training = network.training
     network.eval()
     with torch.no_grad():
-        outputs = torch.cat([network(part.to(device)) for part in torch.split(inputs, _ROWS_PER_PASS)])
+        outputs = torch.cat([network(send(part, device)) for part in torch.split(inputs, _ROWS_PER_PASS)])
     network.train(was_training)
     return outputs
