@@ -13,22 +13,22 @@ from pllkit.functional._sets import TINY
 _PRIOR_ROWS = 10  # a class's chances start from the common ones, with the weight of this many rows
 _LEAST_CHANCE = 1e-3  # so that no single candidate can rule a class out
 _MAX_WRONG_RATE = 0.8
-# Up to this popularity a class may just be common: faces in captions and objects in scenes reached 0.4. To count it
+# Up to this popularity a class may just be common: faces in captions and objects in scenes reach 0.4. To count it
 # against the class would hand its rows to the rare ones, and a network that can memorise them never gives them back.
 _HARMLESS_POPULARITY = 0.4
 # A class that is a false candidate in these shares of the sets starts to take over the others, and then surely does.
 _TAKEOVER = 0.4, 0.55
 # The chance of a class's likeliest companion. Up to the first number the network tells the two apart unaided, and a
-# table only locks in its mistakes: real sets of faces, objects and birds had 0.4 to 0.5.
+# table only locks in its mistakes: real sets of faces, objects and birds have 0.4 to 0.5.
 _COMPANION = 0.55, 0.7
 # Pairs are trusted in full where the classes leave less than the first share of the candidates' covariance unexplained,
-# and not at all above the second. After two passes, class-dependent sets left 0.4 at most, and instance-dependent 0.8.
+# and not at all above the second. After two passes, class-dependent sets leave 0.4 at most, and instance-dependent 0.8.
 _UNEXPLAINED = 0.2, 0.6
 # Sets of one size, such as a model's best three, were not made class by class. Their size varies by 0 times what the
 # model predicts; that of class-dependent sets by 0.5 at first, and then by 1.
 _SIZE_VARIANCE = 0.1, 0.3
 # Logits for a standard deviation of the size, for each unit of correlation beyond the first number. Instance-dependent
-# sets had correlations near 0.5, and 1 to 2 logits served them equally well. Other kinds stayed below 0.1.
+# sets have correlations near 0.5 and want 1 to 2 logits. Other kinds stay below 0.1.
 _CHANCE_CORRELATION, _SIZE_GAIN = 0.1, 4.0
 _NEUTRAL_BELOW_MEAN = 0.5  # standard deviations: a network is mostly right, so a set of the mean size speaks for it
 

@@ -25,7 +25,7 @@ _PARTS = {
     "long_tail": Parts(popularity=True),
 }
 _MAX_AUTO_PAIRS = 128  # classes; with more, the K x K products cost several times the rest of the loss
-_REPLAYED_SHARE = 0.05  # of a batch. The same weight, put on the checked rows only when their turn came, gained nothing
+_REPLAYED_SHARE = 0.05  # of a batch: checked rows help by being in every step, not by their weight
 
 
 class AdaptiveLoss(SetLearner):
