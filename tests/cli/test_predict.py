@@ -105,5 +105,5 @@ def test_the_report_shows_annotators_confusions_and_texts_as_text(ok, command):
         texts.index, ["Annotators", "Classes that get confused", "Rows to check again"]
     )
     assert set(workers) <= set(texts[annotators:confused])
-    assert set(classes) <= set(texts[confused:doubtful])
-    assert any(text.startswith(f"{HOSTILE} ") for text in texts[doubtful:])
+    assert set(classes) <= set(texts[confused : texts.index("The labels as given")])
+    assert any(text.startswith(f"{HOSTILE} ") for text in texts[doubtful:annotators])

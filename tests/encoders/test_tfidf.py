@@ -10,8 +10,15 @@ from hypothesis import given, settings, strategies as st
 from sklearn.linear_model import LogisticRegression
 
 from pllkit.encoders import TextEncoder, _from_state, _tfidf
+from tests.support import ROOT
 
 TEXTS = ["my card was lost", "I lost the card", "what are your fees?", "which fees are there"]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_encoder_gives_the_vectors_that_it_gave(version):
+    encoder, vectors = pickle.loads((ROOT / "tests" / "formats" / f"encoder-v{version}.pickle").read_bytes())
+    np.testing.assert_allclose(encoder.encode(["lost fees", "the card"]), vectors, atol=1e-6)
 
 
 @settings(max_examples=20)

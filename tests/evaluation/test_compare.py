@@ -110,7 +110,7 @@ def test_an_interrupted_comparison_goes_on_where_it_stopped(tmp_path, monkeypatc
     resumed = run(store=store)
     assert len(FITS) == 4
     assert str(resumed) == str(run())
-    assert [path.name for path in tmp_path.iterdir()] == ["runs.json"]
+    assert {path.name for path in tmp_path.iterdir()} - {"runs.json.lock"} == {"runs.json"}
 
 
 @pytest.mark.parametrize(

@@ -168,7 +168,8 @@ def test_a_bad_range_is_named(ranges):
 
 
 def search_two_methods(**options):
-    return compare(FEATURES, MASK, ["cc", "proden"], search=3, **QUICK | options)
+    wide = np.tile(FEATURES, 4)  # joblib sends anything under a kilobyte with every run
+    return compare(wide, MASK, ["cc", "proden"], search=3, **QUICK | options)
 
 
 def test_threads_give_the_results_of_one_job():
@@ -177,8 +178,15 @@ def test_threads_give_the_results_of_one_job():
     pd.testing.assert_frame_equal(scores(threaded), scores(search_two_methods()))
 
 
-def test_a_dask_cluster_makes_the_runs_and_gives_the_results_of_one_job(tmp_path):
+def test_a_dask_cluster_makes_the_runs_and_gives_the_results_of_one_job(tmp_path, monkeypatch):
     distributed = pytest.importorskip("distributed")
+    scattered, scatter = [], distributed.Client.scatter
+
+    def note_and_scatter(client, value, **options):
+        scattered.append(type(value).__name__)
+        return scatter(client, value, **options)
+
+    monkeypatch.setattr(distributed.Client, "scatter", note_and_scatter)
     loopback = {
         "host": "127.0.0.1",
         "dashboard_address": None,
@@ -188,9 +196,8 @@ def test_a_dask_cluster_makes_the_runs_and_gives_the_results_of_one_job(tmp_path
     with distributed.LocalCluster(**loopback, **workers) as cluster, distributed.Client(cluster) as client:
         with joblib.parallel_config(backend="dask"):
             spread = search_two_methods(n_jobs=-1, store=tmp_path / "runs.json")
-        scattered = client.run_on_scheduler(lambda dask_scheduler: "DataSet" in dask_scheduler.task_prefixes)
         counts = client.run(lambda dask_worker: dask_worker.state.executed_count)
     assert sum(counts.values()) >= 6
-    assert scattered
+    assert scattered == ["DataSet"]
     assert len(Store(tmp_path / "runs.json").records) == 6
     pd.testing.assert_frame_equal(scores(spread), scores(search_two_methods()))

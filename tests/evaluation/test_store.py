@@ -36,7 +36,7 @@ def test_processes_that_share_a_store_lose_no_run(tmp_path):
         for writer in writers:
             getattr(writer, step)()
     assert len(Store(tmp_path / "runs.json").records) == 100
-    assert [path.name for path in tmp_path.iterdir()] == ["runs.json"]
+    assert {path.name for path in tmp_path.iterdir()} - {"runs.json.lock"} == {"runs.json"}
 
 
 def closure(value):

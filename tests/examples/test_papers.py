@@ -132,6 +132,18 @@ def test_the_kinds_of_sets_have_their_stated_chances():
     assert load("--imbalance 10 --limit 100").labels.bincount()[[0, -1]].tolist() == [100, 10]
 
 
+def test_the_whitened_network_decorrelates_patches_and_is_scored_both_ways(tmp_path, capsys):
+    images = torch.randn(64, 3, 1, 1) + torch.randn(64, 3, 16, 16)
+    network = importlib.import_module("models").build("whitened", SimpleNamespace(x=images, num_classes=10))
+    patches = network.body[0](images).movedim(1, 0).flatten(1)[:12]
+    torch.testing.assert_close(patches.cov(), torch.eye(12), atol=0.1, rtol=0)
+
+    run(f"recipe {files(tmp_path, 'cifar10')} --model whitened --epochs 2 --mirror --both-ways")
+    assert "on one view" in capsys.readouterr().out
+    with pytest.raises(SystemExit):
+        run("recipe --both-ways")
+
+
 @pytest.mark.parametrize("side", [28, 32, 9])
 def test_the_convnet_fits_any_image_and_in_bfloat16_keeps_its_weights_and_nearly_its_logits(side):
     models, data = importlib.import_module("models"), SimpleNamespace(x=torch.randn(8, 1, side, side), num_classes=10)

@@ -38,7 +38,7 @@ def test_each_method_learns_the_digits(command):
 @pytest.mark.parametrize("name", [name for name in methods.names() if name not in BASELINES.split()])
 def test_every_other_name_trains_through_the_same_script(name, monkeypatch):
     harness = importlib.import_module("harness")
-    monkeypatch.setattr(harness.Run, "finish", lambda self, model: self.predict(model, self.data.test_x))
+    monkeypatch.setattr(harness.Run, "finish", lambda self, model, *_: self.predict(model, self.data.test_x))
     command = f"baselines --method {name} {EASY} --model linear --limit 50"
     still, trained = run(f"{command} --lr 1e-9"), run(command)
     assert trained.isfinite().all()
@@ -56,7 +56,7 @@ def test_every_other_name_trains_through_the_same_script(name, monkeypatch):
 )
 def test_a_teaching_loop_trains_the_same_network_as_its_method(command, name, settings, monkeypatch):
     harness, ends = importlib.import_module("harness"), []
-    monkeypatch.setattr(harness.Run, "finish", lambda self, model: ends.append((self.args, model)))
+    monkeypatch.setattr(harness.Run, "finish", lambda self, model, *_: ends.append((self.args, model)))
     run(f"{command} --limit 100 --batch-size 50 --epochs 8")
     ((args, taught),) = ends
 
@@ -96,7 +96,7 @@ def test_the_recipe_keeps_its_cleaned_sets_and_draws_them(tmp_path):
 
 def test_sharpening_changes_the_recipe_only_where_few_true_labels_are_missing(monkeypatch):
     harness = importlib.import_module("harness")
-    monkeypatch.setattr(harness.Run, "finish", lambda self, model: self.predict(model, self.data.test_x))
+    monkeypatch.setattr(harness.Run, "finish", lambda self, model, *_: self.predict(model, self.data.test_x))
     few, many = (f"recipe {EASY} --epochs 10 --missing-rate {rate}" for rate in (0, 0.5))
     plain, sharp = (run(command).softmax(-1).amax(-1).mean() for command in (few, f"{few} --sharpen"))
     assert sharp > plain
@@ -155,7 +155,7 @@ def test_a_run_that_version_1_began_ends_as_it_did_there(name, tmp_path, monkeyp
     np.savez("tiny.npz", **{key: value.numpy() for key, value in stored["data"].items()})
     torch.save(stored[name]["checkpoint"], "run.pt")
     ends = []
-    monkeypatch.setattr(importlib.import_module("harness").Run, "finish", lambda self, model: ends.append(model))
+    monkeypatch.setattr(importlib.import_module("harness").Run, "finish", lambda self, model, *_: ends.append(model))
     run(f"{stored[name]['command']} --resume run.pt")
     torch.testing.assert_close(list(ends[0].parameters()), stored[name]["network"], atol=1e-4, rtol=0)
 

@@ -63,7 +63,8 @@ class EagerTorchBackend(TorchBackend):
         return _apply_fused(logits, formula, constants)
 
     def run_without_gradient(self, formula: Callable[..., Array], logits: Array, *constants: Array) -> Array:
-        quick = SHORTCUTS[vars(formula)["kernel"]](logits, *constants) if logits.is_cpu else None
+        name = vars(formula).get("kernel")
+        quick = SHORTCUTS[name](logits, *constants) if name and logits.is_cpu else None
         return formula(self, logits, *constants) if quick is None else quick
 
     def surely_above(self, x: Array, low: float) -> bool:

@@ -1,6 +1,5 @@
 """CroSel (Tian et al., CVPR 2024): two networks, each trained on the labels that the other is sure of."""
 
-
 import torch
 from torch import Tensor
 
