@@ -176,7 +176,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
             self.__dict__.pop(name, None)
         self.__dict__.update({name: value for name, value in vars(inputs).items() if name.endswith("_in_")})
         end, calibration = outcome.end, outcome.calibration
-        self._predictor, self._verifiable = predictor, outcome.verifiable
+        self._predictor = predictor
         self._sharpness, self._true_probs = calibration.sharpness, calibration.true_probs
         classes = labels.targets.classes
         order = np.argsort(classes) if self.sort_classes else np.arange(len(classes))

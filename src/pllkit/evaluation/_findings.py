@@ -44,7 +44,9 @@ class Findings:
             lines["right labels"] = f"an estimated {result.estimated_accuracy:.1%} of the unchecked rows ({interval})"
         if result.changes is not None:
             lines["changes"] = str(result.changes)
-        lines["missing true labels"] = missing if result.missing_rate_supported else "cannot be told from this data"
+        lines["missing true labels"] = (
+            missing if result.missing_rate_supported else "cannot be told from the labels alone"
+        )
         if result.unsure:
             lines["could not tell"] = f"{len(result.unsure):,} of the rows that a person looked at"
         if result.alpha is not None:
