@@ -128,7 +128,7 @@ def _add_propose(command: argparse.ArgumentParser) -> None:
     add("file", nargs="?", metavar="FILE", help="CSV, TSV, .xlsx, Parquet or JSON; it needs no labels")
     add("--text", required=True, metavar="COLUMN", help="the column of texts (required)")
     add("--classes", required=True, nargs="+", action=_Names, metavar="NAME", help="in plain words (required)")
-    add("-o", "--output", required=True, metavar="OUT", help=".csv, .tsv, .xlsx, .parquet or .jsonl (required)")
+    add("-o", "--output", required=True, metavar="OUT", help=_OUTPUTS)
     add("--top", type=int, metavar="N", help="the most candidates a row (default: 3, or 2 with up to four classes)")
     add("--encoder", metavar="NAME", help="a model's name on the hub, its folder, or tfidf, which downloads nothing")
     add("--device", metavar="NAME", help="such as cpu or cuda (default: a GPU if there is one)")

@@ -92,8 +92,8 @@ class TextEncoder(_Encoder):
     """Turns texts into vectors, with a pretrained model or with ``"tfidf"``, which downloads nothing.
 
     A model is loaded only once some text is not in the cache. The vectors are those of sentence-transformers.
-    Its own code is never run, and its weights must be
-    safetensors. ``"tfidf"`` learns its terms from the first call of :meth:`encode`, and keeps them from then on.
+    Its own code is never run, and its weights must be safetensors. ``"tfidf"`` learns its terms from the first call
+    of :meth:`encode`, and keeps them from then on.
 
     Args:
         name: A name on the Hugging Face hub, a folder, or ``"tfidf"``. By default

@@ -12,6 +12,7 @@ with needs_extra("PartialLabelClassifier"):
         seed_of as seed_of,
     )
     from pllkit.estimator._outcome import Outcome as Outcome, fit_annotations as fit_annotations
+    from pllkit.estimator._plain import is_clearly_more as is_clearly_more
     from pllkit.estimator._targets import Targets as Targets, read_targets as read_targets, read_votes as read_votes
 
 if TYPE_CHECKING:

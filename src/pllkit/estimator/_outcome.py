@@ -1,6 +1,5 @@
 """The steps around every fit, none of which needs torch: the checked rows judge it, and it is described."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,7 +12,7 @@ from pllkit.estimator._calibrate import Calibration, Judged, calibrate, without_
 from pllkit.estimator._diagnose import ONLY_CORRECTIONS, PLAIN_KEPT, diagnose
 from pllkit.estimator._folds import held_together
 from pllkit.estimator._labels import Labels
-from pllkit.estimator._plain import first_choices, plain_labels, put_first
+from pllkit.estimator._plain import first_choices, is_clearly_more, plain_labels, put_first
 from pllkit.labels import Ids, Job, People, Plan, Rules, Settled, Table, impose, log
 
 _CONFIRMED = 0.1  # if no more of the answers than this confirm the labels shown, the right rows were skipped
@@ -94,7 +93,7 @@ def conclude(
         ours, theirs = judged.belief.argmax(1), plain_labels(firsts[judged.rows], judged.belief)
         differ = (ours != theirs) & (theirs >= 0)
         wins, losses = (int((differ & (found == answers[judged.rows])).sum()) for found in (ours, theirs))
-    if plain_kept := losses - wins > math.sqrt(losses + wins):  # by more than a standard error
+    if plain_kept := is_clearly_more(losses, wins):
         put_first(end.belief, plain)
         put_first(judged.belief, theirs)
         warnings.append(PLAIN_KEPT.format(losses, wins))

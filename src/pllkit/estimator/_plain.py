@@ -1,5 +1,6 @@
 """The plain labels, which a user would take without pllkit: the majority vote or the first guess."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,11 @@ def plain_labels(firsts: Any, belief: Table) -> Ids:
     blocks = row_blocks(*belief.shape)
     labels = np.concatenate([np.where(firsts[rows].toarray(), belief[rows], -1).argmax(1) for rows in blocks])
     return np.where(np.diff(firsts.indptr) > 0, labels, -1)
+
+
+def is_clearly_more(count: int, other: int) -> bool:
+    """Of the rows in which only one of two labellings is right: whether the first leads by over a standard error."""
+    return count - other > math.sqrt(count + other)
 
 
 def put_first(belief: Table, labels: Ids) -> None:

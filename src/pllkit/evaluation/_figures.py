@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pllkit import metrics
 from pllkit.candidates import Annotations
-from pllkit.estimator import Outcome
+from pllkit.estimator import Outcome, is_clearly_more
 from pllkit.labels import People, Rules
 
 _LEAST_VOTES = 0.5  # of a confusion; they are counted by the probability of each label
@@ -49,7 +49,7 @@ class Changes:
         text = f"{len(self.rows):,} of {self.unchecked:,} labels differ from {self.against}"
         if not self.wins + self.losses:
             return text
-        is_gain = self.wins - self.losses > (self.wins + self.losses) ** 0.5
+        is_gain = is_clearly_more(self.wins, self.losses)
         verdict = "a loss, so none was made" if self.plain_kept else "a gain" if is_gain else "too close to call"
         return f"{text}. In the checked rows, changes mend {self.wins:,} and spoil {self.losses:,}: {verdict}"
 

@@ -67,4 +67,4 @@ __all__ = [
     "shares_of",
     "sharpen",
     "softmax",
-]  # fmt: skip
+]
