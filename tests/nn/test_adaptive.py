@@ -1,6 +1,8 @@
 """AdaptiveLoss: its posterior against Bayes' rule, what it learns of each kind of sets, and checked rows."""
 
+import copy
 import itertools
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -183,6 +185,42 @@ def test_it_stays_finite_on_extreme_logits_and_degenerate_sets(noise, classes):
             loss_fn.update(logits, mask)
     assert loss_fn.balanced(logits).isfinite().all()
     AdaptiveLoss(40, classes, noise=noise).load_state_dict(loss_fn.state_dict())
+
+
+@pytest.mark.parametrize("restored", [False, True])
+def test_on_a_device_it_fits_only_when_due_and_learns_what_the_host_does(monkeypatch, restored):
+    mask, logits = class_sets().repeat(12, 1), features(LABELS.repeat(12))
+    batches = list(zip(logits.split(250), mask.split(250), strict=True))
+    on_host, moved = AdaptiveLoss(N, K), AdaptiveLoss(N, K)
+    for batch in batches[:3]:
+        on_host.update(*batch)
+    if restored:
+        moved.load_state_dict(on_host.state_dict())
+    else:
+        moved = copy.deepcopy(on_host).to("cpu")
+    for batch in batches[3:]:
+        on_host.update(*batch)
+
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False, raising=False)
+    monkeypatch.setattr(moved, "_fit", fits := Mock(wraps=moved._fit))
+    for batch in batches[3:]:
+        moved.update(*batch)
+    torch.testing.assert_close(moved.state_dict(), on_host.state_dict(), atol=1e-3, rtol=1e-4)
+    assert fits.call_count == 16 + 3  # every 1,250 rows through two warm-ups of 10,000, and then every 4,250
+
+
+def test_a_graph_captured_on_a_device_keeps_fitting(monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False, raising=False)
+    skipping, captured, mask = AdaptiveLoss(N, K), AdaptiveLoss(N, K), skewed_sets()
+    monkeypatch.setattr(captured, "_fit", fits := Mock(wraps=captured._fit))
+    for step, index in enumerate(torch.arange(N).split(250)):
+        skipping.update(features(LABELS[index]), mask[index])
+        with monkeypatch.context() as patch:
+            patch.setattr(torch.cuda, "is_initialized", lambda: True)
+            patch.setattr(torch.cuda, "is_current_stream_capturing", Mock(return_value=step == 2))
+            captured.update(features(LABELS[index]), mask[index])
+    torch.testing.assert_close(captured.state_dict(), skipping.state_dict())
+    assert fits.call_count == 10  # from the capture on, since a replay moves the clock unseen
 
 
 def test_a_checked_label_overrules_the_set_and_no_checkpoint_changes_it():

@@ -27,8 +27,8 @@ def _tensor(x: Array) -> Tensor:
 
 
 def _losses(x: Array) -> Tensor:
-    """Drop the last axis of ``[..., 1]``. Not as a view, which the caller could not change in place."""
-    return torch.from_numpy(x[..., 0]) if isinstance(x, np.ndarray) else x.sum(-1)
+    """Drop the last axis of a temporary ``[..., 1]``. Not as a view, which the caller could not change in place."""
+    return torch.from_numpy(x[..., 0]) if isinstance(x, np.ndarray) else x[..., 0].detach()
 
 
 def above(x: Array, low: float) -> bool:
@@ -83,16 +83,17 @@ def _marginal(logits: Tensor, mask: Tensor, weight: Tensor | None) -> Result:
         if above(total.numpy(), SAFE):
             ratio = probs.sum(-1, True).div_(total)  # exactly 1 for a full set, where 1 / total would not be
             return ratio.squeeze(-1).log(), _stored_back, (probs.addcmul_(kept, ratio, value=-1),)
-    # logsumexp(z) = max(z) - log(max(softmax(z))), and the gradient needs both softmaxes anyway.
-    inside = mask.view(torch.uint8).to(logits.dtype)
-    top, keep = logits.amax(-1, True), inside.amax(-1, True)
+    # The loss is the posterior's divergence from the weighted probabilities, and the gradient needs that posterior too.
+    logits = logits.clamp_min(LOWEST)
+    log_probs = logits.log_softmax(-1)
     if weight is None:
-        weighted = torch.add(logits, inside - 1, alpha=-HIDDEN)
+        scores, log_joint, possible = torch.add(logits, ~mask, alpha=HIDDEN), log_probs, mask
     else:
-        weighted, top = (logits - top).addcmul_(1 - inside, weight.log().clamp_min_(HIDDEN)), top.zero_()
-    probs, posterior = logits.softmax(-1), weighted.softmax(-1)
-    loss = posterior.amax(-1, True).div_(probs.amax(-1, True)).log_().add_(top.sub_(weighted.amax(-1, True)))
-    return _losses(loss.mul_(keep)), _stored_back, (probs.sub_(posterior).mul_(keep),)
+        scores = log_joint = torch.addcmul(log_probs, ~mask, weight.log().clamp_min_(HIDDEN))
+        possible = mask.any(-1, True)
+    posterior = scores.softmax(-1).mul_(possible)
+    loss = scores.log_softmax(-1).sub_(log_joint).mul_(posterior).sum(-1)
+    return loss, _cross_entropy_back, (log_probs, posterior)
 
 
 def _two_sided(logits: Tensor, target: Tensor, against: Tensor, careful: bool = False) -> Result:

@@ -7,6 +7,7 @@ from pllkit._backend import Array, Backend
 from pllkit.functional._sets import TINY
 
 NUM_BINS = 128  # of -log(1 - confidence), an eighth wide each
+_LEAST_DOUBT = 2e-7  # about float32's step below 1. It falls in bin 123
 SUREST_SHARE = 0.3
 MAX_RATE = 0.9
 
@@ -18,13 +19,13 @@ def evidence(xp: Backend, probs: Array, mask: Array) -> Array:
     """
     inside, predicted = xp.cast(mask, probs), xp.argmax(probs)
     size, confidence = xp.sum(inside), xp.pick(probs, predicted)
-    counts = size * (probs.shape[-1] - size) * confidence > 0
-    return xp.where(counts, xp.concat([xp.cast(counts, probs), 1 - xp.pick(inside, predicted), confidence], -1), 0)
+    counts = size % probs.shape[-1] * confidence > 0
+    return xp.where(counts, xp.concat([counts, 1 - xp.pick(inside, predicted), confidence], -1), 0)
 
 
 def tally(xp: Backend, rows: Array) -> Array:
     """Add up rows of :func:`evidence` by confidence, into ``[3, NUM_BINS]``."""
-    bins = xp.clip(-8 * xp.log1p(-xp.clip(rows[:, 2:], None, 1 - 2e-7)), None, NUM_BINS - 1)
+    bins = -8 * xp.log(xp.clip(1 - rows[:, 2:], _LEAST_DOUBT))
     return xp.sum_by(rows, bins[:, 0], NUM_BINS)
 
 
@@ -35,7 +36,8 @@ def missing_rate_of(xp: Backend, totals: Array, share: float = SUREST_SHARE) -> 
     flatten the loss before learning starts.
     """
     counts = totals[0]
-    surer = xp.sum(counts) - counts.cumsum(0)
-    taken = xp.clip((share * xp.sum(counts) - surer) / xp.clip(counts, 1e-9), 0, 1)
+    so_far = counts.cumsum(0)
+    among_surest = xp.add_product(so_far, so_far[-1], share - 1)  # how far each bin reaches into that share
+    taken = xp.clip(among_surest / xp.clip(counts, 1e-9), 0, 1)
     surest = xp.sum(totals * taken)[:, 0]
     return xp.clip(xp.min(surest[1:])[0] / xp.clip(surest[0], TINY), None, MAX_RATE)

@@ -111,9 +111,9 @@ def trust_in_pairs(xp: Backend, sums: Sums) -> Array:
     return explained * ramp(xp, companion, *_COMPANION)
 
 
-def size_moments(xp: Backend, probs: Array, inside: Array) -> Array:
-    """Sum the moments of the set's size and the network's confidence over rows ``[B, K]``, by predicted class."""
-    size, sure = xp.sum(inside), xp.max(probs)
+def size_moments(xp: Backend, probs: Array, size: Array) -> Array:
+    """Sum the moments of the sets' ``size`` ``[B, 1]`` and of the network's confidence, by predicted class."""
+    sure = xp.max(probs)
     return xp.matmul(xp.concat([size, sure, size * size, sure * sure, size * sure], -1).T, probs)
 
 
@@ -136,10 +136,8 @@ def size_evidence(xp: Backend, predicted: Array, moments: Array) -> tuple[Array,
 
 def blur(xp: Backend, probs: Array, rate: Array) -> Array:
     """Move the share ``rate`` of each class's probability evenly to the others. The same map serves both ways."""
-    each = rate / max(probs.shape[-1] - 1, 1)
-    blurred = probs * (1 - rate - each)
-    blurred += each
-    return blurred
+    num_classes = probs.shape[-1]
+    return xp.add_product(probs, 1 / num_classes - probs, rate * (num_classes / max(num_classes - 1, 1)))
 
 
 def posterior(xp: Backend, logits: Array, likelihood: Array) -> Array:

@@ -27,7 +27,7 @@ def hide(xp: Backend, scores: Array, outside: Array) -> Array:
 
 def restricted_softmax(xp: Backend, logits: Array, outside: Array) -> Array:
     """Softmax of constant logits over the set, and 0 elsewhere. An empty set gives all zeros."""
-    return scale_rows_(xp, xp.softmax(hide(xp, logits, outside)), nonempty(xp, outside))
+    return xp.drop_(xp.softmax(hide(xp, logits, outside)), outside)
 
 
 def normalise_(xp: Backend, weights: Array) -> Array:
@@ -41,7 +41,7 @@ def restrict_(xp: Backend, weights: Array, inside: Array) -> Array:
     total = xp.sum(kept)
     if xp.surely_above(total, TINY):
         return xp.divide_(kept, total)
-    return normalise_(xp, xp.add_product_(kept, inside, xp.cast(total < TINY, kept)))
+    return normalise_(xp, xp.add_product_(kept, inside, total < TINY))
 
 
 def best_candidate(xp: Backend, scores: Array, outside: Array) -> Array:

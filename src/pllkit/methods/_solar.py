@@ -81,9 +81,10 @@ class Solar(Method):
 
     def _selective_loss(self, batch: Batch, weak: Tensor, logits: Tensor, rise: float) -> Tensor:
         selection = self.loss_fn.select(logits, batch.mask, _FIRST_SHARE + rise * (self.share - _FIRST_SHARE))
-        strong, targets = batch.view("strong"), selection.target[selection.selected]
+        chosen = selection.selected.nonzero()[:, 0]  # the step's one wait: their number sizes the next pass
+        strong, targets = batch.view("strong"), selection.target[chosen]
         mix = draw_mix(targets, _MIXUP_CONCENTRATION)
-        outputs = self.network(torch.cat([strong, mix.blend(weak[selection.selected])]))
+        outputs = self.network(torch.cat([strong, mix.blend(weak[chosen])]))
         strong_logits, mixed_logits = outputs.split([len(strong), len(targets)])
         weight = rise * self.weight
         loss: Tensor = self.loss_fn(logits, batch.mask, batch.index, strong_logits, selection, weight=weight)

@@ -8,7 +8,7 @@ from pllkit._checks import check_number
 from pllkit.candidates import CandidateSet
 from pllkit.methods._base import Method
 from pllkit.methods._networks import Features, fresh_copy
-from pllkit.methods._run import Batch, Run
+from pllkit.methods._run import Batch, Run, send
 from pllkit.nn import ValenLoss
 
 _NEIGHBOURS = 4  # the example itself and its three nearest, as in the paper
@@ -39,7 +39,7 @@ class Graph(torch.nn.Module):
 
     def forward(self, index: Tensor) -> Tensor:
         """The batch's part of the row-normalised graph, ``[B, B]``."""
-        index = index.to(self.neighbours.device)
+        index = send(index, self.neighbours.device)
         return (self.neighbours[index][:, :, None] == index).float().mean(1)
 
 

@@ -1,12 +1,15 @@
 """Learns the model of :mod:`pllkit.functional._set_model` from a stream of batches."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
+from typing_extensions import Self
 
-from pllkit._backend import HIDDEN, SAFE, Array, Backend, torch_backend
+from pllkit._backend import HIDDEN, SAFE, Array, Backend, to_numpy, torch_backend
 from pllkit.functional import evidence, normalise_, set_model as model
 from pllkit.nn._noise_aware import RateLearner
 from pllkit.nn._stores import Summary
@@ -27,12 +30,19 @@ class Parts(NamedTuple):
     sizes: bool = False
 
 
+def _recording_a_graph() -> bool:
+    return torch.compiler.is_compiling() or (torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
+
+
 class SetLearner(RateLearner):
     """Keeps running sums over the rows, and now and then fits the model to them.
 
-    Where values can be read for free, it skips the work that is not due. Elsewhere it does all of it at each step, and
-    keeps only what is due, so that both give the same state.
+    A clock of rows says what is due, and the rest is skipped. For a device the host keeps a copy of the clock, and
+    since it cannot see the rows without waiting, padding counts there. A compiled or captured graph cannot skip: it
+    does all the work at each step, and keeps only what is due.
     """
+
+    _clock_copy: Array = None  # in NumPy; None once a graph moves the clock without the host
 
     def _set_model(self, num_examples: int, num_classes: int, parts: Parts) -> None:
         self._parts = parts
@@ -43,6 +53,7 @@ class SetLearner(RateLearner):
 
         paired = num_classes if parts.pairs else 0
         self._clock = Summary(2)  # rows since the last fit, and rows before that up to two warm-ups
+        self._clock_copy = np.zeros(2, np.float32)
         self._class_sums = Summary(4, num_classes)  # the first three of model.Sums, and the predictions
         self._pair_sums = Summary(2, paired, paired)
         self._offsets, self._links = Summary(num_classes, signed=True), Summary(paired, paired, signed=True)
@@ -60,6 +71,19 @@ class SetLearner(RateLearner):
         predicted = self._class_sums.read()[-1]
         shares: Tensor = normalise_(torch_backend(), predicted + 1 / len(predicted))
         return shares
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        if self._clock.values.is_cpu:
+            self._copy_clock()
+        return super()._apply(fn, recurse)
+
+    def _load_kept(self, source: str, given: dict[str, Any], version: int, assign: bool) -> None:
+        super()._load_kept(source, given, version, assign)
+        if not self._clock.values.is_meta:
+            self._copy_clock()
+
+    def _copy_clock(self) -> None:
+        self._clock_copy = to_numpy(self._clock.values).copy()
 
     def _believe(self, xp: Backend, logits: Tensor, inside: Tensor) -> Tensor:
         """The posterior of the true label. An empty set gives no meaningful row."""
@@ -85,17 +109,31 @@ class SetLearner(RateLearner):
         xp, (logits, mask) = torch_backend(), self._gather(logits, mask)
         inside = xp.cast(mask, logits)
         usable = xp.max(inside) + 0 * xp.max(logits) > 0  # not padding; and 0 times inf or NaN is NaN
-        clock: Array = self._clock.values
-        on_host = xp.on_host(clock)
-        clock, counted = (clock.numpy(), usable.numpy()) if on_host else (clock, usable)
-        clock[0] += counted.sum()
+        clock = self._advance_clock(xp, usable)
         rows_to_go = self._rows_per_fit * (1 + (_THINNING - 1) * (clock[1] >= 2 * self._warmup)) - clock[0]
         learning, due = rows_to_go < self._rows_per_fit, rows_to_go <= 0
-        if not on_host or learning:
-            self._add_rows(xp, logits.softmax(-1), inside, usable if on_host else usable & learning)
-        if not on_host or due:
-            self._fit(xp, torch.tensor(True) if on_host else due)
+        if isinstance(clock, Tensor):
+            self._add_rows(xp, logits.softmax(-1), inside, usable & learning)
+            self._fit(xp, due)
+        elif learning:
+            self._add_rows(xp, logits.softmax(-1), inside, usable)
+            if due:
+                self._fit(xp, None)
+                clock[:] = 0, min(clock.sum(), 2 * self._warmup)  # a copy follows the clock's restart
         self._note_write()
+
+    def _advance_clock(self, xp: Backend, usable: Tensor) -> Array:
+        """Count a batch. Return the clock in NumPy where the host knows it, and else as a tensor."""
+        clock = self._clock.values
+        if xp.on_host(clock):
+            clock.numpy()[0] += usable.numpy().sum()
+            return clock.numpy()
+        clock[0].add_(usable.sum() if clock.is_cpu else len(usable))
+        if clock.is_cpu or _recording_a_graph() or self._clock_copy is None:
+            self._clock_copy = None
+            return clock
+        self._clock_copy[0] += len(usable)
+        return self._clock_copy
 
     def _write_nothing(self) -> None:
         nothing = self._offsets.values[None][:0]
@@ -107,16 +145,18 @@ class SetLearner(RateLearner):
         self._learn_rate(evidence(xp, probs, inside))
         given = self._given_by_the_set(xp, inside).mul_(self._blur(xp, probs).clamp_min_(SAFE))
         given = normalise_(xp, given.mul_(inside))
-        listed_sizes = xp.matmul(xp.sum(inside).T, inside)[0]
+        sizes = xp.sum(inside)
+        listed_sizes = xp.matmul(sizes.T, inside)[0]
         self._class_sums.values += torch.stack([given.sum(0), inside.sum(0), listed_sizes, probs.sum(0)])
         if self._parts.sizes:
-            self._size_sums.values += model.size_moments(xp, probs, inside)
+            self._size_sums.values += model.size_moments(xp, probs, sizes)
         if self._parts.pairs:
-            self._pair_sums.values[0] += xp.matmul(given.T, inside)
+            self._pair_sums.values[0].add_(xp.matmul(given.T, inside))
         if self._parts.doubt:
-            self._pair_sums.values[1] += xp.matmul(inside.T, inside)
+            self._pair_sums.values[1].add_(xp.matmul(inside.T, inside))
 
-    def _fit(self, xp: Backend, due: Tensor) -> None:
+    def _fit(self, xp: Backend, due: Tensor | None) -> None:
+        """Fit the model to the sums, and keep the result if it is ``due``. None says that it surely is."""
         sums, seen = model.Sums(*self._class_sums.values[:-1], *self._pair_sums.values), self._clock.values.sum()
         popular = model.popularity(xp, sums)
         if not self._parts.popularity:
@@ -128,7 +168,7 @@ class SetLearner(RateLearner):
         warm = model.ramp(xp, seen, self._warmup, 2 * self._warmup)
 
         def store(summary: Summary, values: Tensor) -> None:
-            summary.values.copy_(torch.where(due, values, summary.values))
+            summary.values.copy_(values if due is None else torch.where(due, values, summary.values))
 
         store(self._wrong_rate, model.wrong_rate(xp, sums, self._rate.values)[0])
         if self._parts.sizes:
