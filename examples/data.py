@@ -12,6 +12,7 @@ import torch
 import pllkit
 from pllkit import CandidateSet, corruption
 
+NAMES = "digits", *image_files.SOURCES, "photos"
 NOISES = "unreliable", "instance-dependent", "class-dependent", "skewed"
 NEXT_CLASS_CHANCES = 0.9, 0.8, 0.7, 0.6, 0.1
 CLEAN_STEPS = 100  # the fewest with which the model behind instance-dependent sets fits a small data set
@@ -69,6 +70,14 @@ def images(name, folder, tune):
     return standardised(x[:kept], labels[:kept], *test, num_classes, per_column=True, mirror=mirror, **views)
 
 
+def photos(archive, tune):
+    if archive is None:
+        raise SystemExit(f"--data photos needs --folder. {image_files.PHOTOS}.")
+    train, test = image_files.read_photos(archive, ("train", "validation" if tune else "test"))
+    side, num_classes = min(train[0].shape[2:]), int(max(train[1].max(), test[1].max())) + 1
+    return standardised(*train, *test, num_classes, per_column=True, mirror=True, shift=side // 8, cutout=side // 2)
+
+
 def table(path):
     """A file with its own candidate sets, split 80/20 unless it has a test part."""
     try:
@@ -87,14 +96,14 @@ def table(path):
     return standardised(*parts, candidates.num_classes, per_column=True, candidates=candidates)
 
 
-def confusable_sets(data, rate, mean_size, seed):
-    """Instance-dependent sets, from a small network trained on the clean labels.
+def confusable_sets(data, rate, mean_size, seed, network="mlp"):
+    """Instance-dependent sets, from a network trained on the clean labels.
 
     The network is trained until it fits them, with smoothed labels. An underfit one would give look-alike classes
     the same sets every time, and no method could tell those apart.
     """
     torch.manual_seed(seed)
-    model = models.build("mlp", data)
+    model = models.build(network, data)
     optimizer, steps = torch.optim.AdamW(model.parameters(), weight_decay=0.05), max(CLEAN_STEPS, len(data.x) // 16)
     for step, index in enumerate(torch.randint(len(data.x), (steps, 256))):
         optimizer.param_groups[0]["lr"] = 3e-3 * (1 - step / steps)
@@ -102,7 +111,7 @@ def confusable_sets(data, rate, mean_size, seed):
         optimizer.step()
         optimizer.zero_grad()
     with torch.no_grad():
-        logits = model.eval()(data.x).double()
+        logits = torch.cat([model.eval()(part) for part in data.x.split(1024)]).double()
 
     def draw(temperature):
         return corruption.instance_dependent(data.labels, (logits / temperature).softmax(-1), rate=rate, seed=seed)
@@ -132,7 +141,7 @@ def skewed_sets(labels, num_classes, seed):
 
 def draw_sets(data, args):
     if args.noise == "instance-dependent":
-        return confusable_sets(data, args.rate, args.mean_size, args.seed)
+        return confusable_sets(data, args.rate, args.mean_size, args.seed, args.clean_model)
     if args.noise == "class-dependent":
         return class_dependent_sets(data.labels, data.num_classes, args.seed)
     if args.noise == "skewed":
@@ -142,13 +151,15 @@ def draw_sets(data, args):
 
 
 def clean(name, folder, tune):
+    if name == "photos":
+        return photos(folder, tune)
     return digits() if name == "digits" else images(name, folder, tune)
 
 
 def load(args):
-    if args.data != "digits" and args.data not in image_files.SOURCES:
+    if args.data not in NAMES:
         if not Path(args.data).is_file():
-            raise SystemExit(f"--data is digits, {', '.join(image_files.SOURCES)} or a file; there is no {args.data}.")
+            raise SystemExit(f"--data is {', '.join(NAMES)} or a file; there is no {args.data}.")
         return table(args.data)
     data, rows = clean(args.data, args.folder, args.tune), slice(args.limit)
     if args.imbalance:

@@ -4,6 +4,7 @@ The same loop serves images and feature tables.
 """
 
 import importlib
+from functools import partial
 
 import augment
 import harness
@@ -19,7 +20,12 @@ def main(argv=None):
     flags.add_argument("--ref-weight", type=float, default=0.0, help="0 for DIRK; 0.1 to 1 for DIRK-REF")
     flags.add_argument("--queue-size", type=int, default=4096, help="earlier teacher vectors in REF's pool")
     flags.add_argument("--momentum", type=float, help="of the teacher; by default the paper's 0.99, less in short runs")
+    flags.add_argument(
+        "--extra-view", action="store_true", help="REF's second view, under DIRK's loss in place of REF's"
+    )
     args = papers.parse(flags, argv, papers.dirk)
+    if args.extra_view and args.ref_weight:
+        flags.error("--extra-view is what to compare REF with, and takes no --ref-weight")
     run = harness.Run(args)
     data = run.data
 
@@ -32,6 +38,8 @@ def main(argv=None):
     ref_loss = RefLoss(128, data.num_classes, args.queue_size).to(run.device)
     if args.strong_views:
         teacher_view, student_view = importlib.import_module("paper_views").for_vectors(data)
+    else:
+        student_view = partial(augment.strong, data=data)
 
     def outputs(x):
         """The student's logits and the teacher's."""
@@ -46,7 +54,7 @@ def main(argv=None):
             (logits, _), (teacher_logits, _) = outputs(x)
             return logits, teacher_logits, model(student_view(x))[1], teacher(teacher_view(x))[1]
         teacher_logits, teacher_vectors = teacher(augment.weak(x, data))
-        (_, vectors), (logits, _) = model(augment.strong(x, data)), model(augment.weak(x, data))
+        (_, vectors), (logits, _) = model(student_view(x)), model(augment.weak(x, data))
         return logits, teacher_logits, vectors, teacher_vectors
 
     for epoch in run.epochs(model=model, optimizer=optimizer, teacher=teacher, ref_loss=ref_loss):
@@ -59,7 +67,10 @@ def main(argv=None):
                 loss = dirk_loss(logits, teacher_logits, mask) + args.ref_weight * contrast
                 ref_loss.update(teacher_vectors, confidence)
             else:
-                loss = dirk_loss(*outputs(x), mask)
+                logits, teacher_logits = outputs(x)
+                loss = dirk_loss(logits, teacher_logits, mask)
+                if args.extra_view:
+                    loss = (loss + dirk_loss(model(student_view(x)), teacher_logits, mask)) / 2
             loss.backward()
             optimizer.step()
             optimizer.zero_grad()

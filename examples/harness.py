@@ -30,16 +30,17 @@ SCHEDULES = {  # the share of the peak learning rate, by the share of the run th
 def parser(description, **defaults):
     flags = argparse.ArgumentParser(description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     add = flags.add_argument
-    add("--data", default="digits", help="digits, fashion-mnist, kuzushiji-mnist, cifar10, cifar100, or a table file")
+    add("--data", default="digits", help=f"{', '.join(data_sets.NAMES)}, or a table file")
     add("--folder", help="where the image files are")
     add("--limit", type=int, help="train on this many images or digits only")
     add("--imbalance", type=float, help="a long tail: the first class keeps --limit rows, this many times the last")
-    add("--tune", action="store_true", help="score on the held-out tenth of the images, and never read the test set")
+    add("--tune", action="store_true", help="score on the held-out images, and never read the test set")
     add("--noise", choices=data_sets.NOISES, default="unreliable", help="how sets are made")
     add("--missing-rate", type=float, default=0.3, help="unreliable: share of sets without the true label")
     add("--flip-rate", type=float, default=0.3, help="unreliable: chance of each wrong label")
     add("--rate", type=float, default=1.0, help="instance-dependent: scale of each wrong label's chance")
     add("--mean-size", type=float, help="instance-dependent: soften the clean model until sets are this large")
+    add("--clean-model", choices=models.BODIES, default="mlp", help="instance-dependent: the network behind the sets")
     add(
         "--model",
         choices=models.BODIES,

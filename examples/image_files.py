@@ -1,15 +1,18 @@
-"""Reads MNIST-style IDX files and CIFAR's published layouts. Each reader returns uint8 images and labels."""
+"""Reads MNIST-style IDX files, CIFAR's published layouts, and photos. Each reader returns uint8 images and labels."""
 
+import csv
 import gzip
 import io
 import math
 import pickle
 import tarfile
+import zipfile
 import zlib
 from pathlib import Path
 
 import numpy as np
 import scipy.io
+from PIL import Image
 
 SOURCES = {
     "fashion-mnist": "Run `apt-get install dataset-fashion-mnist`, or download the four IDX files from"
@@ -18,6 +21,9 @@ SOURCES = {
     "cifar10": "Download any version of CIFAR-10 from https://www.cs.toronto.edu/~kriz/cifar.html",
     "cifar100": "Download any version of CIFAR-100 from https://www.cs.toronto.edu/~kriz/cifar.html",
 }
+PHOTOS = (
+    "--folder is a zip of photos of one size, whose labels.csv has file, truth and part (train, validation or test)"
+)
 DEBIAN_FOLDER = "/usr/share/datasets/fashion-mnist"
 # The folders that archives and other tools make, for where one folder holds several data sets.
 SUBFOLDERS = {
@@ -106,3 +112,19 @@ def read(name, folder, part):
     ) as error:  # fmt: skip
         raise SystemExit(f"Cannot read {source}: {error}. {SOURCES[name]}.") from error
     return images, labels
+
+
+def read_photos(archive, parts):
+    """Return the images and labels of each of these parts, from a zip of photos of one size and their labels.csv."""
+    try:
+        with zipfile.ZipFile(archive) as files:
+            rows = list(csv.DictReader(io.StringIO(files.read("labels.csv").decode("utf-8-sig"))))
+            rows = [row for row in rows if row["part"] in parts]
+            images = np.stack([Image.open(files.open(row["file"])).convert("RGB") for row in rows])
+        _, labels = np.unique([row["truth"] for row in rows], return_inverse=True)
+        chosen = [np.array([row["part"] == part for row in rows]) for part in parts]
+        if not all(map(np.any, chosen)):
+            raise ValueError(f"it needs rows of the parts {' and '.join(parts)}")
+    except (KeyError, OSError, ValueError, zipfile.BadZipFile) as error:
+        raise SystemExit(f"Cannot read {archive}: {error}. {PHOTOS}.") from error
+    return [(images[rows].transpose(0, 3, 1, 2), labels[rows]) for rows in chosen]

@@ -94,10 +94,10 @@ def convnet(shape, width=32):
     return nn.Sequential(*layers, nn.Flatten()), width * math.ceil(rows // 2 / 4) * math.ceil(columns // 2 / 4)
 
 
-def whitened(shape):
+def whitened(shape, widths=(32, 64, 128)):
     """Six layers behind a whitening one, as in the fast CIFAR-10 networks of Page (2019) and Jordan (2024)."""
     layers, inputs = [Whitening(shape[0]), nn.ReLU(True)], 8 * shape[0]
-    for width in (32, 64, 128):
+    for width in widths:
         first, norm = conv(inputs, width, 3, 1, 1)
         layers += [first, nn.MaxPool2d(2), norm, nn.ReLU(True), *conv(width, width, 3, 1, 1), nn.ReLU(True)]
         inputs = width
@@ -124,15 +124,32 @@ def resnet(shape, width, depths):
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten()), width
 
 
+class Pretrained(nn.Module):
+    """ResNet-18 with weights from ImageNet, which transformers downloads once."""
+
+    def __init__(self):
+        super().__init__()
+        try:
+            from transformers import ResNetModel
+        except ImportError as error:
+            raise SystemExit("--model pretrained needs transformers: pip install 'pllkit[huggingface]'.") from error
+        self.resnet = ResNetModel.from_pretrained("microsoft/resnet-18").train()
+
+    def forward(self, x):
+        return self.resnet(x.expand(-1, 3, -1, -1)).pooler_output.flatten(1)
+
+
 BODIES = {
     "linear": lambda shape: (nn.Sequential(nn.Flatten()), math.prod(shape)),
     "mlp": mlp,
     "lenet": lenet,
     "convnet": convnet,
     "whitened": whitened,
+    "whitened-wide": lambda shape: whitened(shape, (64, 128, 256)),
     "resnet18": lambda shape: resnet(shape, 64, (2, 2, 2, 2)),
     "resnet32": lambda shape: resnet(shape, 16, (5, 5, 5)),
     "resnet34": lambda shape: resnet(shape, 64, (3, 4, 6, 3)),
+    "pretrained": lambda shape: (nn.Sequential(Pretrained()), 512),
 }
 
 

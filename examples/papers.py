@@ -61,6 +61,8 @@ def fredis(args):
 
 def dirk(args):
     """The authors' code has no settings for feature tables. Those get the same optimiser, and a linear model."""
+    if args.data == "photos":
+        raise SystemExit("--paper has no settings for photos.")
     shared = {"epochs": 500, "batch_size": 64, "lr": 0.01, "weight_decay": 1e-3, "schedule": "cosine", "momentum": 0.99}
     return shared | (
         DIRK[args.data] | {"strong_views": True} if args.data in image_files.SOURCES else {"model": "linear"}

@@ -1,11 +1,13 @@
 """--paper, its views, the list of commands for both papers' tables, and the kinds of sets."""
 
 import importlib
+import zipfile
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from tests.examples.support import run, write_cifar, write_idx
 
@@ -151,3 +153,51 @@ def test_the_convnet_fits_any_image_and_in_bfloat16_keeps_its_weights_and_nearly
     half.load_state_dict(full.state_dict())
     assert 0 < (half(data.x) - full(data.x)).abs().max() < 0.05
     assert {weight.dtype for weight in half.parameters()} == {torch.float32}
+
+
+def write_photos(path, parts=("train", "validation", "test")):
+    """Dark and light photos, eight in each part."""
+    lines = ["file,truth,part"]
+    with zipfile.ZipFile(path, "w") as archive:
+        for number, part in enumerate(parts * 8):
+            name, level = [("dark", 40), ("light", 200)][number // len(parts) % 2]
+            with archive.open(f"{number}.png", "w") as file:
+                Image.new("L", (40, 32), level + parts.index(part)).save(file, "png")
+            lines.append(f"{number}.png,{name},{part}")
+        archive.writestr("labels.csv", "\n".join(lines))
+    return f"--data photos --folder {path}"
+
+
+def test_photos_are_read_by_part_and_tuning_needs_no_test_part(tmp_path):
+    flags = write_photos(tmp_path / "photos.zip")
+    final, tuning = load(flags), load(f"{flags} --tune")
+    assert final.x.shape == (8, 3, 32, 40)
+    assert final.labels.tolist() == final.test_labels.tolist() == (final.x.mean((1, 2, 3)) > 0).tolist()
+    torch.testing.assert_close(final.test_x - final.x, 2 * (tuning.test_x - tuning.x))
+
+    flags = write_photos(tmp_path / "two.zip", ("train", "validation"))
+    assert len(load(f"{flags} --tune").test_x) == 8
+    for bad, message in [(flags, "parts train and test"), ("--data photos", "needs --folder")]:
+        with pytest.raises(SystemExit, match=message):
+            load(bad)
+
+
+def test_dirk_fine_tunes_a_pretrained_network_with_refs_view(tmp_path, monkeypatch):
+    from transformers import ResNetConfig, ResNetModel
+
+    resnet = ResNetModel(ResNetConfig(embedding_size=4, hidden_sizes=[512], depths=[1], layer_type="basic")).eval()
+    monkeypatch.setattr(ResNetModel, "from_pretrained", lambda name: resnet)
+    passes = []
+    resnet.register_forward_hook(lambda layer, *_: passes.append(layer.training and torch.is_grad_enabled()))
+    flags = f"dirk {write_photos(tmp_path / 'photos.zip')} --model pretrained --rate 0.01 --epochs 3"
+    run(f"{flags} --extra-view")
+    assert sum(passes) == 2 * 3
+    with pytest.raises(SystemExit):
+        run(f"{flags} --extra-view --ref-weight 0.1")
+
+
+def test_the_clean_model_decides_the_sets(tmp_path, steps):
+    flags = f"{files(tmp_path, 'cifar10')} --noise instance-dependent --mean-size 5.9 --limit 20"
+    linear, mlp = (load(f"{flags} --clean-model {name}").candidates for name in ("linear", "mlp"))
+    assert linear.sizes.mean() == pytest.approx(5.9, abs=0.2)
+    assert linear != mlp
