@@ -49,6 +49,15 @@ def mostly_strong(x, data):
     return torch.cat([strong(x[:count], data), weak(x[count:], data)])
 
 
+def growing(x, done):
+    """Shrink images by the share of the run that is ``done``: early epochs need many steps more than detail."""
+    if done >= 0.7:
+        return x
+    scale = 0.5 if done < 0.3 else 0.75
+    size = [int(scale * side) + 1 for side in x.shape[2:]]  # the whitening layer takes one pixel off
+    return torch.nn.functional.interpolate(x, size, mode="bilinear")
+
+
 def three_views(x, data):
     """One weak view and two strong ones, as one batch ``[3 * B, ...]``."""
     return torch.cat([weak(x, data), strong(x, data), strong(x, data)])

@@ -28,6 +28,7 @@ def main(argv=None):
     flags.add_argument("--cutout", type=int, default=14, help="side of the blanked square, in pixels")
     flags.add_argument("--mirror", action="store_true", help="for photos whose subjects may face either way")
     flags.add_argument("--both-ways", action="store_true", help="score the mean of each image and its mirror image")
+    flags.add_argument("--grow", action="store_true", help="start on smaller images, for 60%% of the work")
     flags.add_argument("--kernel-gain", type=float, default=5.0, help="the kernels' learning rate, in units of --lr")
     flags.add_argument("--save-sets", metavar="FILE", help="keep the cleaned sets, for CandidateSet.load")
     flags.add_argument("--plot", metavar="FILE", help="draw the cleaning by round, and the test calibration")
@@ -47,6 +48,8 @@ def main(argv=None):
         data.mirror, data.cutout = args.mirror, args.cutout
 
     model = run.place(run.network(args.dropout))
+    if args.grow and not any(isinstance(layer, torch.nn.AdaptiveAvgPool2d) for layer in model.modules()):
+        flags.error("--grow needs a network that takes images of any size, such as --model whitened")
     muon = Muon([weight for weight in model.parameters() if weight.ndim == 4], args.lr, gain=args.kernel_gain)
     rest = [weight for weight in model.parameters() if weight.ndim < 4]
     adam = torch.optim.AdamW(rest, args.lr, weight_decay=args.weight_decay, fused=True)
@@ -62,7 +65,8 @@ def main(argv=None):
         cleaning = epoch >= max(args.epochs - 20, args.epochs // 2)
         for index in run.batches(epoch, muon, adam):
             mask = data.candidates[index].to(run.device)  # the sets as first given: the rate describes those
-            logits = model(augment.mostly_strong(data.x[index], data))
+            view = augment.mostly_strong(data.x[index], data)
+            logits = model(augment.growing(view, epoch / args.epochs) if args.grow else view)
             loss_fn(logits, mask, index).backward()
             muon.step()
             adam.step()

@@ -155,6 +155,17 @@ def test_the_convnet_fits_any_image_and_in_bfloat16_keeps_its_weights_and_nearly
     assert {weight.dtype for weight in half.parameters()} == {torch.float32}
 
 
+def test_growing_images_end_at_full_size_and_need_a_network_that_takes_any(tmp_path, monkeypatch, capsys):
+    whitening, sides = importlib.import_module("models").Whitening, []
+    forward = whitening.forward
+    monkeypatch.setattr(whitening, "forward", lambda self, x: sides.append(x.shape[-1]) or forward(self, x))
+    run(f"recipe {files(tmp_path, 'cifar10')} --model whitened --epochs 5 --grow")
+    assert sides[:5] == [17, 17, 25, 25, 32]
+    with pytest.raises(SystemExit):
+        run(f"recipe {files(tmp_path, 'cifar10')} --model convnet --grow")
+    assert "any size" in capsys.readouterr().err
+
+
 def write_photos(path, parts=("train", "validation", "test")):
     """Dark and light photos, eight in each part."""
     lines = ["file,truth,part"]
