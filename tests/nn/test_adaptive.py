@@ -216,7 +216,7 @@ def test_a_graph_captured_on_a_device_keeps_fitting(monkeypatch):
     for step, index in enumerate(torch.arange(N).split(250)):
         skipping.update(features(LABELS[index]), mask[index])
         with monkeypatch.context() as patch:
-            patch.setattr(torch.cuda, "is_initialized", lambda: True)
+            patch.setattr(torch.cuda, "is_available", lambda: True)
             patch.setattr(torch.cuda, "is_current_stream_capturing", Mock(return_value=step == 2))
             captured.update(features(LABELS[index]), mask[index])
     torch.testing.assert_close(captured.state_dict(), skipping.state_dict())

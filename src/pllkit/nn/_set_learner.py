@@ -31,7 +31,7 @@ class Parts(NamedTuple):
 
 
 def _recording_a_graph() -> bool:
-    return torch.compiler.is_compiling() or (torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
+    return torch.compiler.is_compiling() or (torch.cuda.is_available() and torch.cuda.is_current_stream_capturing())
 
 
 class SetLearner(RateLearner):
