@@ -34,8 +34,6 @@ def main(argv=None):
     args = papers.parse(flags, argv, papers.fredis)
     if args.retrain and args.epochs % args.every:
         flags.error("with --retrain, --epochs must be a multiple of --every")
-    if args.retrain and args.model == "pretrained":
-        flags.error("--retrain draws fresh weights, which would discard those of --model pretrained")
     if args.paper and (args.retrain or args.warmup is not None or args.epochs % 2):
         flags.error("--paper warms up for half of an even number of --epochs, and takes no --warmup or --retrain")
     cycle = args.epochs // 2 if args.paper else args.every if args.retrain else None  # of the learning rate

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import scipy.io
-from PIL import Image
+from PIL import Image, ImageOps
 
 SOURCES = {
     "fashion-mnist": "Run `apt-get install dataset-fashion-mnist`, or download the four IDX files from"
@@ -120,7 +120,8 @@ def read_photos(archive, parts):
         with zipfile.ZipFile(archive) as files:
             rows = list(csv.DictReader(io.StringIO(files.read("labels.csv").decode("utf-8-sig"))))
             rows = [row for row in rows if row["part"] in parts]
-            images = np.stack([Image.open(files.open(row["file"])).convert("RGB") for row in rows])
+            photos = (ImageOps.exif_transpose(Image.open(files.open(row["file"]))) for row in rows)
+            images = np.stack([photo.convert("RGB") for photo in photos])
         _, labels = np.unique([row["truth"] for row in rows], return_inverse=True)
         chosen = [np.array([row["part"] == part for row in rows]) for part in parts]
         if not all(map(np.any, chosen)):

@@ -1,6 +1,7 @@
 """The papers' networks. Each is a body that gives features, and a linear classifier on top."""
 
 import math
+from functools import partial
 
 import torch
 from torch import nn
@@ -133,7 +134,12 @@ class Pretrained(nn.Module):
             from transformers import ResNetModel
         except ImportError as error:
             raise SystemExit("--model pretrained needs transformers: pip install 'pllkit[huggingface]'.") from error
-        self.resnet = ResNetModel.from_pretrained("microsoft/resnet-18").train()
+        self.download = partial(ResNetModel.from_pretrained, "microsoft/resnet-18")
+        self.resnet = self.download().train()
+
+    def reset_parameters(self):
+        """To start afresh is to go back to the pretrained weights."""
+        self.resnet.load_state_dict(self.download().state_dict())
 
     def forward(self, x):
         return self.resnet(x.expand(-1, 3, -1, -1)).pooler_output.flatten(1)
@@ -167,7 +173,5 @@ def build(name, data, dropout=0.0, bfloat16=False):
 
 
 def reset(model):
-    """Draw fresh weights in place."""
-    for layer in model.modules():
-        if hasattr(layer, "reset_parameters"):
-            layer.reset_parameters()
+    """Draw fresh weights in place. A module comes after its parts, so a pretrained one has the last word."""
+    model.apply(lambda layer: layer.reset_parameters() if hasattr(layer, "reset_parameters") else None)

@@ -64,12 +64,17 @@ class Projected(WithFeatures):
         return logits, torch.nn.functional.normalize(self.head(features), dim=-1)
 
 
+def _reset_layer(layer: torch.nn.Module) -> None:
+    if hasattr(layer, "reset_parameters") and all(weight.requires_grad for weight in layer.parameters(False)):
+        layer.reset_parameters()  # type: ignore[operator]
+
+
 def reset(network: torch.nn.Module) -> torch.nn.Module:
-    """Draw new weights in place, in each layer that knows how. Frozen layers keep theirs."""
-    for layer in network.modules():
-        if hasattr(layer, "reset_parameters") and all(weight.requires_grad for weight in layer.parameters(False)):
-            layer.reset_parameters()  # type: ignore[operator]
-    return network
+    """Draw new weights in place, in each layer that knows how. Frozen layers keep theirs.
+
+    A module comes after its parts, as when it was built, so one that sets or loads their weights has the last word.
+    """
+    return network.apply(_reset_layer)
 
 
 def fresh_copy(network: torch.nn.Module) -> torch.nn.Module:
