@@ -2,6 +2,12 @@
 
 import torch
 
+# The growing view, as tuned on CIFAR-10's held-out images.
+GROWTH = (0.35, 0.5), (0.7, 0.75), (1, 1)  # until this share of a run, this scale: early epochs need steps, not detail
+JITTER = 0.4  # of zoom and colour: at 0.3 a long run memorises the sets, and at 0.6 a small network learns slowly
+STRETCH, DRIFT = 0.1, 3 / 32  # of a window, as shares of its side
+TINT = 0.3  # against brightness: a colour says more about the class than the light does
+
 
 def shift(x, pixels):
     """A random crop of each image after reflecting its border."""
@@ -49,13 +55,33 @@ def mostly_strong(x, data):
     return torch.cat([strong(x[:count], data), weak(x[count:], data)])
 
 
-def growing(x, done):
-    """Shrink images by the share of the run that is ``done``: early epochs need many steps more than detail."""
-    if done >= 0.7:
-        return x
-    scale = 0.5 if done < 0.3 else 0.75
-    size = [int(scale * side) + 1 for side in x.shape[2:]]  # the whitening layer takes one pixel off
-    return torch.nn.functional.interpolate(x, size, mode="bilinear")
+def _within(reach, x, *shape):
+    """Numbers between ``-reach`` and ``reach``, for each image."""
+    return reach * (2 * torch.rand(len(x), *shape, device=x.device) - 1)
+
+
+def zoom(x, size, strength, may_mirror):
+    """A random window of each image, resampled to ``size``. It is more often smaller than the image than larger."""
+    scales = (_within(strength, x, 1) - strength / 2 + _within(STRETCH, x, 2)).exp()
+    windows = torch.cat([scales.diag_embed(), _within(2 * DRIFT, x, 2, 1)], -1)  # an image spans -1 to 1
+    grid = torch.nn.functional.affine_grid(windows, (*x.shape[:2], *size), align_corners=False)
+    x = torch.nn.functional.grid_sample(x, grid, padding_mode="reflection", align_corners=False)
+    return mirror(x) if may_mirror else x
+
+
+def recolour(x, strength):
+    """Change the saturation, contrast, brightness and tint of each standardised image."""
+    grey = x.mean(1, keepdim=True)
+    x = grey + (x - grey) * (1 + _within(2 * strength, x, 1, 1, 1))
+    x = x * _within(strength, x, 1, 1, 1).exp()
+    return x + _within(strength, x, 1, 1, 1) + _within(TINT * strength, x, x.shape[1], 1, 1)
+
+
+def growing(x, data, done):
+    """A zoomed and recoloured view, whose size grows with the share of the run that is ``done``."""
+    scale = next(scale for until, scale in GROWTH if done < until)
+    size = [min(side, int(scale * side) + 1) for side in x.shape[2:]]  # the whitening layer takes one pixel off
+    return recolour(zoom(x, size, JITTER, data.mirror), JITTER)
 
 
 def three_views(x, data):

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import augment
 import harness
+import numpy as np
 import torch
 from muon import Muon
+from scipy.special import rel_entr
 
 from pllkit import AdaptiveLoss, FredisUpdater, NoiseAwareEnsembleLoss, estimate_noise
 
@@ -19,22 +21,38 @@ def sharpened_temperature(missing_rate):
     return min(max(0.4 + 2 * missing_rate, 0.6), 0.8)
 
 
+def information(candidates, missing_rate):
+    """What a set says about its true label, in nats: how much likelier that is to be listed than another."""
+    listed = 1 - missing_rate
+    flip_rate = np.clip((candidates.sizes.mean() - listed) / (candidates.num_classes - 1), 0, listed)
+    return float(rel_entr([listed, missing_rate], [flip_rate, 1 - flip_rate]).sum())
+
+
+def ensemble_weight(args, epoch, nats):
+    """Sets that say little have a weak gradient, which a heavy ensemble drowns: the network keeps its first guesses."""
+    if epoch < args.epochs / 5:
+        return 0.0
+    return min(args.ensemble_weight, nats) * epoch / args.epochs if args.ramp else args.ensemble_weight
+
+
 def main(argv=None):
     flags = harness.parser(__doc__, epochs=72, lr=2e-3, weight_decay=0.1)
     flags.add_argument("--ensemble-weight", type=float, default=0.5, help="0 for the plain noise-aware loss")
+    flags.add_argument("--ramp", action="store_true", help="raise that weight slowly, and less if the sets say little")
     flags.add_argument("--sharpen", action="store_true", help="surer targets where few true labels are missing")
     flags.add_argument("--adaptive", action="store_true", help="AdaptiveLoss instead, for sets that are not random")
     flags.add_argument("--dropout", type=float, default=0.5, help="before the last layer")
     flags.add_argument("--cutout", type=int, default=14, help="side of the blanked square, in pixels")
     flags.add_argument("--mirror", action="store_true", help="for photos whose subjects may face either way")
     flags.add_argument("--both-ways", action="store_true", help="score the mean of each image and its mirror image")
-    flags.add_argument("--grow", action="store_true", help="start on smaller images, for 60%% of the work")
-    flags.add_argument("--kernel-gain", type=float, default=5.0, help="the kernels' learning rate, in units of --lr")
+    flags.add_argument("--grow", action="store_true", help="zoom and recolour in place of cutout, and start small")
     flags.add_argument("--save-sets", metavar="FILE", help="keep the cleaned sets, for CandidateSet.load")
     flags.add_argument("--plot", metavar="FILE", help="draw the cleaning by round, and the test calibration")
     args = flags.parse_args(argv)
-    if args.sharpen and args.adaptive:
-        flags.error("--sharpen sets the ensemble's temperature, and --adaptive has no ensemble")
+    if (args.sharpen or args.ramp) and args.adaptive:
+        flags.error("--sharpen and --ramp steer the ensemble, and --adaptive has no ensemble")
+    if args.grow and args.strong_views:
+        flags.error("--grow has views of its own, and takes no --strong-views")
     if args.both_ways and not args.mirror:
         flags.error("--both-ways needs --mirror, or the network has never seen a mirror image")
     for path in filter(None, (args.save_sets, args.plot)):
@@ -50,7 +68,7 @@ def main(argv=None):
     model = run.place(run.network(args.dropout))
     if args.grow and not any(isinstance(layer, torch.nn.AdaptiveAvgPool2d) for layer in model.modules()):
         flags.error("--grow needs a network that takes images of any size, such as --model whitened")
-    muon = Muon([weight for weight in model.parameters() if weight.ndim == 4], args.lr, gain=args.kernel_gain)
+    muon = Muon([weight for weight in model.parameters() if weight.ndim == 4], args.lr)
     rest = [weight for weight in model.parameters() if weight.ndim < 4]
     adam = torch.optim.AdamW(rest, args.lr, weight_decay=args.weight_decay, fused=True)
     loss_fn = (AdaptiveLoss if args.adaptive else NoiseAwareEnsembleLoss)(*data.candidates.shape).to(run.device)
@@ -59,14 +77,14 @@ def main(argv=None):
 
     for epoch in run.epochs(model=model, muon=muon, adam=adam, loss_fn=loss_fn, updater=updater):
         if not args.adaptive:
-            loss_fn.ensemble_weight = args.ensemble_weight if epoch >= args.epochs / 5 else 0.0
+            loss_fn.ensemble_weight = ensemble_weight(args, epoch, information(data.candidates, loss_fn.missing_rate))
         if args.sharpen:
             loss_fn.temperature = sharpened_temperature(loss_fn.missing_rate)
         cleaning = epoch >= max(args.epochs - 20, args.epochs // 2)
         for index in run.batches(epoch, muon, adam):
             mask = data.candidates[index].to(run.device)  # the sets as first given: the rate describes those
-            view = augment.mostly_strong(data.x[index], data)
-            logits = model(augment.growing(view, epoch / args.epochs) if args.grow else view)
+            x, done = data.x[index], epoch / args.epochs
+            logits = model(augment.growing(x, data, done) if args.grow else augment.mostly_strong(x, data))
             loss_fn(logits, mask, index).backward()
             muon.step()
             adam.step()

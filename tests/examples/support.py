@@ -37,3 +37,12 @@ def write_cifar(folder, name, layout):
         else:
             (folder / stem).write_bytes(pickle.dumps({b"data": pixels, key.encode(): labels.tolist()}, 2))
     return pixels.reshape(10, 3, 32, 32)
+
+
+def files(folder, name):
+    write_cifar(folder, name, "binary") if name.startswith("cifar") else write_idx(folder, compress=False)
+    return f"--data {name} --folder {folder} --limit 4"
+
+
+def load(flags):
+    return importlib.import_module("data").load(importlib.import_module("harness").parser("").parse_args(flags.split()))

@@ -1,15 +1,13 @@
-"""--paper, its views, the list of commands for both papers' tables, and the kinds of sets."""
+"""--paper, its views, and the list of commands for both papers' tables."""
 
 import importlib
-import zipfile
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 
-from tests.examples.support import run, write_cifar, write_idx
+from tests.examples.support import files, run, write_cifar
 
 pytest.importorskip("kornia")  # which Python 3.10 goes without
 
@@ -31,11 +29,6 @@ def steps(monkeypatch):
     monkeypatch.setattr(importlib.import_module("harness").Run, "finish", finish)
     monkeypatch.setattr(importlib.import_module("data"), "CLEAN_STEPS", 2)
     return seen
-
-
-def files(folder, name):
-    write_cifar(folder, name, "binary") if name.startswith("cifar") else write_idx(folder, compress=False)
-    return f"--data {name} --folder {folder} --limit 4"
 
 
 @pytest.mark.parametrize(
@@ -116,99 +109,3 @@ def test_reproduce_lists_both_tables_and_runs_what_it_has_data_for(tmp_path, cap
         reproduce.main(flags.split())
     assert "dirk-cifar10-ref-weight-0: " in capsys.readouterr().out
     assert len(list((tmp_path / "runs").iterdir())) == 1
-
-
-def load(flags):
-    return importlib.import_module("data").load(importlib.import_module("harness").parser("").parse_args(flags.split()))
-
-
-def test_the_kinds_of_sets_have_their_stated_chances():
-    def chances(data):  # of the true class, the next one, and so on
-        return np.take_along_axis(data.candidates.to_numpy(), (data.labels.numpy()[:, None] + np.arange(10)) % 10, 1)
-
-    expected = [1, 0.9, 0.8, 0.7, 0.6, 0.1, 0, 0, 0, 0]
-    assert chances(load("--noise class-dependent")).mean(0) == pytest.approx(expected, abs=0.04)
-    skewed = load("--noise skewed")
-    assert skewed.candidates.to_numpy().mean(0) == pytest.approx([0.73, 0.19, 0.19, 0.19, 0.19] * 2, abs=0.04)
-    assert chances(skewed).mean(0)[:3] == pytest.approx([0.73, 0.49, 0.22], abs=0.04)
-    assert load("--imbalance 10 --limit 100").labels.bincount()[[0, -1]].tolist() == [100, 10]
-
-
-def test_the_whitened_network_decorrelates_patches_and_is_scored_both_ways(tmp_path, capsys):
-    images = torch.randn(64, 3, 1, 1) + torch.randn(64, 3, 16, 16)
-    network = importlib.import_module("models").build("whitened", SimpleNamespace(x=images, num_classes=10))
-    patches = network.body[0](images).movedim(1, 0).flatten(1)[:12]
-    torch.testing.assert_close(patches.cov(), torch.eye(12), atol=0.1, rtol=0)
-
-    run(f"recipe {files(tmp_path, 'cifar10')} --model whitened --epochs 2 --mirror --both-ways")
-    assert "on one view" in capsys.readouterr().out
-    with pytest.raises(SystemExit):
-        run("recipe --both-ways")
-
-
-@pytest.mark.parametrize("side", [28, 32, 9])
-def test_the_convnet_fits_any_image_and_in_bfloat16_keeps_its_weights_and_nearly_its_logits(side):
-    models, data = importlib.import_module("models"), SimpleNamespace(x=torch.randn(8, 1, side, side), num_classes=10)
-    full, half = models.build("convnet", data), models.build("convnet", data, bfloat16=True)
-    half.load_state_dict(full.state_dict())
-    assert 0 < (half(data.x) - full(data.x)).abs().max() < 0.05
-    assert {weight.dtype for weight in half.parameters()} == {torch.float32}
-
-
-def test_growing_images_end_at_full_size_and_need_a_network_that_takes_any(tmp_path, monkeypatch, capsys):
-    whitening, sides = importlib.import_module("models").Whitening, []
-    forward = whitening.forward
-    monkeypatch.setattr(whitening, "forward", lambda self, x: sides.append(x.shape[-1]) or forward(self, x))
-    run(f"recipe {files(tmp_path, 'cifar10')} --model whitened --epochs 5 --grow")
-    assert sides[:5] == [17, 17, 25, 25, 32]
-    with pytest.raises(SystemExit):
-        run(f"recipe {files(tmp_path, 'cifar10')} --model convnet --grow")
-    assert "any size" in capsys.readouterr().err
-
-
-def write_photos(path, parts=("train", "validation", "test")):
-    """Dark and light photos, eight in each part."""
-    lines = ["file,truth,part"]
-    with zipfile.ZipFile(path, "w") as archive:
-        for number, part in enumerate(parts * 8):
-            name, level = [("dark", 40), ("light", 200)][number // len(parts) % 2]
-            with archive.open(f"{number}.png", "w") as file:
-                Image.new("L", (40, 32), level + parts.index(part)).save(file, "png")
-            lines.append(f"{number}.png,{name},{part}")
-        archive.writestr("labels.csv", "\n".join(lines))
-    return f"--data photos --folder {path}"
-
-
-def test_photos_are_read_by_part_and_tuning_needs_no_test_part(tmp_path):
-    flags = write_photos(tmp_path / "photos.zip")
-    final, tuning = load(flags), load(f"{flags} --tune")
-    assert final.x.shape == (8, 3, 32, 40)
-    assert final.labels.tolist() == final.test_labels.tolist() == (final.x.mean((1, 2, 3)) > 0).tolist()
-    torch.testing.assert_close(final.test_x - final.x, 2 * (tuning.test_x - tuning.x))
-
-    flags = write_photos(tmp_path / "two.zip", ("train", "validation"))
-    assert len(load(f"{flags} --tune").test_x) == 8
-    for bad, message in [(flags, "parts train and test"), ("--data photos", "needs --folder")]:
-        with pytest.raises(SystemExit, match=message):
-            load(bad)
-
-
-def test_dirk_fine_tunes_a_pretrained_network_with_refs_view(tmp_path, monkeypatch):
-    from transformers import ResNetConfig, ResNetModel
-
-    resnet = ResNetModel(ResNetConfig(embedding_size=4, hidden_sizes=[512], depths=[1], layer_type="basic")).eval()
-    monkeypatch.setattr(ResNetModel, "from_pretrained", lambda name: resnet)
-    passes = []
-    resnet.register_forward_hook(lambda layer, *_: passes.append(layer.training and torch.is_grad_enabled()))
-    flags = f"dirk {write_photos(tmp_path / 'photos.zip')} --model pretrained --rate 0.01 --epochs 3"
-    run(f"{flags} --extra-view")
-    assert sum(passes) == 2 * 3
-    with pytest.raises(SystemExit):
-        run(f"{flags} --extra-view --ref-weight 0.1")
-
-
-def test_the_clean_model_decides_the_sets(tmp_path, steps):
-    flags = f"{files(tmp_path, 'cifar10')} --noise instance-dependent --mean-size 5.9 --limit 20"
-    linear, mlp = (load(f"{flags} --clean-model {name}").candidates for name in ("linear", "mlp"))
-    assert linear.sizes.mean() == pytest.approx(5.9, abs=0.2)
-    assert linear != mlp

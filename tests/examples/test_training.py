@@ -21,6 +21,7 @@ SCRIPTS = [
     "dirk --ref-weight 0.1 --queue-size 256",
     "recipe",
     "recipe --sharpen",
+    "recipe --ramp",
     "recipe --adaptive",
     "contrastive --method pico --queue-size 256",
     "contrastive --method able",
@@ -103,6 +104,24 @@ def test_sharpening_changes_the_recipe_only_where_few_true_labels_are_missing(mo
     assert torch.equal(run(many), run(f"{many} --sharpen"))
     with pytest.raises(SystemExit):
         run("recipe --adaptive --sharpen")
+
+
+@pytest.mark.parametrize(
+    ("missing_rate", "size", "nats"),
+    [(0.1, 5.4, 0.368), (0.3, 5.2, 0.082), (0.5, 5, 0), (0, 10, 0), (0.01, 10, 0), (0, 1, np.inf)],
+)
+def test_a_set_says_as_much_as_its_true_label_is_likelier_to_be_listed(missing_rate, size, nats):
+    candidates = SimpleNamespace(sizes=np.array([size]), num_classes=10)
+    assert importlib.import_module("recipe").information(candidates, missing_rate) == pytest.approx(nats, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("ramp", "nats", "weights"),
+    [(False, 0.1, [0, 0.5, 0.5]), (True, 0.1, [0, 0.02, 0.09]), (True, np.inf, [0, 0.1, 0.45])],
+)
+def test_the_ensembles_weight_ramps_up_no_further_than_the_sets_allow(ramp, nats, weights):
+    recipe, args = importlib.import_module("recipe"), SimpleNamespace(epochs=10, ensemble_weight=0.5, ramp=ramp)
+    assert [recipe.ensemble_weight(args, epoch, nats) for epoch in (1, 2, 9)] == pytest.approx(weights)
 
 
 def test_muon_steps_about_equally_far_in_every_direction_of_the_gradient():

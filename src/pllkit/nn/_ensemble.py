@@ -31,7 +31,8 @@ class NoiseAwareEnsembleLoss(TableLoss, RateLearner):
         num_examples: Rows in the training set.
         num_classes: Number of classes, ``K``.
         ensemble_weight: :math:`w`, in [0, 1]. It is an attribute: the recipe holds it at 0 for the first fifth of a
-            run, while the predictions are poor.
+            run, while the predictions are poor. Keep it below 0.1 where the true label is hardly likelier to be listed
+            than a wrong one, or it holds a slow network to its first guesses.
         temperature: :math:`T`. Predictions on augmented views are too unsure, and below 1 it makes up for that.
         momentum: :math:`m`.
         missing_rate: The share of sets that lack the true label, if known.
