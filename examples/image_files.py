@@ -114,18 +114,27 @@ def read(name, folder, part):
     return images, labels
 
 
+def parse_photo_labels(content):
+    lines = content.decode("utf-8-sig").splitlines() or [""]
+    names, *table = ([cell.strip() for cell in row] for row in csv.reader(lines, csv.Sniffer().sniff(lines[0], ",;\t")))
+    rows = [dict(zip(map(str.lower, names), cells, strict=False)) for cells in table if any(cells)]
+    for number, row in enumerate(rows, 1):
+        if not (row.get("file") and row.get("truth") and row.get("part") in ("train", "validation", "test")):
+            raise ValueError(f"row {number} of labels.csv is {row}")
+    return rows
+
+
 def read_photos(archive, parts):
     """Return the images and labels of each of these parts, from a zip of photos of one size and their labels.csv."""
     try:
         with zipfile.ZipFile(archive) as files:
-            rows = list(csv.DictReader(io.StringIO(files.read("labels.csv").decode("utf-8-sig"))))
-            rows = [row for row in rows if row["part"] in parts]
+            rows = [row for row in parse_photo_labels(files.read("labels.csv")) if row["part"] in parts]
             photos = (ImageOps.exif_transpose(Image.open(files.open(row["file"]))) for row in rows)
             images = np.stack([photo.convert("RGB") for photo in photos])
         _, labels = np.unique([row["truth"] for row in rows], return_inverse=True)
         chosen = [np.array([row["part"] == part for row in rows]) for part in parts]
         if not all(map(np.any, chosen)):
             raise ValueError(f"it needs rows of the parts {' and '.join(parts)}")
-    except (KeyError, OSError, ValueError, zipfile.BadZipFile) as error:
+    except (KeyError, OSError, ValueError, csv.Error, zipfile.BadZipFile) as error:
         raise SystemExit(f"Cannot read {archive}: {error}. {PHOTOS}.") from error
     return [(images[rows].transpose(0, 3, 1, 2), labels[rows]) for rows in chosen]

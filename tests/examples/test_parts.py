@@ -100,6 +100,20 @@ def test_photos_are_read_by_part_and_tuning_needs_no_test_part(tmp_path):
             load(bad)
 
 
+@pytest.mark.parametrize("delimiter", [",", ";", "\t", ", "])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_the_labels_of_photos_are_read_however_they_were_saved(delimiter, newline):
+    text = "File,Truth,Part\na.png,café,test \n,,\n".replace(",", delimiter).replace("\n", newline)
+    rows = importlib.import_module("image_files").parse_photo_labels(text.encode("utf-8-sig"))
+    assert rows == [{"file": "a.png", "truth": "café", "part": "test"}]
+
+
+@pytest.mark.parametrize("row", ["b.png,cat,training", "b.png,,train", "b.png,cat"])
+def test_no_photo_is_dropped_in_silence(row):
+    with pytest.raises(ValueError, match=r"row 2 of labels\.csv"):
+        importlib.import_module("image_files").parse_photo_labels(f"file,truth,part\na.png,cat,test\n{row}".encode())
+
+
 def test_a_photo_that_was_stored_on_its_side_is_read_upright(tmp_path):
     upright, exif = Image.effect_mandelbrot((6, 4), (-2, -1, 1, 2), 20), Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
