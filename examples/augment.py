@@ -4,7 +4,7 @@ import torch
 
 # The growing view, as tuned on CIFAR-10's held-out images.
 GROWTH = (0.35, 0.5), (0.7, 0.75), (1, 1)  # until this share of a run, this scale: early epochs need steps, not detail
-JITTER = 0.4  # of zoom and colour: at 0.3 a long run memorises the sets, and at 0.6 a small network learns slowly
+JITTER = 0.4  # of zoom and colour: more delays memorising the sets, but at 0.6 a small network learns too slowly
 STRETCH, DRIFT = 0.1, 3 / 32  # of a window, as shares of its side
 TINT = 0.3  # against brightness: a colour says more about the class than the light does
 
