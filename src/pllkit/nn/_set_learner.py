@@ -119,7 +119,7 @@ class SetLearner(RateLearner):
             self._add_rows(xp, logits.softmax(-1), inside, usable)
             if due:
                 self._fit(xp, None)
-                clock[:] = 0, min(clock.sum(), 2 * self._warmup)  # a copy follows the clock's restart
+                clock[:] = self._restarted(clock)  # the host's copy, where the clock is on a device
         self._note_write()
 
     def _advance_clock(self, xp: Backend, usable: Tensor) -> Array:
@@ -134,6 +134,12 @@ class SetLearner(RateLearner):
             return clock
         self._clock_copy[0] += len(usable)
         return self._clock_copy
+
+    def _restarted(self, clock: Array) -> Array:
+        """The clock after a fit: its recent rows have joined the earlier ones."""
+        restarted = clock.cumsum(0).clip(max=2 * self._warmup)
+        restarted[0] = 0
+        return restarted
 
     def _write_nothing(self) -> None:
         nothing = self._offsets.values[None][:0]
@@ -182,6 +188,6 @@ class SetLearner(RateLearner):
             store(self._pair_trust, trust)
             store(self._links, trust * links)
         store(self._offsets, offsets)
-        store(self._clock, torch.stack([0 * seen, seen.clamp_max(2 * self._warmup)]))
+        store(self._clock, self._restarted(self._clock.values))
         for summary in (self._class_sums, self._size_sums, self._pair_sums):
             store(summary, self._fade * summary.values)
