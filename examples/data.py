@@ -96,7 +96,7 @@ def table(path):
     return standardised(*parts, candidates.num_classes, per_column=True, candidates=candidates)
 
 
-def confusable_sets(data, rate, mean_size, seed, network):
+def confusable_sets(data, rate, mean_size, seed, network="mlp"):
     """Instance-dependent sets, from a network trained on the clean labels.
 
     The network is trained until it fits them, with smoothed labels. An underfit one would give look-alike classes
