@@ -115,7 +115,9 @@ def digits_table(args):
     features, truth = load_digits(return_X_y=True)
 
     def row(missing_rate, seed):
-        sets = corruption.unreliable(truth, 10, missing_rate=missing_rate, flip_rate=0.2, seed=seed)
+        sets = corruption.unreliable(
+            truth, 10, missing_rate=missing_rate, flip_rate=0.2, seed=np.random.default_rng(seed)
+        )
         return recovery(f"digits ({missing_rate}, 0.2), seed {seed}", features, sets, truth, None, seed)
 
     print_table(RECOVERY, (row(rate, args.seed + step) for rate in (0.3, 0.2) for step in range(3)))

@@ -114,7 +114,9 @@ def confusable_sets(data, rate, mean_size, seed, network="mlp"):
         logits = torch.cat([model.eval()(part) for part in data.x.split(1024)]).double()
 
     def draw(temperature):
-        return corruption.instance_dependent(data.labels, (logits / temperature).softmax(-1), rate=rate, seed=seed)
+        return corruption.instance_dependent(
+            data.labels, (logits / temperature).softmax(-1), rate=rate, seed=np.random.default_rng(seed)
+        )
 
     low, high = 0.1, 10.0
     for _ in range(14 if mean_size else 0):  # a softer model gives larger sets
@@ -127,7 +129,7 @@ def class_dependent_sets(labels, num_classes, seed):
     """The classes after the true one join, each less often than the one before."""
     same = np.eye(num_classes)
     chances = sum(chance * np.roll(same, step, axis=1) for step, chance in enumerate(NEXT_CLASS_CHANCES, 1))
-    return corruption.class_dependent(labels, chances, seed=seed)
+    return corruption.class_dependent(labels, chances, seed=np.random.default_rng(seed))
 
 
 def skewed_sets(labels, num_classes, seed):
@@ -147,7 +149,7 @@ def draw_sets(data, args):
     if args.noise == "skewed":
         return skewed_sets(data.labels, data.num_classes, args.seed)
     rates = {"missing_rate": args.missing_rate, "flip_rate": args.flip_rate}
-    return corruption.unreliable(data.labels, data.num_classes, **rates, seed=args.seed)
+    return corruption.unreliable(data.labels, data.num_classes, **rates, seed=np.random.default_rng(args.seed))
 
 
 def clean(name, folder, tune):
@@ -164,7 +166,11 @@ def load(args):
     data, rows = clean(args.data, args.folder, args.tune), slice(args.limit)
     if args.imbalance:
         rows = corruption.long_tailed(
-            data.labels, data.num_classes, ratio=args.imbalance, largest=args.limit, seed=args.seed
+            data.labels,
+            data.num_classes,
+            ratio=args.imbalance,
+            largest=args.limit,
+            seed=np.random.default_rng(args.seed),
         )
     data.x, data.labels = data.x[rows], data.labels[rows]
     data.candidates = draw_sets(data, args)

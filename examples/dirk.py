@@ -19,7 +19,7 @@ def main(argv=None):
     flags = harness.parser(__doc__, noise="instance-dependent", batch_size=128)
     flags.add_argument("--ref-weight", type=float, default=0.0, help="0 for DIRK; 0.1 to 1 for DIRK-REF")
     flags.add_argument("--queue-size", type=int, default=4096, help="earlier teacher vectors in REF's pool")
-    flags.add_argument("--momentum", type=float, help="of the teacher; by default the paper's 0.99, less in short runs")
+    flags.add_argument("--momentum", type=float, help="of the teacher; by default it warms up to the paper's 0.99")
     flags.add_argument(
         "--extra-view", action="store_true", help="REF's second view, under DIRK's loss in place of REF's"
     )
@@ -32,8 +32,7 @@ def main(argv=None):
     network = run.network()
     model = run.place(models.Projected(network) if args.ref_weight else network)
     optimizer = run.optimizer(model)
-    momentum = run.teacher_momentum(0.99) if args.momentum is None else args.momentum
-    teacher = EmaTeacher(model, momentum, buffers="own")
+    teacher = EmaTeacher(model, args.momentum)
     dirk_loss = DirkLoss()
     ref_loss = RefLoss(128, data.num_classes, args.queue_size).to(run.device)
     if args.strong_views:

@@ -157,11 +157,6 @@ class Run:
             for weight, part in zip(trained, total.split([part.numel() for part in parts]), strict=True):
                 weight.grad = part.view(weight.shape) / self.world
 
-    def teacher_momentum(self, published):
-        """Targets improve only as fast as their teacher turns over, so in a short run let it do that 200 times."""
-        steps = self.args.epochs * len(self.data.x) / self.args.batch_size
-        return min(published, max(0.5, 1 - 200 / steps))
-
     def epochs(self, **parts):
         """Count epochs under a progress bar. With ``--resume``, load ``parts`` first and save them after each."""
         parts = {

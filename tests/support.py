@@ -146,7 +146,9 @@ def batch(seed, size=6, device="cpu"):
 
 
 def sets():
-    return pllkit.corruption.unreliable(np.arange(ROWS) % CLASSES, CLASSES, missing_rate=0.3, flip_rate=0.4, seed=1)
+    return pllkit.corruption.unreliable(
+        np.arange(ROWS) % CLASSES, CLASSES, missing_rate=0.3, flip_rate=0.4, seed=np.random.default_rng(1)
+    )
 
 
 def _plain(b):

@@ -33,13 +33,13 @@ def main(argv=None):
     args = flags.parse_args(argv)
     torch.manual_seed(args.seed)
     model = nn.Sequential(nn.Conv2d(3, 16, 3, padding=1), nn.ReLU(), nn.Conv2d(16, 4, 1)).to(args.device)
-    optimizer, loss_fn = torch.optim.Adam(model.parameters(), 2e-2), CcLoss()
+    optimizer, loss_fn = torch.optim.Adam(model.parameters(), 2e-2), CcLoss(dim=1)
 
     for _ in trange(args.steps):
         images, _, marks = (part.to(args.device) for part in pictures(16))
         labelled = marks != IGNORED
         mask = MARKS[marks * labelled] & labelled[..., None]  # [B, H, W, K]; an ignored pixel has no candidate
-        loss_fn(model(images).movedim(1, -1), mask).backward()  # logits [B, K, H, W], with the classes moved last
+        loss_fn(model(images), mask.movedim(-1, 1)).backward()  # both [B, K, H, W]
         optimizer.step()
         optimizer.zero_grad()
 

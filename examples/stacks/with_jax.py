@@ -48,12 +48,11 @@ def main(argv=None):
     params = {"hidden": jnp.asarray(rng.normal(0, 0.15, (64, 128))), "output": jnp.zeros((128, 10))}
     state, seen = optimizer.init(params), jnp.zeros(updater.candidates.shape)
 
-    for epoch in trange(args.epochs):
+    for _ in trange(args.epochs):
         for index in rng.permutation(len(train)).reshape(-1, 120):
             params, state, seen, probs = step(params, state, seen, x[train[index]], updater.candidates[index], index)
             updater.observe(probs, index)
-        if epoch >= args.epochs // 2:
-            updater.step()
+        updater.step()
 
     print("after:", metrics.ambiguity(updater.candidates, labels[train]))
     accuracy = float((forward(params, x[test]).argmax(-1) == labels[test]).mean())

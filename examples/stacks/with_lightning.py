@@ -6,6 +6,7 @@ It trains with a stateful loss on the sets that FREDIS rewrites or, with --metho
 import argparse
 
 import lightning
+import numpy as np
 import torch
 from sklearn.datasets import load_digits
 from torch.utils.data import DataLoader, DistributedSampler
@@ -76,7 +77,7 @@ def main(argv=None):
     flags = argparse.ArgumentParser(description=__doc__)
     flags.add_argument("--method", choices=METHODS, default="fredis")
     flags.add_argument("--epochs", type=int, default=20)
-    flags.add_argument("--warmup", type=int, default=10, help="epochs before the updater's first round")
+    flags.add_argument("--warmup", type=int, default=0, help="epochs before the updater's first round")
     flags.add_argument("--seed", type=int, default=0)
     flags.add_argument("--device", default="auto", help="Lightning's accelerator")
     flags.add_argument("--devices", type=int, default=1)
@@ -86,7 +87,7 @@ def main(argv=None):
 
     x, labels = load_digits(return_X_y=True)
     x = torch.tensor(x / 16).float()
-    sets = corruption.unreliable(labels, 10, missing_rate=0.1, flip_rate=0.2, seed=args.seed)
+    sets = corruption.unreliable(labels, 10, missing_rate=0.1, flip_rate=0.2, seed=np.random.default_rng(args.seed))
     kind, updater = METHODS[args.method]
     module = kind(x[:1437], x[1437:], sets.take(slice(1437, None)), args.warmup, updater(sets.take(slice(1437))))
     saver = lightning.pytorch.callbacks.ModelCheckpoint(args.resume, save_last=True, save_on_train_epoch_end=True)

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -62,6 +62,24 @@ def check_shape(name: str, shape: tuple[int, ...], expected: tuple[int, ...]) ->
     elif shape == expected[:-1]:
         hint = " It looks like class ids: one value per class is needed, not one per example."
     raise ValueError(f"{name} has shape {list(shape)}, expected {list(expected)}.{hint}")
+
+
+def in_class_order(name: str, table: Any, classes: Sequence[Any]) -> Any:
+    """Put a DataFrame's columns in the order of the classes that they name. Any other table is returned as it is."""
+    columns = list(getattr(table, "columns", ()))
+    if not columns or len(columns) != len(classes):
+        return table
+    by_name = {str(column): column for column in columns}
+    if by_name.keys() == set(map(str, classes)):
+        return table[[by_name[str(label)] for label in classes]]
+    has_names = [label for label in classes if isinstance(label, str) and label in by_name]
+    if has_names:
+        absent = [label for label in classes if label not in by_name]
+        raise ValueError(
+            f"{name} has columns named after some classes, but none for {first_few(absent)}; its columns are"
+            f" {first_few(columns, 10)}. Name a column after each class."
+        )
+    return table
 
 
 def check_index(index: Any, num_rows: int) -> NDArray[np.intp]:

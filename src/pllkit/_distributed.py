@@ -49,6 +49,12 @@ def _all_gather(tensor: Array) -> list[Array]:
     return parts
 
 
+def largest_of_ranks(number: int) -> int:
+    import torch
+
+    return max(int(part) for part in _all_gather(torch.tensor([number])))
+
+
 def gather_rows(columns: Sequence[Array]) -> list[Array]:
     """Join every rank's rows, in rank order. The tensors share their first dimension, which may differ by rank.
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from typing_extensions import Self
 
 from pllkit._backend import Array
-from pllkit._checks import check_count, first_few
+from pllkit._checks import check_count, first_few, in_class_order
 from pllkit._storage import check_version
 from pllkit.candidates import _parse
 from pllkit.candidates._parse import Classes, Name
@@ -142,6 +142,7 @@ class Annotations:
         >>> Annotations.from_counts([[3, 1], [0, 2]])
         Annotations(2 rows, 2 classes, 6 votes)
         """
+        counts = in_class_order("counts", counts, _parse.known_classes(classes, None) or ())
         table = counts if scipy.sparse.issparse(counts) else _parse.as_table("counts", counts, "give one row an item")
         if table.dtype.kind not in "biuf":
             raise TypeError(f"counts must hold numbers, got {table.dtype}.")
@@ -189,10 +190,49 @@ class Annotations:
             >>> Annotations.from_scores([[0.1, 0.7, 0.2], [0.5, 0.1, 0.4]], top=2).candidates.to_lists()
             [[1, 2], [0, 2]]
         """
+        scores = in_class_order("scores", scores, _parse.known_classes(classes, None) or ())
         table = _parse.as_table("scores", scores, "give one row an item and one column a class")
         known = _column_classes("scores", scores, table.shape[1], classes)
         rows, labels = pick_by_scores(table, None if top is None else check_count("top", top))
         return cls._build("scores", rows, labels, len(table), known, sources=_places(rows), values=table[rows, labels])
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Annotations"], *, classes: Iterable[Name] | None = None) -> Self:
+        """Join the rows of several sources of one kind. Classes go as in :meth:`CandidateSet.concatenate`.
+
+        Annotators of one name are one annotator, and so are the columns of one number in ``from_matrix``.
+
+        >>> first, second = Annotations.from_long([1], ["Ana"], ["cat"]), Annotations.from_long([2], ["Bo"], ["fox"])
+        >>> Annotations.concatenate([first, second])
+        Annotations(2 rows, 2 classes, 2 votes by 2 annotators)
+        """
+        parts = _parse.check_parts(parts, Annotations)
+        known, places = _parse.joint_classes(parts, classes)
+        kinds = {part.kind if part.annotators is None else "votes by named annotators" for part in parts}
+        if len(kinds) > 1:
+            raise ValueError(f"parts must be of one kind, got {sorted(kinds)}. Or join their .candidates.")
+        numbers: dict[Hashable, int] = {}
+        entries = []
+        num_rows = 0
+        for part, place in zip(parts, places, strict=True):
+            rows, labels, sources, values = part._entries
+            if part.annotators is not None:
+                sources = np.array([numbers.setdefault(name, len(numbers)) for name in part.annotators], int)[sources]
+            entries.append((rows + num_rows, place[labels], sources, values))
+            num_rows += len(part)
+        rows, labels, sources, values = map(np.concatenate, zip(*entries, strict=True))
+        has_items = all(part.items is not None for part in parts)
+        return cls._build(
+            parts[0].kind,
+            rows,
+            labels,
+            num_rows,
+            known,
+            sources=sources,
+            values=values,
+            annotators=None if parts[0].annotators is None else list(numbers),
+            items=[item for part in parts for item in part.items or ()] if has_items else None,
+        )
 
     @property
     def kind(self) -> Kind:

@@ -10,7 +10,7 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 from pllkit._backend import to_numpy
-from pllkit._checks import check_count, first_few, row_blocks
+from pllkit._checks import check_count, first_few, in_class_order, row_blocks
 from pllkit.candidates._rows import Ints, Rows
 
 Name = str | int
@@ -50,6 +50,28 @@ def known_classes(classes: Any, num_classes: int | None) -> Classes | None:
     if num_classes is not None and num_classes != len(names):
         raise ValueError(f"num_classes is {num_classes}, but classes has {len(names)} names.")
     return names
+
+
+def joint_classes(parts: Sequence[Any], classes: Any) -> tuple[Classes, list[Ints]]:
+    """Return the classes of several sources together, and the place among them of each source's own."""
+    if not parts:
+        raise ValueError("parts is empty; give at least one.")
+    names = {name for part in parts for name in part.classes}
+    if len(set(map(type, names))) > 1:
+        raise ValueError("some of parts have class names and some have only ids; build each with classes=.")
+    known = known_classes(classes, None)
+    if known is None:
+        known = parts[0].classes if names == set(parts[0].classes) else tuple(sorted(names))
+    if absent := sorted(names - set(known)):
+        raise ValueError(f"classes lacks {first_few(absent)}, which parts have.")
+    places = {name: place for place, name in enumerate(known)}
+    return known, [np.array([places[name] for name in part.classes]) for part in parts]
+
+
+def check_parts(parts: Any, kind: type) -> list[Any]:
+    if not isinstance(parts, list | tuple) or not all(isinstance(part, kind) for part in parts):
+        raise TypeError(f"parts must be a list of {kind.__name__}, got {parts!r:.100}.")
+    return list(parts)
 
 
 def encode(
@@ -134,6 +156,7 @@ def parse_mask(mask: Any, classes: Any) -> tuple[Rows, Classes]:
         if (sparse.data != 1).any():
             raise _not_a_mask(sparse.data[sparse.data != 1], np.unique(rows.owners()[sparse.data != 1]))
     else:
+        mask = in_class_order("mask", mask, known_classes(classes, None) or ())
         table = as_table("mask", mask, "class ids go to CandidateSet.from_labels, lists of them to from_lists")
         if table.dtype.kind not in "biufO":
             raise TypeError(f"mask must be bool or 0/1, got {table.dtype}; names go to CandidateSet.from_lists.")

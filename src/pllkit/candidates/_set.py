@@ -1,7 +1,7 @@
 """The :class:`CandidateSet` value."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -175,6 +175,24 @@ class CandidateSet(AsMask):
             classes = _parse.parse_lists("groups", [*members.values(), plain], None, None)[1]
         rows = [members.get(label, [label]) for label in values]
         return cls._from_rows(*_parse.parse_lists("labels", rows, classes, None), source="labels")
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["CandidateSet"], *, classes: Iterable[Name] | None = None) -> Self:
+        """Join the rows of several sources, matching their classes by name. Each row keeps just its own candidates.
+
+        Without ``classes``, they are the first part's if it has them all, and otherwise sorted.
+
+        >>> pets, wild = CandidateSet.from_lists([["dog", "cat"]]), CandidateSet.from_lists([["fox"], ["cat"]])
+        >>> CandidateSet.concatenate([pets, wild]).to_lists()
+        [['cat', 'dog'], ['fox'], ['cat']]
+        """
+        parts = _parse.check_parts(parts, CandidateSet)
+        known, places = _parse.joint_classes(parts, classes)
+        renamed = (
+            Rows.from_pairs(part._rows.owners(), place[part._rows.ids], len(part), len(known))
+            for part, place in zip(parts, places, strict=True)
+        )
+        return cls._from_rows(Rows.stack(renamed, len(known)), known)
 
     @property
     def classes(self) -> tuple[Any, ...]:

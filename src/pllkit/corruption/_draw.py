@@ -12,9 +12,14 @@ from pllkit.candidates import CandidateSet, Ints, Rows
 Seed = int | np.random.Generator
 Mask = NDArray[np.bool_]
 
+_STREAM = int.from_bytes(b"pll", "big")
+
 
 def generator(seed: Seed) -> np.random.Generator:
-    return seed if isinstance(seed, np.random.Generator) else np.random.default_rng(check_count("seed", seed, 0))
+    """An int starts a stream of pllkit's own. With NumPy's, labels drawn from the same seed would decide the noise."""
+    if isinstance(seed, np.random.Generator):
+        return seed
+    return np.random.default_rng(np.random.SeedSequence(check_count("seed", seed, 0), spawn_key=(_STREAM,)))
 
 
 def by_blocks(num_rows: int, num_classes: int, draw: Callable[[slice], Mask]) -> CandidateSet:

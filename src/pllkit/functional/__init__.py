@@ -24,6 +24,7 @@ from pllkit.functional._inputs import (
     read_logits as read_logits,
     read_mask as read_mask,
     read_outside as read_outside,
+    refuse_annotations as refuse_annotations,
 )
 from pllkit.functional._lws import (
     LINKS as LINKS,
@@ -39,6 +40,7 @@ from pllkit.functional._missing_rate import (
     SUREST_SHARE as SUREST_SHARE,
     evidence as evidence,
     missing_rate_of as missing_rate_of,
+    missing_rates as missing_rates,
     tally as tally,
 )
 from pllkit.functional._noise_aware import check_rates as check_rates, noise_aware_loss, noise_aware_posterior

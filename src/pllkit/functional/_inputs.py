@@ -1,8 +1,6 @@
 """Shape checks and casts at the door of every function. No value is read."""
 
 import sys
-import warnings
-from functools import cache
 from typing import Any
 
 from pllkit._backend import Array, Backend, backend_of, to_numpy
@@ -16,28 +14,25 @@ def read_logits(logits: Array, name: str = "logits") -> tuple[Backend, Array]:
     logits = xp.working(logits)
     if logits.ndim == 0 or logits.shape[-1] == 0:
         raise ValueError(f"{name} must have shape [..., K] with at least one class, got {list(logits.shape)}.")
-    if logits.shape[-1] == 1 and not _compiling():
-        warnings.warn(
-            f"{name} has shape {list(logits.shape)}, which is one class, so the loss is always 0."
-            " For two classes give two columns, such as a column of zeros beside the one logit.",
-            stacklevel=3,
+    if logits.shape[-1] == 1:
+        raise ValueError(
+            f"{name} has shape {list(logits.shape)}, which is one class, so the loss would always be 0."
+            " For two classes give two columns, such as a column of zeros beside the one logit."
         )
     return xp, logits
 
 
-@cache
-def _warn_of_annotations() -> None:
-    warnings.warn(
-        "the mask was taken from Annotations, and drops their votes or ranks: 9 votes to 1 count like 1 to 9. To keep"
-        " them, train against the targets of pllkit.LabelUpdater. If the sets are enough, pass .candidates[index].",
-        stacklevel=4,
-    )
+def refuse_annotations(mask: Array) -> None:
+    if isinstance(mask, Annotations):
+        raise TypeError(
+            "mask is Annotations, whose votes or ranks it would drop: 9 votes to 1 would count like 1 to 9. To keep"
+            " them, train against the targets of pllkit.LabelUpdater. If the sets are enough, pass .candidates[index]."
+        )
 
 
 def read_mask(xp: Backend, mask: Array, like: Array) -> Array:
     """Return ``mask`` as a bool array with the shape and device of ``like``."""
-    if isinstance(mask, Annotations):
-        _warn_of_annotations()
+    refuse_annotations(mask)
     mask = xp.asarray(mask, like)
     if mask.shape != like.shape:
         if mask.shape == like.shape[:-1]:
@@ -76,6 +71,7 @@ def read_views(view_logits: Array, mask: Array) -> tuple[Backend, Array, Array]:
     if isinstance(view_logits, (list, tuple)) and view_logits and hasattr(view_logits[0], "shape"):
         view_logits = backend_of(view_logits[0]).concat([view[None] for view in view_logits], 0)
     xp, logits = read_logits(view_logits, "view_logits")
+    refuse_annotations(mask)
     mask = xp.asarray(mask, logits)
     if logits.ndim == 1 or logits.shape[0] == 0 or logits.shape == mask.shape:
         raise ValueError(

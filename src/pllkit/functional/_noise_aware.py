@@ -68,8 +68,8 @@ def noise_aware_posterior(
 
     .. math:: q_j \propto p_j \, \big([j \in S] + e \, [j \notin S]\big)
 
-    The arguments and :math:`e` are those of :func:`noise_aware_loss`, whose gradient is :math:`p - q`. This is what
-    to show an updater. Compute it against the sets as first given, since the rates describe those.
+    The arguments and :math:`e` are those of :func:`noise_aware_loss`, whose gradient is :math:`p - q`. Compute it
+    against the sets as first given, since the rates describe those.
 
     Returns:
         Probabilities without gradient, shape ``[..., K]``. A row with no candidate is all zeros.

@@ -9,6 +9,8 @@ from pllkit.labels._loop import Learner, Settled
 from pllkit.labels._near import CENTRE_SHARPNESS, LINEAR_BELOW, NEIGHBOURS, Centres, Neighbours, log_share, sample_of
 from pllkit.labels._people import People
 from pllkit.labels._plan import FOLDS, LARGE_CELLS, Block, Plan, deal
+from pllkit.labels._pool import Pool
+from pllkit.labels._popularity import shares_if_random, weigh_candidates
 from pllkit.labels._rules import Rules
 from pllkit.labels._sets import Sets
 from pllkit.labels._tables import Ids, Table, impose, log, runs_of_rows, shares_of, sharpen, softmax
@@ -43,6 +45,7 @@ __all__ = [
     "Neighbours",
     "People",
     "Plan",
+    "Pool",
     "Rules",
     "Sets",
     "Settled",
@@ -64,7 +67,9 @@ __all__ = [
     "read_known",
     "runs_of_rows",
     "sample_of",
+    "shares_if_random",
     "shares_of",
     "sharpen",
     "softmax",
+    "weigh_candidates",
 ]

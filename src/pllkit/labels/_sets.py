@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from pllkit._backend import backend_of
+from pllkit.functional import evidence, missing_rates, tally
 from pllkit.labels._base import Known, LabelModel
 from pllkit.labels._tables import Ids, Table, log, ramp, shares_of, softmax
 
@@ -13,6 +15,7 @@ _TELLING_GAIN = 150.0  # nats that predictions must explain for that cost to tur
 # Vague predictions with sound sets explain nearly as much as sharp ones with unsound sets. So each slip is tried with
 # the predictions sharpened too, or the loop would stay with the first.
 _POWERS = (1, 2, 4)
+_BEYOND_CHANCE = (2.0, 6.0)  # standard errors by which predictions must beat chance, to count a little and in full
 
 
 class Sets(LabelModel):
@@ -42,6 +45,24 @@ class Sets(LabelModel):
             for fits, power in zip(self._fits, _POWERS, strict=True):
                 explained = np.einsum("nk,nk->n", shares_of(prediction**power), ratios)[:, None]
                 fits += np.log((1 - _SLIPS) * explained + _SLIPS).sum(0)
+
+    def learn_slip(self, rows: Ids, prediction: Table) -> None:
+        """Set ``slip`` from how often the surest predictions miss their set.
+
+        This is for a network's predictions, whose likelihood says little: it rises as the network memorises the sets.
+        """
+        said = ~self.silent[rows]
+        mask = self.said[rows[said]].toarray() > 0
+        if not len(mask):
+            return
+        xp = backend_of(mask)
+        totals = tally(xp, evidence(xp, prediction[said], mask))
+        counted, missed, _ = totals.sum(1)
+        miss_by_chance = max(1 - mask.mean(0)[prediction[said].argmax(1)].mean(), _SLIPS[0])
+        error = np.sqrt(counted * miss_by_chance * (1 - miss_by_chance) + 1)
+        trust = ramp((counted * miss_by_chance - missed) / error, *_BEYOND_CHANCE)
+        slip = trust * missing_rates(xp, totals).shown / miss_by_chance
+        self.slip = float(np.clip(slip, _SLIPS[0], _SLIPS[-1]))
 
     def update(self) -> None:
         super().update()

@@ -12,8 +12,7 @@ from pllkit.nn import AlimLoss
 class Alim(OneView):
     """Past the share ``start`` of the run, each epoch ends by letting ``missing_rate`` of the targets leave their set.
 
-    Unless that rate is given, it is estimated each time. Targets are soft: without PiCO's prototypes behind them,
-    hard ones lock in the picks of a poor network.
+    Unless that rate is given, it is estimated each time. The other settings are the loss's.
     """
 
     def __init__(

@@ -7,17 +7,14 @@ from torch import Tensor
 
 from pllkit.candidates import CandidateSet
 from pllkit.methods._base import Method
-from pllkit.methods._networks import teacher_momentum
 from pllkit.methods._run import Batch, Run
 from pllkit.nn import DirkLoss, EmaTeacher
 
 Buffers = Literal["average", "copy", "own"]
 
-_PUBLISHED_MOMENTUM = 0.99
-
 
 class Dirk(Method):
-    """The teacher's ``momentum`` is by default the paper's 0.99, or less in a short run."""
+    """The settings are the teacher's and the loss's."""
 
     def __init__(
         self,
@@ -38,8 +35,7 @@ class Dirk(Method):
 
     def prepare(self, run: Run) -> None:
         super().prepare(run)
-        momentum = teacher_momentum(_PUBLISHED_MOMENTUM, run) if self.momentum is None else self.momentum
-        self.teacher = EmaTeacher(self.student(), momentum, buffers=self.buffer_policy)
+        self.teacher = EmaTeacher(self.student(), self.momentum, buffers=self.buffer_policy)
 
     def loss(self, batch: Batch, progress: float) -> Tensor:
         loss: Tensor = self.loss_fn(self.network(batch.view("weak")), self.teacher(batch.view("weak")), batch.mask)

@@ -1,5 +1,7 @@
 """FREDIS (Qiao et al., ICML 2023): train on three views, and rewrite the candidate sets in rounds."""
 
+from typing import Literal
+
 import torch
 from torch import Tensor
 
@@ -10,12 +12,15 @@ from pllkit.methods._run import Batch
 from pllkit.nn import FredisLoss
 from pllkit.updaters import FredisUpdater
 
+_PAPER_START = 0.75
+
 
 class Fredis(Method):
     """A round follows each epoch once the share ``start`` of the run is done; with ``start=None`` there is none.
 
-    Rounds begin late, since a network that trains on its own rewritten sets confirms its own mistakes. Without a
-    ``seed``, the updater's is drawn from torch's generator. The other settings are the loss's and the updater's.
+    By default rounds begin at once, or after three quarters of the run if a threshold is given, since the paper's rule
+    needs a trained network. Without a ``seed``, the updater's is drawn from torch's generator. The other settings are
+    the loss's and the updater's.
     """
 
     updater: FredisUpdater
@@ -25,23 +30,22 @@ class Fredis(Method):
         network: torch.nn.Module,
         candidates: CandidateSet,
         *,
-        start: float | None = 0.75,
+        start: float | Literal["auto"] | None = "auto",
         consistency_weight: float = 1.0,
         complement_weight: float = 1.0,
         temperature: float = 1.0,
         max_candidates: int | None = None,
-        refine_threshold: float = 0.01,
-        remove_threshold: float = 0.5,
+        refine_threshold: float | None = None,
+        remove_threshold: float | None = None,
         removal_ratio: float = 1.5,
         removal_share: float = 0.3,
         max_additions: int | None = None,
-        threshold_step: float = 0.05,
-        final_refine_threshold: float = 0.05,
-        final_remove_threshold: float = 0.1,
+        threshold_step: float | None = None,
+        final_refine_threshold: float | None = None,
+        final_remove_threshold: float | None = None,
         seed: int | None = None,
     ) -> None:
         super().__init__(network, candidates)
-        self.start = None if start is None else check_number("start", start, 0, 1, "[]")
         self.loss_fn = FredisLoss(
             *candidates.shape,
             consistency_weight=consistency_weight,
@@ -61,6 +65,9 @@ class Fredis(Method):
             final_remove_threshold=final_remove_threshold,
             seed=int(torch.randint(2**31, ())) if seed is None else seed,
         )
+        if start == "auto":
+            start = 0.0 if self.updater.remove_threshold is None else _PAPER_START
+        self.start = None if start is None else check_number("start", start, 0, 1, "[]")
 
     def loss(self, batch: Batch, progress: float) -> Tensor:
         logits = self.view_logits(batch, "weak", "strong", "strong")

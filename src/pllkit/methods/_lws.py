@@ -1,4 +1,4 @@
-"""LWS (Wen et al., ICML 2021), with the cross-entropy link: the sigmoid saturates, and loses whole classes."""
+"""LWS (Wen et al., ICML 2021)."""
 
 import torch
 

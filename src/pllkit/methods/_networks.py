@@ -7,10 +7,7 @@ from torch import Tensor
 
 from pllkit._checks import check_count
 from pllkit.candidates import CandidateSet
-from pllkit.methods._run import Run
 
-_TEACHER_TURNOVERS = 200  # targets improve only as fast as their teacher forgets, so a short run needs a quick one
-_QUICKEST_TEACHER = 0.5
 _QUEUE_SHARE = 0.25  # a queue as long as the data would hold a stale copy of every example
 
 
@@ -80,11 +77,6 @@ def reset(network: torch.nn.Module) -> torch.nn.Module:
 def fresh_copy(network: torch.nn.Module) -> torch.nn.Module:
     """A second network of the same shape, with weights of its own."""
     return reset(copy.deepcopy(network))
-
-
-def teacher_momentum(published: float, run: Run) -> float:
-    """The paper's momentum, or less in a run that is too short for it."""
-    return min(published, max(_QUICKEST_TEACHER, 1 - _TEACHER_TURNOVERS / run.steps))
 
 
 def queue_length(given: int | None, published: int, candidates: CandidateSet) -> int:

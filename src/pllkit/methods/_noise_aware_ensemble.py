@@ -13,7 +13,7 @@ _STRONG_SHARE = 0.7  # strong views hold memorising off; the weak ones keep the 
 
 
 class NoiseAwareEnsemble(OneView):
-    """The earlier predictions join at ``start``, once they are fair. The other settings are the loss's."""
+    """The earlier predictions join no sooner than the share ``start`` of the run. The rest is the loss's."""
 
     def __init__(
         self,
@@ -21,7 +21,7 @@ class NoiseAwareEnsemble(OneView):
         candidates: CandidateSet,
         *,
         start: float = 0.2,
-        ensemble_weight: float = 0.5,
+        ensemble_weight: float | None = None,
         temperature: float = 0.8,
         momentum: float = 0.5,
         missing_rate: float | None = None,

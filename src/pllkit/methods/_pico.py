@@ -6,7 +6,7 @@ from torch import Tensor
 from pllkit._checks import check_number
 from pllkit.candidates import CandidateSet
 from pllkit.methods._base import Method
-from pllkit.methods._networks import Projected, queue_length, teacher_momentum
+from pllkit.methods._networks import Projected, queue_length
 from pllkit.methods._run import Batch, Run
 from pllkit.nn import EmaTeacher, PicoLoss
 
@@ -23,7 +23,7 @@ class PrototypeMethod(Method):
 
     def prepare(self, run: Run) -> None:
         super().prepare(run)
-        self.teacher = EmaTeacher(self.projected, teacher_momentum(_PUBLISHED_TEACHER_MOMENTUM, run), buffers="own")
+        self.teacher = EmaTeacher(self.projected, final_momentum=_PUBLISHED_TEACHER_MOMENTUM)
 
     def loss(self, batch: Batch, progress: float) -> Tensor:
         self.last_view, strong = batch.view("weak"), batch.view("strong")

@@ -17,8 +17,7 @@ from pllkit.updaters import PopUpdater
 class Pop(OneView):
     """Removals begin after the share ``warmup`` of the run, or after ``warmup_epochs`` if that is given.
 
-    The other settings are those of :class:`~pllkit.nn.ProdenLoss` and the updater. The authors' threshold of 0.001
-    and window of 5 epochs would remove next to nothing in a short run.
+    The other settings are those of :class:`~pllkit.nn.ProdenLoss` and the updater.
     """
 
     updater: PopUpdater

@@ -14,6 +14,7 @@ from pllkit._checks import (
     check_probs,
     check_shape,
     first_few,
+    in_class_order,
     row_blocks,
 )
 from pllkit.candidates import CandidateSet, parse_mask
@@ -22,7 +23,7 @@ from pllkit.functional import NUM_BINS, SUREST_SHARE, candidate_posterior, evide
 
 def _blocks(name: str, scores: Array, candidates: Array) -> Iterator[tuple[NDArray[Any], NDArray[np.bool_]]]:
     """Yield scores and masks of the rows that have a candidate, a block at a time."""
-    table = to_numpy(scores)
+    table = to_numpy(in_class_order(name, scores, getattr(candidates, "classes", ())))
     if table.ndim > 2:  # tokens or pixels, each with a set
         if not isinstance(candidates, CandidateSet):
             check_shape("candidates", to_numpy(candidates).shape, table.shape)
@@ -208,7 +209,7 @@ def estimate_noise(probs: Array, candidates: Array, *, surest_share: float = SUR
         >>> [round(rate, 2) for rate in estimate_noise(np.eye(10)[labels], sets)]
         [0.3, 0.2]
     """
-    table = to_numpy(probs)
+    table = to_numpy(in_class_order("probs", probs, getattr(candidates, "classes", ())))
     xp, totals, sizes = backend_of(table), 0.0, []
     for part, mask in _blocks("probs", table, candidates):
         for rows in row_blocks(len(part), NUM_BINS):

@@ -98,7 +98,7 @@ class AdaptiveLoss(SetLearner):
         return self._reduce(losses, mask)
 
     def posterior(self, logits: Tensor, mask: Tensor, index: Tensor | None = None) -> Tensor:
-        """Return the belief about each true label, ``[..., K]``: what to show an updater. Padding gives zeros."""
+        """Return the belief about each true label, ``[..., K]``. Padding gives zeros."""
         return self._posterior(*self._read_batch(logits.detach(), mask, index))
 
     def update(self, logits: Tensor, mask: Tensor, index: Tensor | None = None) -> None:

@@ -25,9 +25,9 @@ class AlimLoss(ExampleLoss):
         num_examples: Rows in the training set.
         num_classes: Number of classes, ``K``.
         noncandidate_weight: :math:`\lambda`, until :meth:`adapt` sets it.
-        momentum: :math:`\phi`. The authors lower it from 0.95 to 0.8 over the run.
-            Starting low locks in early hard targets.
-        hard: As in :func:`~pllkit.functional.alim_target`.
+        momentum: :math:`\phi`. The authors lower it from 0.95 to 0.8 over the run, which suits hard targets.
+        hard: As in :func:`~pllkit.functional.alim_target`. Without PiCO's prototypes behind them, hard targets lock in
+            the picks of a poor network.
         reduction: ``"mean"`` over the rows that have a candidate, ``"sum"`` or ``"none"``.
         sync: Under ``torch.distributed``, send each update to all ranks.
 
@@ -47,8 +47,8 @@ class AlimLoss(ExampleLoss):
         num_classes: int,
         *,
         noncandidate_weight: float = 0.0,
-        momentum: float = 0.9,
-        hard: bool = True,
+        momentum: float = 0.5,
+        hard: bool = False,
         reduction: Reduction = "mean",
         sync: bool = True,
     ) -> None:

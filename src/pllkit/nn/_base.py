@@ -1,6 +1,5 @@
 """What every loss module shares: the reduction, and the protocol of reading and writing state."""
 
-import warnings
 from typing import Any, Literal
 
 import torch
@@ -10,12 +9,13 @@ from pllkit import functional as F
 from pllkit._backend import torch_backend
 from pllkit._checks import check_choice, check_count
 from pllkit._distributed import Synced
-from pllkit.functional import read_logits, read_mask
+from pllkit.functional import TINY, read_constant, read_logits, read_mask, refuse_annotations
 from pllkit.nn._stateful import Stateful
 from pllkit.nn._stores import ExampleTable, PerExample
 
 Reduction = Literal["mean", "sum", "none"]
 
+_MOST_DIMENSIONS = 64  # of a tensor
 _ROUNDING = 1.02  # what a distribution may add up to, once a checkpoint has been cast to bfloat16
 
 
@@ -30,7 +30,9 @@ class Loss(Stateful, Synced):
         check_choice("reduction", reduction, ("mean", "sum", "none"))
         self.reduction = reduction
         self.sync = sync
-        self._rows_until_warning: list[int] = []  # empty once there is nothing to warn of
+        self.dim = -1
+        self._weighs_classes = False
+        self._rows_until_error: list[int] = []  # empty once an update has come
 
     def grow(self, num_examples: int) -> None:
         """Take on more rows, up to ``num_examples`` in all. The earlier rows keep their state."""
@@ -39,8 +41,40 @@ class Loss(Stateful, Synced):
         for store in stores:
             store.grow(int(num_examples))
 
+    def _set_classes(self, dim: int, weight: Any) -> None:
+        """Take the arguments that say where the classes are, and what each one weighs."""
+        self.dim = check_count("dim", dim, -_MOST_DIMENSIONS)
+        if weight is None:
+            return
+        weight = torch.as_tensor(weight).detach().float()
+        if weight.ndim != 1 or not (weight.isfinite() & (weight >= 0)).all():
+            raise ValueError(f"weight must hold one finite number of 0 or more for each class, got {weight}.")
+        self.register_buffer("weight", weight, persistent=False)
+        self._weighs_classes = True
+
+    def _classes_last(self, logits: Tensor, *others: Any) -> tuple[Any, ...]:
+        """Move the classes from ``dim`` to the end, in the logits and in tensors of their shape."""
+        if self.dim == -1:
+            return logits, *others
+        if not -logits.ndim <= self.dim < logits.ndim:
+            raise ValueError(f"dim is {self.dim}, but logits has only the shape {list(logits.shape)}.")
+        for other in others:
+            refuse_annotations(other)
+            if tuple(other.shape) != logits.shape:
+                raise ValueError(
+                    f"with dim={self.dim}, the mask must have the shape of the logits, {list(logits.shape)}, got"
+                    f" {list(other.shape)}. If its classes are last, pass mask.movedim(-1, {self.dim})."
+                )
+        xp = torch_backend()
+        return tuple(xp.asarray(part, logits).movedim(self.dim, -1) for part in (logits, *others))
+
+    def _classes_back(self, table: Tensor) -> Tensor:
+        return table if self.dim == -1 else table.movedim(-1, self.dim)
+
     def _reduce(self, losses: Tensor, mask: Tensor) -> Tensor:
         """Reduce per-example losses. Rows with no candidate are left out of the mean."""
+        if self._weighs_classes:
+            return self._reduce_weighted(losses, mask)
         if self.reduction == "none":
             return losses
         if self.reduction == "sum":
@@ -49,28 +83,38 @@ class Loss(Stateful, Synced):
         count = xp.count_any(xp.asarray(mask, losses))
         return losses.mean() if isinstance(count, int) and count == losses.numel() else losses.sum() / count
 
+    def _reduce_weighted(self, losses: Tensor, mask: Tensor) -> Tensor:
+        """A row weighs the mean of its candidates' weights. Going by the network's pick would reward rare picks."""
+        xp = torch_backend()
+        inside = xp.cast(xp.asarray(mask, losses), losses)
+        class_weights = read_constant(xp, "weight", self.get_buffer("weight"), losses, inside.shape[-1:])
+        weights = (inside * class_weights).sum(-1) / inside.sum(-1).clamp_min(1)
+        weighted: Tensor = weights * losses
+        if self.reduction == "none":
+            return weighted
+        if self.reduction == "sum":
+            return weighted.sum()
+        total: Tensor = weights.sum()
+        return weighted.sum() / total.clamp_min(TINY)
+
     def _expect_update_within(self, num_rows: int) -> None:
-        self._rows_until_warning = [num_rows]
+        self._rows_until_error = [num_rows]
 
     def _note_read(self, num_rows: int) -> None:
-        """Warn, once, of a loss that is trained and never updated."""
-        if torch.compiler.is_compiling() or not (
-            self._rows_until_warning and self.training and torch.is_grad_enabled()
-        ):
+        """Refuse to go on training a loss that is never updated."""
+        if torch.compiler.is_compiling() or not (self._rows_until_error and self.training and torch.is_grad_enabled()):
             return
-        if self._rows_until_warning[0] <= 0:
-            self._rows_until_warning.clear()
-            warnings.warn(
+        if self._rows_until_error[0] <= 0:
+            raise ValueError(
                 f"{type(self).__name__} is being trained, but its update() was never called. Without updates it is"
-                " a different, worse method: call loss_fn.update(...) after each step.",
-                stacklevel=2,
+                " a different, worse method: call loss_fn.update(...) after each step, or loss_fn.eval() to hold its"
+                " state on purpose."
             )
-        else:
-            self._rows_until_warning[0] -= num_rows
+        self._rows_until_error[0] -= num_rows
 
     def _note_write(self) -> None:
         if not torch.compiler.is_compiling():
-            self._rows_until_warning.clear()
+            self._rows_until_error.clear()
 
 
 class StatelessLoss(Loss):
@@ -79,6 +123,8 @@ class StatelessLoss(Loss):
     It takes ``index`` and ``update`` only so that it can stand in for a stateful loss.
 
     Args:
+        dim: Where the classes are, as in :class:`CcLoss`. :meth:`losses` gets them last.
+        weight: Of each class, likewise.
         reduction: ``"mean"`` over the rows that have a candidate, ``"sum"`` or ``"none"``.
 
     Example:
@@ -89,8 +135,9 @@ class StatelessLoss(Loss):
         tensor(0.7500)
     """
 
-    def __init__(self, *, reduction: Reduction = "mean") -> None:
+    def __init__(self, *, dim: int = -1, weight: Any = None, reduction: Reduction = "mean") -> None:
         super().__init__(reduction)
+        self._set_classes(dim, weight)
 
     def losses(self, logits: Tensor, mask: Tensor) -> Any:
         """Return each example's loss ``[...]``, unreduced. A row with no candidate is padding, and must give 0."""
@@ -98,6 +145,7 @@ class StatelessLoss(Loss):
 
     def forward(self, logits: Tensor, mask: Tensor, index: Tensor | None = None) -> Tensor:
         """Return the loss of ``logits`` ``[..., K]`` under the bool ``mask`` ``[..., K]``. ``index`` is ignored."""
+        logits, mask = self._classes_last(logits, mask)
         return self._reduce(self.losses(logits, mask), mask)
 
     def update(self, logits: Tensor, mask: Tensor, index: Tensor | None = None) -> None:
@@ -129,6 +177,7 @@ class ExampleLoss(Loss):
 
     def confidence(self, mask: Tensor, index: Tensor) -> Tensor:
         """Return the stored weights of the examples ``index``, as the loss would read them through ``mask``."""
+        refuse_annotations(mask)
         mask = torch_backend().asarray(mask, self._table.values)
         weights: Tensor = self._weights(read_mask(torch_backend(), mask, mask), self._table.rows_for(index, mask))
         return weights

@@ -11,7 +11,7 @@ from torch import Tensor
 from pllkit._checks import first_few
 from pllkit._storage import check_version
 
-_VERSION = 2
+_VERSION = 3
 
 
 class Entry(NamedTuple):

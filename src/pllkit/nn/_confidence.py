@@ -60,7 +60,7 @@ class ProdenLoss(TableLoss):
         self._full_and_seen = [0, 0]  # among the first rows
 
     def posterior(self, logits: Tensor, mask: Tensor, index: Tensor | None = None) -> Any:
-        """Return :func:`~pllkit.functional.candidate_posterior`: what to show an updater. ``index`` is ignored."""
+        """Return :func:`~pllkit.functional.candidate_posterior`. ``index`` is ignored."""
         return F.candidate_posterior(logits, mask)
 
     def _look_for_full_sets(self, mask: Tensor) -> None:
@@ -145,14 +145,15 @@ class LwsLoss(TableLoss):
 
     Every class starts at ``1 / K``. Give ``update`` fresh logits, from after the optimiser step: it stores their
     :func:`~pllkit.functional.lws_weights`. Non-candidates have weights too, so the table is always dense.
-    ``leverage`` and ``link`` are the function's; shapes and the other arguments are as in :class:`ProdenLoss`.
+    ``leverage`` and ``link`` are the function's. The default link is cross-entropy, since the sigmoid saturates and
+    loses whole classes. Shapes and the other arguments are as in :class:`ProdenLoss`.
 
     References:
         Wen et al., "Leveraged Weighted Loss for Partial Label Learning", ICML 2021.
 
     Example:
         >>> LwsLoss(10, 2, leverage=2.0)(torch.zeros(1, 2), torch.tensor([[True, False]]), torch.tensor([7]))
-        tensor(0.7500)
+        tensor(1.0397)
     """
 
     fresh_logits = True
@@ -165,7 +166,7 @@ class LwsLoss(TableLoss):
         num_classes: int,
         *,
         leverage: float = 1.0,
-        link: Link = "sigmoid",
+        link: Link = "cross_entropy",
         reduction: Reduction = "mean",
         sync: bool = True,
     ) -> None:

@@ -8,9 +8,15 @@ from torch import Tensor
 from pllkit import functional as F
 from pllkit._backend import torch_backend
 from pllkit._checks import check_number
-from pllkit.functional import TINY, check_setting, cross_entropy, evidence, normalise_, scale_rows_
+from pllkit.functional import TINY, check_setting, cross_entropy, evidence, normalise_, scale_rows_, set_model
 from pllkit.nn._base import Reduction, TableLoss
 from pllkit.nn._noise_aware import RateLearner
+from pllkit.nn._stores import Summary
+
+_FULL_WEIGHT = 0.5
+_WARMUP = 1, 5  # passes over the rows; the first predictions are too poor to be kept to
+_LEAST_CHANCE = 1e-3
+_SIZE_ROWS = 200  # the mean size of the sets follows about this many rows
 
 
 class NoiseAwareEnsembleLoss(TableLoss, RateLearner):
@@ -24,15 +30,15 @@ class NoiseAwareEnsembleLoss(TableLoss, RateLearner):
     At :math:`w = 0` the gradient is that of :class:`NoiseAwareLoss`, and the missing rate is learnt as there.
 
     Use it with strong augmentation or dropout, on the sets as first given. :meth:`confidence` returns
-    :math:`q(\log \bar p / T)`, which is what to show an updater. Logits and mask are ``[..., K]`` and the index
+    :math:`q(\log \bar p / T)`, the belief about each true label. Logits and mask are ``[..., K]`` and the index
     ``[...]``. It stores ``K`` floats for each example.
 
     Args:
         num_examples: Rows in the training set.
         num_classes: Number of classes, ``K``.
-        ensemble_weight: :math:`w`, in [0, 1]. It is an attribute: the recipe holds it at 0 for the first fifth of a
-            run, while the predictions are poor. Keep it below 0.1 where the true label is hardly likelier to be listed
-            than a wrong one, or it holds a slow network to its first guesses.
+        ensemble_weight: :math:`w`, in [0, 1]; also an attribute. By default the loss sets it. It is 0 in the first pass
+            over the rows, and rises to 0.5 by the fifth. But it stays below what a set says of its true label, in
+            nats, or it would drown weak sets and hold a slow network to its first guesses.
         temperature: :math:`T`. Predictions on augmented views are too unsure, and below 1 it makes up for that.
         momentum: :math:`m`.
         missing_rate: The share of sets that lack the true label, if known.
@@ -60,7 +66,7 @@ class NoiseAwareEnsembleLoss(TableLoss, RateLearner):
         num_examples: int,
         num_classes: int,
         *,
-        ensemble_weight: float = 0.5,
+        ensemble_weight: float | None = None,
         temperature: float = 0.8,
         momentum: float = 0.5,
         missing_rate: float | None = None,
@@ -70,19 +76,35 @@ class NoiseAwareEnsembleLoss(TableLoss, RateLearner):
         sync: bool = True,
     ) -> None:
         super().__init__(num_examples, num_classes, reduction=reduction, sync=sync)
-        self.ensemble_weight = check_number("ensemble_weight", ensemble_weight, 0, 1, "[]")
+        if ensemble_weight is not None:
+            check_number("ensemble_weight", ensemble_weight, 0, 1, "[]")
+        self.ensemble_weight = ensemble_weight
         self.temperature = check_number("temperature", temperature, ends="()")
         self.momentum = check_number("momentum", momentum, 0, 1)
         self._set_rates(missing_rate, flip_rate, max_weight)
+        self._passes = Summary()
+        self._mean_size = Summary()
+
+    def _own_weight(self, missing_rate: Any) -> Any:
+        xp = torch_backend()
+        listed = 1 - torch.as_tensor(missing_rate, device=self._passes.device).clamp_min(_LEAST_CHANCE)
+        joins = ((self._mean_size.read() - listed) / (self._table.num_classes - 1)).clamp(_LEAST_CHANCE).minimum(listed)
+        nats = listed * (listed / joins).log() + (1 - listed) * ((1 - listed) / (1 - joins)).log()
+        return nats.clamp(0, _FULL_WEIGHT) * set_model.ramp(xp, self._passes.read(), *_WARMUP)
 
     def _weights(self, mask: Tensor, rows: Tensor) -> Any:
         logits = self._table.read(rows).view(mask.shape).clamp_min(TINY).log_().div_(self.temperature)
         return F.noise_aware_posterior(logits, mask, **self._settings(logits))
 
     def losses(self, logits: Tensor, mask: Tensor, weights: Tensor) -> Any:
-        check_setting("ensemble_weight", self.ensemble_weight, 0, 1, "[]")
-        own = F.noise_aware_posterior(logits, mask, **self._settings(logits))
-        return torch_backend().run(cross_entropy, logits, own.lerp(weights.to(own.dtype), self.ensemble_weight))
+        settings = self._settings(logits)
+        if self.ensemble_weight is None:
+            weight = self._own_weight(settings["missing_rate"]).to(logits.dtype)
+        else:
+            weight = self.ensemble_weight
+            check_setting("ensemble_weight", weight, 0, 1, "[]")
+        own = F.noise_aware_posterior(logits, mask, **settings)
+        return torch_backend().run(cross_entropy, logits, own.lerp(weights.to(own.dtype), weight))
 
     def update(self, logits: Tensor, mask: Tensor, index: Tensor) -> None:
         """Average in the batch's predictions, and learn the rate. Does nothing in ``eval()`` mode."""
@@ -91,16 +113,24 @@ class NoiseAwareEnsembleLoss(TableLoss, RateLearner):
             xp, mask = torch_backend(), mask.reshape(-1, mask.shape[-1])
             probs = logits.softmax(-1).reshape(mask.shape).float()
             average = normalise_(xp, self._table.read(rows).lerp(probs, 1 - self.momentum))
-            self._write(rows, scale_rows_(xp, average, xp.max(xp.cast(mask, probs))), evidence(xp, probs, mask))
+            inside = xp.cast(mask, probs)
+            self._write(rows, scale_rows_(xp, average, xp.max(inside)), evidence(xp, probs, mask), inside.sum(-1))
 
     def _write(self, rows: Tensor, *weights: Tensor) -> None:
-        average, seen = weights
-        rows, average, seen = self._gather(*self._table.pack(rows, average), seen)
+        average, seen, sizes = weights
+        rows, average, seen, sizes = self._gather(*self._table.pack(rows, average), seen, sizes)
         self._table.write(rows, average)
         if self._given_rate is None:
             self._learn_rate(seen)
+        self._count(rows < self._table.num_examples, seen[:, 0], sizes)
         self._note_write()
+
+    def _count(self, stored: Tensor, telling: Tensor, sizes: Tensor) -> None:
+        """Count the passes over the rows, and track the mean size of the sets that say something."""
+        self._passes.values += stored.sum() / self._table.num_examples
+        mean_size = self._mean_size.values
+        mean_size += (telling * (sizes - mean_size)).sum() / (telling.sum() + _SIZE_ROWS)
 
     def _write_nothing(self) -> None:
         empty = self._table.values.new_empty
-        self._write(empty(0, dtype=torch.int64), empty(0, self._table.num_classes), empty(0, 3))
+        self._write(empty(0, dtype=torch.int64), empty(0, self._table.num_classes), empty(0, 3), empty(0))

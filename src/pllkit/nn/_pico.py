@@ -22,7 +22,7 @@ class PicoLoss(ExampleLoss):
     :math:`C` is :func:`~pllkit.functional.pico_contrast_loss`. The loss uses the :math:`w` that ``update`` is about
     to store, so call the loss first and ``update`` after it, with the same arguments. Besides logits and mask
     ``[..., K]`` and the index ``[...]``, both take the network's ``features`` of a weak view and the
-    ``teacher_features`` of a strong one, ``[..., D]``, from an :class:`EmaTeacher` with momentum 0.999. With
+    ``teacher_features`` of a strong one, ``[..., D]``, from an :class:`EmaTeacher` with ``final_momentum=0.999``. With
     ``warmup=True`` :math:`w` stands still and :math:`C` is :func:`~pllkit.functional.pico_warmup_loss`.
 
     Args:
@@ -63,7 +63,7 @@ class PicoLoss(ExampleLoss):
         queue_size: int = 8192,
         temperature: float = 0.07,
         contrast_weight: float = 0.5,
-        momentum: float = 0.9,
+        momentum: float = 0.95,
         prototype_momentum: float = 0.99,
         max_candidates: int | None = None,
         reduction: Reduction = "mean",

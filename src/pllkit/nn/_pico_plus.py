@@ -47,7 +47,7 @@ class PicoPlusLoss(PicoLoss):
         feature_dim: int = 128,
         queue_size: int = 8192,
         temperature: float = 0.07,
-        momentum: float = 0.9,
+        momentum: float = 0.95,
         prototype_momentum: float = 0.99,
         max_candidates: int | None = None,
         reduction: Reduction = "mean",

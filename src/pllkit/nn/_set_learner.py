@@ -26,7 +26,7 @@ class Parts(NamedTuple):
     popularity: bool = False
     skew: bool = False  # popularity counts in full, whether or not a class is seen to take over
     pairs: bool = False
-    doubt: bool = False  # the pairs count only as far as they explain the sets
+    doubt: bool = False  # popularity and pairs count only as far as they explain the sets
     sizes: bool = False
 
 
@@ -90,7 +90,8 @@ class SetLearner(RateLearner):
         slope = self._size_slope.read()
         if self._parts.sizes and not (xp.on_host(slope) and slope.item() == 0):
             logits = xp.add_product(logits, logits.softmax(-1), slope * (xp.sum(inside) - self._neutral_size.read()))
-        belief: Tensor = model.posterior(xp, logits, self._blur(xp, self._given_by_the_set(xp, inside)))
+        likelihood = self._blur(xp, self._given_by_the_set(xp, inside))
+        belief: Tensor = model.posterior(xp, logits, likelihood.maximum(xp.min(inside)))  # a full set says nothing
         return belief
 
     def _blur(self, xp: Backend, probs: Tensor) -> Array:
@@ -146,6 +147,7 @@ class SetLearner(RateLearner):
         self._write(nothing, nothing.bool())
 
     def _add_rows(self, xp: Backend, probs: Tensor, inside: Tensor, usable: Tensor) -> None:
+        usable = usable & (xp.min(inside) == 0)  # a full set says nothing
         if not (xp.on_host(usable) and usable.all()):
             probs, inside = torch.where(usable, probs, 0), inside * usable
         self._learn_rate(evidence(xp, probs, inside))
@@ -171,6 +173,8 @@ class SetLearner(RateLearner):
             offsets = -popular.log()
         else:
             offsets = -popular.maximum(model.least_popularity(xp, sums)).log()
+        if self._parts.doubt:
+            offsets = offsets * model.trust_in_popularity(xp, sums)
         warm = model.ramp(xp, seen, self._warmup, 2 * self._warmup)
 
         def store(summary: Summary, values: Tensor) -> None:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from typing_extensions import Self
 
+from pllkit._stored import upgrade_module
 from pllkit.nn._checkpoints import Entry, Versioned, check_entries
 from pllkit.nn._stores import Store
 
@@ -61,8 +62,7 @@ class Stateful(Versioned):
 
     def _load_kept(self, source: str, given: dict[str, Any], version: int, assign: bool) -> None:
         entries = self._entries()
-        if version == 1:  # it did not record a sparse table's number of classes
-            given = {key: entry.tensor for key, entry in entries.items() if key.endswith(".num_classes")} | given
+        given = upgrade_module(version, given, {key: entry.tensor for key, entry in entries.items()})
         check_entries(source, given, entries)
         self._check_meaning(source, given)
         for name, store in self._stores().items():

@@ -17,6 +17,9 @@ class CcLoss(StatelessLoss):
     .. math:: \ell(z, S) = -\log \sum_{j \in S} \mathrm{softmax}(z)_j
 
     Args:
+        dim: Where the classes are in the logits and the mask, such as 1 for images ``[B, K, H, W]``.
+        weight: Of each class, ``[K]``. A row weighs the mean of its candidates' weights, and ``"mean"`` divides by
+            the sum of those, as torch's cross-entropy does.
         reduction: ``"mean"`` over the rows that have a candidate, ``"sum"`` or ``"none"``.
 
     References:
@@ -31,8 +34,8 @@ class CcLoss(StatelessLoss):
         return F.cc_loss(logits, mask)
 
     def posterior(self, logits: Tensor, mask: Tensor, index: Tensor | None = None) -> Any:
-        """Return :func:`~pllkit.functional.candidate_posterior`: what to show an updater. ``index`` is ignored."""
-        return F.candidate_posterior(logits, mask)
+        """Return :func:`~pllkit.functional.candidate_posterior`, shaped as ``logits``. ``index`` is ignored."""
+        return self._classes_back(F.candidate_posterior(*self._classes_last(logits, mask)))
 
 
 class AverageLoss(StatelessLoss):
@@ -48,8 +51,16 @@ class AverageLoss(StatelessLoss):
         tensor(1.5000)
     """
 
-    def __init__(self, *, base: Base = "gce", exponent: float = 0.7, reduction: Reduction = "mean") -> None:
-        super().__init__(reduction=reduction)
+    def __init__(
+        self,
+        *,
+        base: Base = "gce",
+        exponent: float = 0.7,
+        dim: int = -1,
+        weight: Any = None,
+        reduction: Reduction = "mean",
+    ) -> None:
+        super().__init__(dim=dim, weight=weight, reduction=reduction)
         check_choice("base", base, BASES)
         self.base = base
         self.exponent = check_number("exponent", exponent, 0, 1, "(]")
@@ -99,6 +110,8 @@ class DirkLoss(Loss):
 
     Args:
         candidate_mass: As in :func:`~pllkit.functional.rectify`.
+        dim: Where the classes are, as in :class:`CcLoss`.
+        weight: Of each class, likewise.
         reduction: ``"mean"`` over the rows that have a candidate, ``"sum"`` or ``"none"``.
 
     References:
@@ -111,8 +124,11 @@ class DirkLoss(Loss):
 
     part_of_method = "dirk"
 
-    def __init__(self, *, candidate_mass: float | None = None, reduction: Reduction = "mean") -> None:
+    def __init__(
+        self, *, candidate_mass: float | None = None, dim: int = -1, weight: Any = None, reduction: Reduction = "mean"
+    ) -> None:
         super().__init__(reduction)
+        self._set_classes(dim, weight)
         if candidate_mass is not None:
             check_number("candidate_mass", candidate_mass, 0, 1, "(]")
         self.candidate_mass = candidate_mass
@@ -124,4 +140,5 @@ class DirkLoss(Loss):
                 "DirkLoss takes (logits, teacher_logits, mask), and not (logits, mask, index) as other losses do. Get"
                 " the teacher's logits from an EmaTeacher, or train pllkit.methods.get('dirk'), which has one."
             )
+        logits, teacher_logits, mask = self._classes_last(logits, teacher_logits, mask)
         return self._reduce(F.dirk_loss(logits, teacher_logits, mask, candidate_mass=self.candidate_mass), mask)

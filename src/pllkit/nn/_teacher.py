@@ -1,6 +1,7 @@
 """A moving average of a model."""
 
 import copy
+import math
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -10,8 +11,15 @@ from typing_extensions import Self
 
 from pllkit._backend import torch_backend
 from pllkit._checks import check_choice, check_number
+from pllkit._stored import upgrade_module
 from pllkit.nn._checkpoints import Entry, Versioned, check_entries
 from pllkit.nn._stateful import target_device
+
+# The default momentum averages over about this share of the steps so far. Targets improve only as fast as their teacher
+# forgets: at 0.99 from the start, a run of 150 steps lost 15 points.
+_HORIZON = 0.1
+_QUICKEST = 0.5
+_CALLS_WITHOUT_UPDATE = 20  # after the student has moved; a step may call the teacher for several views and batches
 
 
 def _unwrap(model: torch.nn.Module) -> torch.nn.Module:
@@ -45,7 +53,9 @@ class EmaTeacher(Versioned):
 
     Args:
         model: The student. It may be compiled or wrapped in ``DistributedDataParallel``.
-        momentum: :math:`m`.
+        momentum: :math:`m`. By default it warms up by itself: after ``t`` updates it is ``1 - 10 / t``, but at least
+            0.5 and at most ``final_momentum``.
+        final_momentum: Where that warm-up ends.
         buffers: What to do with buffers such as batch-norm statistics. ``"average"`` them like the parameters or
             ``"copy"`` the student's, in both cases with the teacher always in evaluation mode. With ``"own"``
             the teacher follows ``train()`` and keeps its own statistics, as in the authors' code.
@@ -64,11 +74,19 @@ class EmaTeacher(Versioned):
     """
 
     def __init__(
-        self, model: torch.nn.Module, momentum: float = 0.99, *, buffers: Literal["average", "copy", "own"] = "average"
+        self,
+        model: torch.nn.Module,
+        momentum: float | None = None,
+        *,
+        final_momentum: float = 0.99,
+        buffers: Literal["average", "copy", "own"] = "own",
     ) -> None:
         super().__init__()
         check_choice("buffers", buffers, ("average", "copy", "own"))
-        self.momentum = check_number("momentum", momentum, 0, 1, "[]")
+        self.momentum = None if momentum is None else check_number("momentum", momentum, 0, 1, "[]")
+        self.final_momentum = check_number("final_momentum", final_momentum, 0, 1, "[]")
+        self._updates = 0
+        self._idle_calls = 0
         self._buffer_policy = buffers
         self._student = (_unwrap(model),)  # in a tuple, to keep it out of parameters() and state_dict()
         self.model = copy.deepcopy(self._student[0]).requires_grad_(False)
@@ -84,8 +102,33 @@ class EmaTeacher(Versioned):
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Run the averaged model."""
+        self._check_updated()
         with torch.no_grad():
             return self.model(*map(_widen, args), **{name: _widen(value) for name, value in kwargs.items()})
+
+    def _check_updated(self) -> None:
+        """Refuse to go on teaching a student that has moved, if the teacher never has."""
+        if self._updates or not self.training or torch.compiler.is_compiling():
+            return
+        self._idle_calls += 1
+        if self._idle_calls % _CALLS_WITHOUT_UPDATE:
+            return
+        pairs = self._pairs(self.model.parameters(), self._student[0].parameters())
+        if not all(torch.equal(ours, theirs.to(ours)) for ours, theirs in pairs):
+            raise ValueError(
+                "EmaTeacher's update() was never called, though its student is being trained, so it still gives its"
+                " first guesses. Call teacher.update() after each step, or teacher.eval() to hold it on purpose."
+            )
+
+    @property
+    def updates(self) -> Tensor:
+        """:meta private:"""
+        return torch.tensor(self._updates, device="cpu")
+
+    def _next_momentum(self) -> float:
+        if self.momentum is not None:
+            return self.momentum
+        return min(self.final_momentum, max(_QUICKEST, 1 - 1 / (_HORIZON * (self._updates + 1))))
 
     def update(self, model: torch.nn.Module | None = None) -> None:
         """Move towards the student, after each optimiser step. Does nothing in ``eval()`` mode.
@@ -103,9 +146,10 @@ class EmaTeacher(Versioned):
                 (averaged if smooth else copied).append((ours, theirs))
         with torch.no_grad():
             targets = [theirs.to(ours) for ours, theirs in averaged]
-            _move_towards([ours for ours, _ in averaged], targets, 1 - self.momentum)
+            _move_towards([ours for ours, _ in averaged], targets, 1 - self._next_momentum())
             for ours, theirs in copied:
                 ours.copy_(theirs)
+        self._updates += 1
 
     def _pairs(self, ours: Any, theirs: Any) -> list[tuple[Tensor, Tensor]]:
         ours, theirs = list(ours), list(theirs)
@@ -120,9 +164,17 @@ class EmaTeacher(Versioned):
         super()._apply(move, recurse)  # type: ignore[no-untyped-call]
         return self
 
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        destination[f"{prefix}updates"] = self.updates
+
     def _kept_keys(self) -> list[str]:
-        return list(self.model.state_dict(prefix="model."))
+        return ["updates", *self.model.state_dict(prefix="model.")]
 
     def _load_kept(self, source: str, given: dict[str, Any], version: int, assign: bool) -> None:
         """Only check the average as a whole: torch then loads it, as a child."""
-        check_entries(source, given, {key: Entry(held) for key, held in self.model.state_dict(prefix="model.").items()})
+        entries = {key: Entry(held) for key, held in self.model.state_dict(prefix="model.").items()}
+        entries["updates"] = Entry(self.updates, (0, math.inf))
+        given = upgrade_module(version, given, {key: entry.tensor for key, entry in entries.items()})
+        check_entries(source, given, entries)
+        self._updates = int(given["updates"])

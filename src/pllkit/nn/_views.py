@@ -8,7 +8,7 @@ from torch import Tensor
 from pllkit import functional as F
 from pllkit._backend import torch_backend
 from pllkit._checks import check_number
-from pllkit.functional import read_logits, read_mask
+from pllkit.functional import read_logits, read_mask, refuse_annotations
 from pllkit.nn._base import Reduction, TableLoss
 
 
@@ -17,6 +17,7 @@ class _ViewLoss(TableLoss):
 
     def _read_batch(self, logits: Tensor, mask: Tensor, index: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         _, views = read_logits(torch.stack(logits) if isinstance(logits, (list, tuple)) else logits)
+        refuse_annotations(mask)
         mask = torch_backend().asarray(mask, views)
         if views.ndim <= max(mask.ndim, 2) and views.shape[1:] != mask.shape:
             views = views[None]
@@ -76,7 +77,7 @@ class FredisLoss(_ViewLoss):
 
     Example:
         >>> FredisLoss(10, 2)(torch.zeros(3, 1, 2), torch.tensor([[True, False]]), torch.tensor([7]))
-        tensor(2.2874)
+        tensor(4.1589)
     """
 
     def __init__(
@@ -85,7 +86,7 @@ class FredisLoss(_ViewLoss):
         num_classes: int,
         *,
         consistency_weight: float = 1.0,
-        complement_weight: float = 0.1,
+        complement_weight: float = 1.0,
         temperature: float = 1.0,
         max_candidates: int | None = None,
         reduction: Reduction = "mean",

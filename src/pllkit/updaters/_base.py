@@ -1,10 +1,12 @@
 """What the updaters that rewrite sets have in common."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from pllkit.candidates import CandidateSet, Rows
+from pllkit.updaters._lost import class_weights, least_weights, say_lost
 from pllkit.updaters._protocol import Observer, fingerprint_of
 
 
@@ -27,18 +29,33 @@ class UpdateReport:
     """Labels removed."""
     mean_size: float
     """Candidates a row, afterwards."""
+    lost: tuple[Any, ...] = ()
+    """The classes that are down to a quarter of the weight in the sets that they began with."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "lost", tuple(self.lost))  # a checkpoint has a list
 
     def __str__(self) -> str:
         return (
             f"round {self.round}: {self.added} added, {self.removed} removed, {self.observed} rows observed,"
-            f" {self.mean_size:.2f} candidates a row"
+            f" {self.mean_size:.2f} candidates a row{say_lost(self.lost)}"
         )
 
 
 class Updater(Observer[UpdateReport]):
     """A method fills in ``_digest``, ``_record`` and ``_rewrite``."""
 
+    _version = 2
     _report = UpdateReport
+
+    def __init__(self, candidates: CandidateSet, settings: dict[str, Any], sync: bool) -> None:
+        super().__init__(candidates, settings, sync)
+        self._start_from(candidates)
+
+    def _start_from(self, given: CandidateSet) -> None:
+        self._given = given
+        self._first_weights = class_weights(given._rows)
+        self._least_weights = np.ceil(least_weights(given, self._first_weights))
 
     def _rewrite(self) -> tuple[Rows, int, int]:
         """Apply the rule. Return the new rows, and how many labels were added and removed."""
@@ -47,7 +64,9 @@ class Updater(Observer[UpdateReport]):
     def _step(self, number: int, observed: int) -> UpdateReport:
         rows, added, removed = self._rewrite()
         self._candidates = CandidateSet._from_rows(rows, self._candidates.classes)
-        return UpdateReport(number, observed, added, removed, len(rows.ids) / max(rows.num_rows, 1))
+        weights = class_weights(rows)
+        lost = self._names_of((weights <= self._least_weights) & (weights < self._first_weights))
+        return UpdateReport(number, observed, added, removed, len(rows.ids) / max(rows.num_rows, 1), lost)
 
     def grow(self, candidates: CandidateSet) -> None:
         """Take on more rows. ``candidates`` has all of them as first given, with the new ones last.
@@ -60,5 +79,6 @@ class Updater(Observer[UpdateReport]):
             raise ValueError(f"candidates must be a CandidateSet that begins with the {count:,} sets as first given.")
         rows = Rows.stack([old._rows, candidates.take(slice(count, None))._rows], old.num_classes)
         self._candidates, self._fingerprint = CandidateSet._from_rows(rows, old.classes), fingerprint_of(candidates)
+        self._start_from(candidates)
         self._observed = np.zeros(len(candidates), bool)
         self._begin_round()

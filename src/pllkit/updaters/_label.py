@@ -3,16 +3,18 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pllkit._backend import Array, to_numpy
-from pllkit._checks import first_few
+from pllkit._checks import check_number
+from pllkit._distributed import gather_rows, largest_of_ranks
 from pllkit._storage import Arrays
+from pllkit._stored import upgrade_label_updater
 from pllkit.candidates import Annotations, CandidateSet, Ints
+from pllkit.functional import read_constant, read_logits, soft_cross_entropy
 from pllkit.labels import (
     Ids,
     Known,
@@ -21,19 +23,19 @@ from pllkit.labels import (
     Table,
     impose,
     in_row_order,
-    model_of,
     read_checked,
     read_drawn,
     read_known,
     runs_of_rows,
     shares_of,
 )
+from pllkit.updaters._lost import least_weights, say_lost
 from pllkit.updaters._protocol import Observer
-from pllkit.updaters._soft import SoftTable, Targets
+from pllkit.updaters._soft import Targets
 from pllkit.updaters._teacher import Teacher
+from pllkit.updaters._vectors import directions, read_all_features, read_features
 
 _HELD_OUT = 3  # one checked row in this many
-_LOST = 0.25  # of the weight that a class had at first
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class LabelReport:
         text = f"round {self.round}: {self.changed} labels changed, {self.observed} rows observed"
         if self.accuracy is not None:
             text += f", {self.accuracy:.1%} of {self.held_out} held-out checked rows right"
-        return text + (f"; losing {first_few(self.lost)}" if self.lost else "")
+        return text + say_lost(self.lost)
 
 
 class Annotator(NamedTuple):
@@ -81,21 +83,22 @@ class Annotator(NamedTuple):
 class LabelUpdater(Observer[LabelReport]):
     """Rewrites soft labels between epochs, from the annotations and your network's predictions.
 
-    Train with your own cross-entropy against ``targets[index]``. The annotations are modelled as by
-    :doc:`the default model </tables>`. Predictions count in full beside people's votes, rules and sets. They change
-    none of a model's guesses, since a network that learns those only confirms them: pass ``features`` to mend
-    them.
+    Train with your own cross-entropy against ``targets[index]``, or with :meth:`cross_entropy`, and step after every
+    epoch from the first. Class weights and balanced samplers are allowed for. The annotations are modelled as by
+    :doc:`the default model </tables>`. A label leaves its set only as far as the surest predictions show that sets
+    lack the true one. Predictions change none of a model's guesses, since a network that learns those only confirms
+    them: pass ``features`` to mend them.
 
     A row on which nothing was said has a target of zeros, and so no loss, unless ``features``, ``otherwise`` or
-    ``class_shares`` speak for it. The state is two float32 tables ``[N, K]``. Beyond 50 million cells they keep only
-    each row's 16 likeliest classes, at 200 bytes a row in all.
+    ``class_shares`` speak for it. The state is two float32 tables ``[N, K]``, and up to a kilobyte a row for vectors.
+    Beyond 50 million cells the tables keep only each row's 16 likeliest classes, at 200 bytes a row in all.
 
     Args:
         annotations: :class:`~pllkit.Annotations`, or a :class:`~pllkit.CandidateSet`.
         source: ``"people"``, ``"rules"`` or ``"model"``. By default it is guessed, and ``source_`` says how.
         checked: The class that a person has confirmed for each row, by name or id, with -1 or ``None`` elsewhere.
-        features: The rows' vectors from a pretrained encoder, ``[N, D]``. With them the labels are first settled as
-            for a file, by centres and neighbours, which takes a few dense tables.
+        features: The rows' vectors from a pretrained encoder, ``[N, D]``. They take the place of those that
+            :meth:`observe` is shown.
         class_shares: Roughly how common each class is, as a sequence or as a mapping by name.
         otherwise: The likely class of a row on which nothing was said.
         ordered: The classes are a scale, in their order.
@@ -112,6 +115,7 @@ class LabelUpdater(Observer[LabelReport]):
     """
 
     _format = "pllkit.LabelUpdater"
+    _version = 2
     _report = LabelReport
 
     def __init__(
@@ -130,23 +134,25 @@ class LabelUpdater(Observer[LabelReport]):
         if not isinstance(annotations, Annotations | CandidateSet):
             raise TypeError(f"annotations must be Annotations or a CandidateSet, got {type(annotations).__name__}.")
         super().__init__(annotations.candidates if isinstance(annotations, Annotations) else annotations, {}, sync)
-        (num_rows, width), classes = annotations.shape, np.array(annotations.classes)
-        if not num_rows or width < 2:
-            raise ValueError(f"annotations needs a row and two classes at least, got {num_rows} and {width}.")
+        num_rows, num_classes = annotations.shape
+        if not num_rows or num_classes < 2:
+            raise ValueError(f"annotations needs a row and two classes at least, got {num_rows} and {num_classes}.")
+        classes = np.array(annotations.classes)
         self._told = {"source": source, "class_shares": class_shares, "otherwise": otherwise, "ordered": ordered}
-        known = read_known(annotations, classes, np.ones(width, bool), **self._told)
+        known = read_known(annotations, classes, np.ones(num_classes, bool), **self._told)
         self.source_ = known.source
-        self._answers = read_checked(in_row_order("checked", checked, features), classes, num_rows)
-        self._held = _held_out(self._answers, in_row_order("drawn", drawn, features))
-        self._taught = self._answers.copy()
-        self._taught[self._held] = -1
-        self._teacher = Teacher(partial(model_of, annotations, np.ones(width, bool), known), features, self._taught)
-        self._fingerprint += _fingerprint(annotations, self._taught, known, features)
 
-        self._beliefs, self._predictions = SoftTable(num_rows, width), SoftTable(num_rows, width)
-        self._predicted, self._labels = np.zeros(num_rows, bool), np.zeros(num_rows, np.int32)
-        self._targets = Targets(self._beliefs, (self._teacher.speaks | (self._taught >= 0)).astype(np.float32))
-        self._first_totals = self._rewrite(learn=False)
+        self._answers = read_checked(in_row_order("checked", checked, features), classes, num_rows)
+        self._drawn = None if drawn is None else read_drawn(in_row_order("drawn", drawn, features), num_rows)
+        self._held = _held_out(self._answers, self._drawn)
+        taught = self._answers.copy()
+        taught[self._held] = -1
+
+        table = None if features is None else read_all_features(features, num_rows)
+        self._teacher = Teacher(annotations, known, taught, table)
+        self._fingerprint += _fingerprint(annotations, taught, known, table)
+        self._targets = Targets(self._teacher.beliefs, self._teacher.speaks)
+        self._least_weights = least_weights(self._candidates, self._read_labels())
 
     @property
     def targets(self) -> Targets:
@@ -159,101 +165,162 @@ class LabelUpdater(Observer[LabelReport]):
 
         The network has seen these rows, so they are surer than they should be. A step's report measures them.
         """
-        return np.asarray(impose(self._beliefs.read(np.arange(len(self._labels))), self._answers))
+        return np.asarray(impose(self._teacher.beliefs.read(np.arange(len(self._answers))), self._answers))
 
     @property
     def annotators(self) -> list[Annotator] | None:
         """Each annotator's votes, accuracy and confusions, or ``None`` where no voter has a name."""
-        if not isinstance(model := self._teacher.source, People | Rules):
+        if not isinstance(self._teacher.source, People | Rules):
             return None
-        votes, width = model.votes, model.shape[1]
-        seen = votes.tally(lambda rows: impose(model.posterior(rows, self._logits(rows)), self._answers[rows]))
+        votes = self._teacher.source.votes
+        posterior = self._teacher.posterior()
+        seen = votes.tally(lambda rows: impose(posterior(rows), self._answers[rows]))
         found = []
         for number, (name, cast, accuracy) in enumerate(zip(votes.names, *votes.accuracies(seen), strict=True)):
-            columns, confusions = np.flatnonzero(votes.annotator == number), np.zeros((width, width))
+            columns = np.flatnonzero(votes.annotator == number)
+            confusions = np.zeros((votes.shape[1], votes.shape[1]))
             confusions[:, votes.label[columns]] = seen[columns].toarray().T
             found.append(Annotator(name, int(cast), float(accuracy), shares_of(confusions)))
         return found
 
+    def cross_entropy(self, logits: Array, index: Array, weight: Array = None, label_smoothing: float = 0.0) -> Array:
+        """Return the mean cross-entropy of ``logits`` ``[..., K]`` against the targets of the rows ``index`` ``[...]``.
+
+        It takes torch, JAX or NumPy arrays, also under ``jax.jit``. Rows on which nothing was said count for nothing,
+        and so does padding, which has a negative index. On all other rows it is torch's ``cross_entropy``, with the
+        classes' ``weight`` ``[K]`` and ``label_smoothing``.
+
+        Example:
+            >>> updater = LabelUpdater(Annotations.from_matrix([[0, 0], [1, 1], [-1, -1]]))
+            >>> updater.cross_entropy(torch.zeros(3, 2), torch.tensor([0, 2, -100]), label_smoothing=0.1)
+            tensor(0.6931)
+        """
+        check_number("label_smoothing", label_smoothing, 0, 1, "[]")
+        xp, logits = read_logits(logits)
+        targets = read_constant(xp, "the targets of index", self._targets.padded(index), logits)
+        counted = xp.cast(xp.sum(targets) > 0, logits)
+        num_classes = logits.shape[-1]
+        targets = (1 - label_smoothing) * targets + (label_smoothing / num_classes) * counted
+        if weight is not None:
+            targets = targets * read_constant(xp, "weight", weight, logits, (num_classes,))
+        logits = xp.where(counted > 0, logits, 0)  # padding may hold NaN
+        return soft_cross_entropy(logits, targets).sum() / xp.clip(counted.sum(), 1)
+
+    def observe(self, probs: Array, index: Array, *, features: Array = None) -> None:
+        """Note class probabilities ``[..., K]`` for the rows ``index`` ``[...]``, for the next :meth:`step`.
+
+        ``features`` ``[..., D]`` are the batch's vectors before the last layer, and before any dropout. From them the
+        step predicts each row without its own label, which finds more of the wrong ones.
+
+        Of several probabilities for one row the last count. A row with NaN (a skipped mixed-precision step) is passed
+        over, and so is padding: a row of zeros, or the index -100. A DataFrame's columns go by their names.
+        A batch on a GPU is copied to the host.
+        """
+        table, rows, usable = self._read_batch(probs, index)
+        vectors = None
+        if features is not None and self._teacher.learns_vectors:
+            vectors = directions(read_features(features, to_numpy(index).shape)[usable])
+            self._teacher.vectors.check_width(vectors)
+        self._take_in(table, rows, vectors)
+
+    def _take_in(self, table: NDArray[Any], rows: Ints, vectors: Table | None = None) -> None:
+        super()._take_in(table, rows)
+        width = 0 if vectors is None else vectors.shape[1]
+        if self._syncing():  # a rank that has run out of batches must learn what the others send
+            width = largest_of_ranks(width)
+        if not width:
+            return
+        if vectors is None:
+            rows = rows[:0]
+            vectors = np.zeros((0, width), np.float32)
+        finite = np.isfinite(vectors).all(1)
+        rows, vectors = self._of_all_ranks(lambda *columns: gather_rows(columns), rows[finite], vectors[finite])
+        self._teacher.vectors.add(rows, vectors)
+
     def _digest(self, probs: NDArray[Any], rows: Ints) -> tuple[NDArray[Any], ...]:
-        return self._predictions.pack(probs)
+        return self._teacher.predictions.pack(probs)
 
     def _record(self, rows: Ints, *digest: NDArray[Any]) -> None:
-        self._predictions.write(rows, *digest)
-        self._predicted[rows] = True
+        self._teacher.predictions.write(rows, *digest)
+        self._teacher.predictions.present[rows] = True
 
-    def _logits(self, rows: Ids) -> Table:
-        return self._teacher.logits(self._predictions.read(rows), self._predicted[rows])
-
-    def _rewrite(self, learn: bool) -> NDArray[np.float64]:
-        """Renew every row's target from its last prediction. Return the weight of each class in the targets."""
-        totals = np.zeros(self._beliefs.shape[1])
-        if learn:
-            for rows in runs_of_rows(self._beliefs.shape):
-                self._teacher.observe(rows, self._predictions.read(rows), self._predicted[rows], self._taught[rows])
-            self._teacher.model.update()
-        for rows in runs_of_rows(self._beliefs.shape):
-            belief = impose(self._teacher.belief(rows, self._logits(rows)), self._taught[rows])
-            self._beliefs.write(rows, *self._beliefs.pack(belief))
-            self._labels[rows] = belief.argmax(1)
-            totals += self._targets.weights[rows] @ belief
-        return totals
+    def _read_labels(self) -> NDArray[np.float64]:
+        """Note each row's likeliest label. Return the weight of each class in the targets."""
+        self._labels = np.zeros(len(self._answers), np.int32)
+        weights = np.zeros(self._targets.shape[1])
+        for rows in runs_of_rows(self._targets.shape):
+            targets = self._targets[rows]
+            self._labels[rows] = np.where(self._targets.speaks[rows], targets.argmax(1), -1)
+            weights += targets.sum(0)
+        return weights
 
     def _step(self, number: int, observed: int) -> LabelReport:
-        before = self._labels.copy()
-        lost = np.flatnonzero(self._rewrite(learn=True) < _LOST * self._first_totals)
-        changed = int(((self._labels != before) & (self._targets.weights > 0)).sum())
-        right = self._labels[self._held] == self._answers[self._held]
-        names = tuple(self._candidates.classes[place] for place in lost)
-        return LabelReport(number, observed, changed, names, float(right.mean()) if len(right) else None, len(right))
+        before = self._labels
+        self._teacher.renew()
+        weights = self._read_labels()
+        changed = int((self._labels != before).sum())
+        lost = self._names_of(weights < self._least_weights)
+        right = self._teacher.beliefs.read(self._held).argmax(1) == self._answers[self._held]
+        accuracy = float(right.mean()) if len(right) else None
+        return LabelReport(number, observed, changed, lost, accuracy, len(right))
 
     def grow(
         self, annotations: Annotations | CandidateSet, *, checked: Any = None, features: Array = None, drawn: Any = None
     ) -> None:
-        """Take on more rows. The arguments are for all rows, with the new ones last. Earlier predictions stay."""
-        grown = LabelUpdater(annotations, checked=checked, features=features, drawn=drawn, sync=self.sync, **self._told)
-        count = len(self._labels)
-        if len(annotations) < count or grown._candidates.take(slice(count)) != self._candidates:
+        """Take on more rows. The arguments are for all rows, with the new ones last.
+
+        The earlier rows keep their targets and predictions, and whatever of their ``checked``, ``features`` and
+        ``drawn`` is not given anew.
+        """
+        count = len(self._answers)
+        sets = annotations.candidates if isinstance(annotations, Annotations) else annotations
+        if not isinstance(sets, CandidateSet) or len(sets) < count or sets.take(slice(count)) != self._candidates:
             raise ValueError(
                 f"annotations must begin with the {count:,} rows that the updater has, and keep its classes."
             )
-        for rows in runs_of_rows(self._beliefs.shape):
-            grown._predictions.write(rows, *grown._predictions.pack(self._predictions.read(rows)))
-        grown._predicted[:count], grown._observed[:count] = self._predicted, self._observed
-        grown._rewrite(learn=True)
-        vars(self._targets).update(vars(grown._targets))  # the user may hold on to it
+        added = len(sets) - count
+        if checked is None:
+            checked = [sets.classes[answer] if answer >= 0 else None for answer in self._answers] + [None] * added
+        if drawn is None and self._drawn is not None:
+            drawn = np.pad(self._drawn, (0, added))
+        grown = LabelUpdater(annotations, checked=checked, features=features, drawn=drawn, sync=self.sync, **self._told)
+        grown._teacher.go_on_from(self._teacher)
+        grown._observed[:count] = self._observed
         vars(self).update(vars(grown), _targets=self._targets, _history=self._history)
+        self._follow_teacher()
 
-    def _tables(self) -> Arrays:
-        tables = {"beliefs": self._beliefs, "predictions": self._predictions}
-        arrays = {f"{name}.{part}": array for name, table in tables.items() for part, array in table.arrays.items()}
-        return arrays | {"predicted": self._predicted, "labels": self._labels}
+    def _follow_teacher(self) -> None:
+        self._targets.follow(self._teacher.beliefs, self._teacher.speaks)  # the user may hold on to it
+        self._read_labels()
 
     def state_dict(self) -> dict[str, Any]:
-        """Return the targets, the predictions, what was learnt and the history, as plain values and bytes."""
-        self._arrays = self._tables() | self._teacher.state()
+        """Return the targets, predictions and vectors, what was learnt and the history, as plain values and bytes."""
+        self._arrays = self._teacher.state()
         return super().state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Restore :meth:`state_dict` into an updater that was built with the same arguments."""
-        self._arrays = self._tables() | self._teacher.state()
+        self._arrays = self._teacher.state()
         super().load_state_dict(state)
-        for name, array in self._tables().items():
-            array[:] = self._arrays.pop(name)
         self._teacher.load(self._arrays)
+        self._arrays = {}
+        self._follow_teacher()
+
+    def _arrays_to_load(self, version: int, settings: Mapping[str, Any], stored: Arrays) -> Arrays:
+        return super()._arrays_to_load(version, settings, upgrade_label_updater(version, stored, self._arrays))
 
 
-def _held_out(answers: Ids, drawn: Any) -> Ids:
+def _held_out(answers: Ids, drawn: NDArray[np.bool_] | None) -> Ids:
     """The checked rows that measure the targets, and do not teach them."""
     answered = np.flatnonzero(answers >= 0)
-    return (
-        answered[_HELD_OUT - 1 :: _HELD_OUT] if drawn is None else answered[read_drawn(drawn, len(answers))[answered]]
-    )
+    if drawn is None:
+        return answered[_HELD_OUT - 1 :: _HELD_OUT]
+    return answered[drawn[answered]]
 
 
 def _fingerprint(annotations: Annotations | CandidateSet, taught: Ids, known: Known, features: Any) -> str:
     """Of all that the targets rest on beside the sets. Features count by their shape: they may be encoded anew."""
-    shape = None if features is None else to_numpy(features).shape
+    shape = None if features is None else features.shape
     digest = hashlib.sha256(f"{known.source} {known.otherwise} {known.scale is None} {shape}".encode())
     arrays = [taught, () if known.shares is None else known.shares.round(4), *getattr(annotations, "_entries", ())]
     for array in arrays:

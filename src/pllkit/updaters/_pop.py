@@ -24,7 +24,8 @@ class PopUpdater(Updater):
 
     Args:
         candidates: The sets to start from.
-        remove_threshold: :math:`\theta`.
+        remove_threshold: :math:`\theta`. The authors' 0.001, with their window of 5, removes next to nothing in a
+            short run.
         threshold_growth: While :math:`\theta < 0.4`, it grows by this share after a purification that removes
             fewer than ``N * K / 10,000`` labels.
         window: Epochs between purifications.
@@ -48,9 +49,9 @@ class PopUpdater(Updater):
         self,
         candidates: CandidateSet,
         *,
-        remove_threshold: float = 0.001,
+        remove_threshold: float = 0.01,
         threshold_growth: float = 0.001,
-        window: int = 5,
+        window: int = 2,
         warmup_epochs: int = 20,
         sync: bool = True,
     ) -> None:

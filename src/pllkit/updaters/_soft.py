@@ -1,11 +1,13 @@
 """A row of probabilities for each example, in bounded memory."""
 
+import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pllkit._backend import Array, backend_of
+from pllkit._backend import Array, backend_of, to_numpy
 from pllkit._checks import check_index
 from pllkit.candidates import id_type
 from pllkit.labels import Ids, Table
@@ -47,8 +49,12 @@ class SoftTable:
 class Targets:
     """The soft labels of a :class:`LabelUpdater`, looked up by row. It follows the updater's steps."""
 
-    def __init__(self, table: SoftTable, weights: Table) -> None:
-        self._table, self.weights = table, weights
+    def __init__(self, table: SoftTable, speaks: NDArray[np.bool_]) -> None:
+        self.follow(table, speaks)
+
+    def follow(self, table: SoftTable, speaks: NDArray[np.bool_]) -> None:
+        self._table = table
+        self.speaks = speaks
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -60,10 +66,29 @@ class Targets:
 
     def __getitem__(self, index: Array) -> Array:
         """Return float32 ``[..., K]`` for the row numbers ``index``, in its array type and on its device."""
-        rows = np.arange(*index.indices(len(self))) if isinstance(index, slice) else check_index(index, len(self))
-        table = self._table.read(flat := rows.reshape(-1))
-        table *= self.weights.take(flat)[:, None]
-        return backend_of(index).asarray(table.reshape(*rows.shape, self.shape[1]), index)
+        if isinstance(index, slice):
+            index = np.arange(*index.indices(len(self)))
+        return self._for_index(self._read, index)
+
+    def padded(self, index: Array) -> Array:
+        """The same, with zeros for a negative row number."""
+        return self._for_index(self._read_padded, index)
+
+    def _read(self, index: NDArray[Any]) -> Table:
+        rows = check_index(index, len(self)).reshape(-1)
+        table = self._table.read(rows)
+        table *= self.speaks.take(rows)[:, None]
+        return table.reshape(*index.shape, self.shape[1])
+
+    def _read_padded(self, index: NDArray[Any]) -> Table:
+        return np.asarray(self._read(np.maximum(index, 0)) * (index >= 0)[..., None])
+
+    def _for_index(self, read: Callable[[NDArray[Any]], Table], index: Array) -> Array:
+        jax = sys.modules.get("jax")
+        if jax is not None and isinstance(index, jax.core.Tracer):  # read when the graph runs, not when it is traced
+            result = jax.ShapeDtypeStruct((*index.shape, self.shape[1]), np.float32)
+            return jax.pure_callback(lambda rows: read(np.asarray(rows)), result, index, vmap_method="expand_dims")
+        return backend_of(index).asarray(read(to_numpy(index)), index)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(self[:], dtype)

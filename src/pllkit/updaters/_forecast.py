@@ -1,0 +1,80 @@
+"""Joins what a network predicts with what the rows' vectors say, and keeps the classes in balance."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pllkit.labels import Ids, LabelModel, Pool, Table, log
+from pllkit.updaters._balance import class_offsets
+from pllkit.updaters._ridge import Ridge
+from pllkit.updaters._soft import SoftTable
+
+# The weights add up to about 2.5, which sharpens the prediction. The targets must settle in the first epochs, before
+# the network has memorised them. With 1.5 it learns wrong labels first, and with 3 it locks in its own errors.
+_NETWORK_ALONE = 2.5
+_NETWORK_WEIGHT = 1.8
+_RIDGE_WEIGHT = 0.6
+# The share of that sharpness at which the classes are balanced. The rest favours the common classes. At 1, rare
+# classes would keep the rows that they got at first by chance; at 0.4, they would lose their own.
+_BALANCED_AT = 0.7
+
+
+class Predictions(SoftTable):
+    """The network's last prediction for each row that has one."""
+
+    def __init__(self, num_rows: int, num_classes: int) -> None:
+        super().__init__(num_rows, num_classes)
+        self.present = np.zeros(num_rows, bool)
+
+
+class Forecast:
+    """The logits of each row's true label, before its annotations are heard.
+
+    Class weights and balanced samplers shift a network's predictions, and so does sharpening. Fed back, such a shift
+    would grow at every step. So the predictions are rescaled until their mean is that of the targets.
+
+    Args:
+        sample: Rows on which the network trains, and of which something is known. The scales are fitted on them.
+        heard: For each row, whether the network's prediction counts.
+    """
+
+    def __init__(
+        self,
+        model: LabelModel,
+        predictions: Predictions,
+        targets: SoftTable,
+        ridge: Ridge | None,
+        sample: Ids,
+        heard: NDArray[np.bool_],
+    ) -> None:
+        self.predictions = predictions
+        self.heard = heard
+        self.ridge = ridge
+        scores = self._scores(sample)
+        self.pool = Pool(model.shape[1])
+        self.pool.fit(scores, {"ridge": 0.0}, model.log_likelihood(sample), model)
+        self.pool.bias += model.lift
+
+        logits = self._joined(sample, scores)
+        self.offsets = np.zeros((2, model.shape[1]), np.float32)  # for rows without the network, and with it
+        for with_network in (False, True):
+            rows = heard[sample] == with_network
+            if rows.any() and (with_network or ridge is not None):
+                shares = targets.read(sample[rows]).mean(0)
+                self.offsets[int(with_network)] = class_offsets(_BALANCED_AT * logits[rows], shares) / _BALANCED_AT
+        self.of_sample = logits + self.offsets[heard[sample].astype(int)]
+
+    def _scores(self, rows: Ids) -> dict[str, Table]:
+        return {} if self.ridge is None else {"ridge": self.ridge.scores(rows)}
+
+    def _joined(self, rows: Ids, scores: dict[str, Table]) -> Table:
+        held_out = self.pool.logits(scores, (len(rows), self.predictions.shape[1]))
+        network = log(self.predictions.read(rows))
+        if self.ridge is None:
+            joined = _NETWORK_ALONE * network
+        else:
+            joined = _NETWORK_WEIGHT * network + _RIDGE_WEIGHT * held_out
+        return np.where(self.heard[rows, None], joined, held_out)
+
+    def logits(self, rows: Ids) -> Table:
+        """``[n, K]``. A row with no prediction goes by its vector, or else by the shares of the classes."""
+        return np.asarray(self._joined(rows, self._scores(rows)) + self.offsets[self.heard[rows].astype(int)])
