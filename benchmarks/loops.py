@@ -1,163 +1,137 @@
-"""Trains one small network with each loss and with LabelUpdater, and prints held-out accuracy as Markdown.
+"""Trains one small network with each loss and updater, and prints held-out accuracy as Markdown.
 
-DATA holds the folders suite/ and real/. A quarter of each set is held out. Every run has the same settings, and is
-scored after its last epoch.
+DATA holds the folders suite/ and real/. A quarter of each set is held out. Every contender has its defaults, steps
+after every epoch from the first, and is scored after the last.
 """
 
 import argparse
 import warnings
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.datasets import load_digits
-from sklearn.metrics import f1_score
+from loop_tasks import TASKS
 from threadpoolctl import threadpool_limits
 from torch.nn.functional import cross_entropy
 from weak_labels import print_frame
-from weak_sets import suite_cases
 
 import pllkit
-from pllkit import Annotations, CandidateSet, LabelUpdater, corruption
+from pllkit import FredisUpdater, LabelUpdater
 
-EPOCHS, BATCH = 40, 64
-PLAIN, DEFAULT = "cross-entropy", "default model"
+BATCH = 64
+EPOCHS = {"mlp": 30, "weighted": 30, "linear": 20, "short": 4}
 LOSSES = {
     "CC": lambda *shape: pllkit.CcLoss(),
     "PRODEN": pllkit.ProdenLoss,
     "noise-aware": lambda *shape: pllkit.NoiseAwareLoss(),
     "adaptive": pllkit.AdaptiveLoss,
+    "FREDIS": pllkit.ProdenLoss,
 }
-CONTENDERS = [PLAIN, *LOSSES, "updater", "updater, features", DEFAULT]
+CONTENDERS = ["CE", *LOSSES, "updater", "hidden", "features"]
 
 
-@dataclass(frozen=True)
-class Task:
-    """``plain`` is what cross-entropy trains on: a class id for each row, or -1. ``told`` goes to pllkit's model."""
+class OnLabels:
+    """Cross-entropy on the plain label."""
 
-    family: str
-    name: str
-    features: np.ndarray
-    given: Annotations | CandidateSet
-    plain: np.ndarray
-    truth: np.ndarray
-    told: dict = field(default_factory=dict)
-    background: int | None = None  # with this class, the score is the F1 of the others
+    updater = None
 
-    def take(self, rows):
-        arrays = {name: getattr(self, name)[rows] for name in ("features", "plain", "truth")}
-        return replace(self, given=self.given.take(rows), **arrays)
+    def __init__(self, task, weight):
+        self.labels = torch.tensor(task.plain).long()
+        self.weight = weight
 
-    def score(self, labels):
-        labels, truth = labels[self.truth >= 0], self.truth[self.truth >= 0]
-        if self.background is None:
-            return 100 * (labels == truth).mean()
-        return 100 * f1_score(truth, labels, labels=np.setdiff1d(truth, self.background), average="micro")
+    def __call__(self, logits, index, hidden):
+        return cross_entropy(logits, self.labels[index], self.weight, ignore_index=-1, reduction="none").mean()
+
+
+class OnSets:
+    """A loss on the sets, which FREDIS also rewrites."""
+
+    def __init__(self, task, name):
+        self.sets = task.sets
+        self.loss_fn = LOSSES[name](*self.sets.shape)
+        self.updater = FredisUpdater(self.sets) if name == "FREDIS" else None
+
+    def __call__(self, logits, index, hidden):
+        if self.updater:
+            self.sets = self.updater.candidates
+            self.updater.observe(logits.softmax(-1), index)
+        mask = self.sets[index]
+        loss = self.loss_fn(logits, mask, index)
+        self.loss_fn.update(logits, mask, index)
+        return loss
+
+
+class OnTargets:
+    """Cross-entropy on soft labels. The updater may also see the hidden vectors, or the features."""
+
+    def __init__(self, task, name, weight):
+        self.updater = LabelUpdater(task.given, features=task.features if name == "features" else None, **task.told)
+        self.shows_hidden = name == "hidden"
+        self.weight = weight
+
+    def __call__(self, logits, index, hidden):
+        self.updater.observe(logits.softmax(-1), index, features=hidden if self.shows_hidden else None)
+        return cross_entropy(logits, self.updater.targets[index], self.weight)
 
 
 def objective(name, task):
-    """Return the loss of a batch, as a function of its logits and row numbers, and what to call after an epoch."""
-    if name == PLAIN:
-        labels = torch.tensor(task.plain).long()
-
-        def on_labels(logits, index):
-            return cross_entropy(logits, labels[index], ignore_index=-1, reduction="none").mean()
-
-        return on_labels, lambda: None
+    weight = None
+    if task.loop == "weighted":  # as from a user who knows how rare each class is
+        counts = torch.tensor(np.bincount(task.truth, minlength=task.sets.num_classes)).clamp_min(1).float()
+        weight = counts.mean() / counts
+    if name == "CE":
+        return OnLabels(task, weight)
     if name in LOSSES:
-        sets = getattr(task.given, "candidates", task.given)
-        loss_fn = LOSSES[name](*sets.shape)
+        return OnSets(task, name)
+    return OnTargets(task, name, weight)
 
-        def on_sets(logits, index):
-            loss = loss_fn(logits, mask := sets[index], index)
-            loss_fn.update(logits, mask, index)
-            return loss
 
-        return on_sets, lambda: None
-    updater = LabelUpdater(task.given, features=task.features if name.endswith("features") else None, **task.told)
-
-    def on_targets(logits, index):
-        updater.observe(logits.softmax(-1), index)
-        return cross_entropy(logits, updater.targets[index])
-
-    return on_targets, updater.step
+def network(task):
+    """Return the body and the head."""
+    width, num_classes = task.features.shape[1], task.sets.num_classes
+    if task.loop == "linear":
+        return torch.nn.Identity(), torch.nn.Linear(width, num_classes)
+    body = torch.nn.Sequential(torch.nn.Linear(width, 256), torch.nn.ReLU())
+    return body, torch.nn.Sequential(torch.nn.Dropout(0.3), torch.nn.Linear(256, num_classes))
 
 
 def fit_and_predict(name, task, features, seed):
-    if name == DEFAULT:
-        classifier = pllkit.PartialLabelClassifier(random_state=seed, **task.told).fit(task.features, task.given)
-        return np.array([task.given.classes.index(label) for label in classifier.predict(features)])
+    """Return the predicted classes for ``features``, and the updater if there is one."""
     mean, spread = task.features.mean(0), task.features.std(0) + 1e-6
     x, fresh = (torch.tensor((table - mean) / spread).float() for table in (task.features, features))
     torch.manual_seed(seed)
-    hidden = torch.nn.Linear(x.shape[1], 256), torch.nn.ReLU(), torch.nn.Dropout(0.3)
-    network = torch.nn.Sequential(*hidden, torch.nn.Linear(256, task.given.shape[1]))
-    optimizer = torch.optim.AdamW(network.parameters(), 3e-3, weight_decay=0.1, fused=True)
-    loss, after_epoch = objective(name, task)
-    for _ in range(EPOCHS):
+    body, head = network(task)
+    optimizer = torch.optim.AdamW([*body.parameters(), *head.parameters()], 3e-3, weight_decay=0.1, fused=True)
+    loss = objective(name, task)
+    for _ in range(EPOCHS[task.loop]):
         for index in torch.randperm(len(x)).split(BATCH):
-            loss(network(x[index]), index).backward()
+            hidden = body(x[index])
+            loss(head(hidden), index, hidden).backward()
             optimizer.step()
             optimizer.zero_grad()
-        after_epoch()
-    return network.eval()(fresh).argmax(1).numpy()
+        if loss.updater:
+            loss.updater.step()
+    return head.eval()(body(fresh)).argmax(1).numpy(), loss.updater
 
 
-def annotated(data, seed):
-    for case in suite_cases(data):
-        if case.features is not None and "," not in case.name:
-            parts = case.features, case.annotations(), case.plain(seed), case.truth
-            yield Task(case.family, case.name, *parts, {"source": case.source})
-
-
-def of_sets(family, name, features, sets, truth, seed):
-    """Cross-entropy trains on a candidate drawn by lot, and leaves out the rows that have every class."""
-    mask = sets.to_numpy()
-    lot = (np.random.default_rng(seed).random(mask.shape) * mask).argmax(1)
-    return Task(family, name, features, sets, np.where(mask.all(1), -1, lot), truth)
-
-
-def real_sets(data, seed):
-    for name in ("lost", "msrcv2", "birdsong"):
-        file = pllkit.io.read(data / "real" / f"{name}.mat")
-        yield of_sets("real sets", name, file.features, file.candidates, file.truth, seed)
-
-
-def made_up_sets(data, seed):
-    rng, (pixels, digits) = np.random.default_rng(seed), load_digits(return_X_y=True)
-    for name, rate in (("digits, random sets", 0), ("digits, 30% of true labels missing", 0.3)):
-        sets = corruption.unreliable(digits, 10, missing_rate=rate, flip_rate=0.3, seed=rng)
-        yield of_sets("made-up sets", name, pixels, sets, digits, seed)
-
-    with np.load(data / "suite" / "ag_news_minilm.npz") as arrays:
-        vectors, topics = arrays["x"].astype(np.float32), arrays["truth"].astype(int)
-    true = topics[:, None] == np.arange(4)
-    few = true | (rng.random((len(true), 1)) > 1 / 30)
-    yield of_sets("made-up sets", "AG News, 1 row in 30 labelled", vectors, CandidateSet(few), topics, seed)
-    asked = rng.integers(3, size=(len(true), 1)) == np.arange(4)  # no source asks about the last class
-    merged = CandidateSet(np.where((asked & true).any(1, keepdims=True), asked, ~asked))
-    yield of_sets("made-up sets", "AG News, three yes-or-no sources", vectors, merged, topics, seed)
-
-    tags = rng.choice(5, 6000, p=[0.85, *[0.15 / 4] * 4])
-    words = 0.7 * rng.normal(size=(5, 32))[tags] + rng.normal(size=(len(tags), 32))
-    matched = np.where(rng.random(len(tags)) < 0.6, tags, 0)  # a dictionary knows six names in ten
-    sets = CandidateSet((matched[:, None] == np.arange(5)) | (matched[:, None] == 0))
-    for name, value in {"class_shares": [0.8, 0.05, 0.05, 0.05, 0.05], "otherwise": 0}.items():
-        yield Task("made-up sets", f"tokens (F1), told `{name}`", words, sets, matched, tags, {name: value}, 0)
-
-
-TASKS = {"annotated": annotated, "real": real_sets, "made_up": made_up_sets}
+def lacking(sets, truth):
+    """The percentage of the sets that lack their true label."""
+    known = np.flatnonzero(truth >= 0)
+    return 100 * (~sets.to_numpy()[known, truth[known]]).mean()
 
 
 def measure(tasks, contenders, seed):
     rows = {}
     for task in tasks:
-        held, kept = np.split(np.random.default_rng(seed).permutation(len(task.truth)), [len(task.truth) // 4])
-        train, test = task.take(kept), task.take(held)
-        scores = {name: test.score(fit_and_predict(name, train, test.features, seed)) for name in contenders}
-        rows[task.family, task.name] = scores
+        train, test = task.split(seed)
+        scores = rows[task.family, task.name] = {}
+        for name in contenders:
+            labels, updater = fit_and_predict(name, train, test.features, seed)
+            scores[name] = test.score(labels)
+            if name == "FREDIS":
+                scores["lacking before"] = lacking(train.sets, train.truth)
+                scores["after"] = lacking(updater.candidates, train.truth)
     return pd.DataFrame(rows).T
 
 

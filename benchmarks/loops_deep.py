@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from loops import PLAIN, Task, objective
+from loop_tasks import Task
+from loops import objective
 from timing import print_header, print_row
 from weak_sets import model_labelled, percent, read_texts
 
@@ -23,15 +24,16 @@ def train(network, forward, task, contender, epochs, batch_size, lr):
     optimizer = torch.optim.AdamW(network.parameters(), lr, weight_decay=0.05, fused=True)
     steps = epochs * -(-len(task.truth) // batch_size)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, lr, steps, pct_start=0.1, anneal_strategy="linear")
-    loss, after_epoch = objective(contender, task)
+    loss = objective(contender, task)
     network.train()
     for _ in range(epochs):
         for index in torch.randperm(len(task.truth)).split(batch_size):
-            loss(forward(index), index).backward()
+            loss(forward(index), index, None).backward()
             optimizer.step()
             schedule.step()
             optimizer.zero_grad()
-        after_epoch()
+        if loss.updater:
+            loss.updater.step()
     network.eval()
 
 
@@ -74,7 +76,7 @@ def cifar(args, contender, seed, count):
 
 
 RUNS = {
-    "banking": ("MiniLM on Banking77's ranked guesses", banking, "updater, features"),
+    "banking": ("MiniLM on Banking77's ranked guesses", banking, "features"),
     "three": ("`convnet` on CIFAR-10N, three votes a row", lambda *given: cifar(*given, 3), "updater"),
     "one": ("`convnet` on CIFAR-10N, one vote a row", lambda *given: cifar(*given, 1), "updater"),
 }
@@ -96,9 +98,9 @@ def main(argv=None):
             torch.manual_seed(seed)
             yield run(args, contender, seed)
 
-    print_header("", PLAIN, "`LabelUpdater`")
+    print_header("", "cross-entropy", "`LabelUpdater`")
     for title, run, updater in map(RUNS.get, args.runs):
-        print_row(title, *(percent(list(scores(run, contender))) for contender in (PLAIN, updater)))
+        print_row(title, *(percent(list(scores(run, contender))) for contender in ("CE", updater)))
 
 
 if __name__ == "__main__":

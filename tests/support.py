@@ -242,11 +242,15 @@ MODULES = STATEFUL | {
 }
 UPDATERS = {
     "fredis_updater": lambda **settings: pllkit.FredisUpdater(sets(), seed=3, **settings),
+    "fredis_updater_by_the_paper": lambda **settings: pllkit.FredisUpdater(
+        sets(), remove_threshold=0.5, seed=3, **settings
+    ),
     "pop_updater": lambda **settings: pllkit.PopUpdater(
         sets(), remove_threshold=0.3, window=2, warmup_epochs=1, **settings
     ),
     "irnet_updater": lambda **settings: pllkit.IrnetUpdater(sets(), swap=True, **settings),
     "label_updater": lambda **settings: pllkit.LabelUpdater(sets(), **settings),
+    "label_updater_with_vectors": lambda **settings: pllkit.LabelUpdater(sets(), **settings),
     "label_updater_of_votes": lambda **settings: pllkit.LabelUpdater(
         pllkit.Annotations.from_matrix(np.where(sets().to_numpy(), np.arange(CLASSES), np.arange(ROWS)[:, None] % 3)),
         source="people",
@@ -266,7 +270,7 @@ def feed(name, part, b, step):
     if name in STATEFUL:
         part.update(*STATEFUL[name].write(b))
         return
-    part.observe(b.logits.softmax(-1), b.index)
+    part.observe(b.logits.softmax(-1), b.index, **({"features": b.features} if name.endswith("vectors") else {}))
     if step % 3 == 2:
         part.step()
 

@@ -1,6 +1,7 @@
 """CandidateTrainer under Trainer's other options, with a plain torch model whose forward takes no labels."""
 
 import copy
+import itertools
 from types import SimpleNamespace
 
 import numpy as np
@@ -36,10 +37,11 @@ def make(tmp_path):
 
     def make(trainer=None, **settings):
         arguments = TrainingArguments(
-            str(tmp_path), per_device_train_batch_size=6, learning_rate=0.3, use_cpu=True, report_to=[], **settings
+            str(tmp_path), learning_rate=0.3, use_cpu=True, report_to=[], **{"per_device_train_batch_size": 6} | settings
         )
-        given = {"candidates": SETS, "loss_fn": pllkit.ProdenLoss(12, 3, momentum=0.5)} | (trainer or {})
-        return CandidateTrainer(args=arguments, model_init=Model, train_dataset=ITEMS, eval_dataset=ITEMS, **given)
+        given = {"candidates": SETS, "loss_fn": pllkit.ProdenLoss(12, 3, momentum=0.5), "model_init": Model}
+        given |= {"train_dataset": ITEMS, "eval_dataset": ITEMS}
+        return CandidateTrainer(args=arguments, **given | (trainer or {}))
 
     return make
 
@@ -105,3 +107,48 @@ def test_the_training_rows_are_predicted_against_their_own_sets(make):
         logits, _, metrics = trainer.predict(rows)
         expected = pllkit.functional.cc_loss(logits, sets.to_numpy()).mean()
         assert [metrics["test_loss"], trainer.evaluate(rows)["eval_loss"]] == pytest.approx([expected] * 2, abs=1e-6)
+
+
+def named_model(*names):
+    return type("Named", (Model,), {"config": SimpleNamespace(id2label=dict(enumerate(names)))})
+
+
+def test_the_outputs_go_by_the_models_id2label(make):
+    names = np.array(["positive", "neutral", "negative"])
+    sets = {"candidates": pllkit.CandidateSet.from_labels(names[LABELS])}
+    trainer = make(sets | {"model_init": named_model(*names)}, num_train_epochs=10)
+    trainer.train()
+    assert trainer.model(torch.eye(3)).argmax(1).tolist() == [0, 1, 2]
+    with pytest.raises(ValueError, match="id2label has"):
+        make(sets | {"model_init": named_model("good", "neutral", "bad")}).train()
+
+
+def test_class_ids_in_the_place_of_row_numbers_are_refused(make):
+    with_class_ids = [item | {"labels": label} for item, label in zip(ITEMS, LABELS.tolist(), strict=True)]
+    with pytest.raises(ValueError, match="looks like class ids"):
+        make({"train_dataset": with_class_ids}).train()
+    with pytest.raises(ValueError, match="looks like class ids"):
+        make().evaluate(with_class_ids)
+
+
+@pytest.mark.parametrize("endless", [False, True])
+def test_an_updater_steps_after_each_pass_of_a_stream(make, endless):
+    class Stream(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            return itertools.cycle(ITEMS) if endless else iter(ITEMS)
+
+    updater = pllkit.LabelUpdater(SETS)
+    make({"train_dataset": Stream(), "updater": updater, "candidates": None, "loss_fn": None}, max_steps=8).train()
+    assert [report.observed for report in updater.history] == [12] * 4
+
+
+def test_tokens_weigh_the_same_under_accumulation(make):
+    rows = torch.tensor([[0, -100, -100, -100, -100], [1, 2, 3, 4, 5], [6, -100, -100, -100, -100], [7, 8, 9, 10, 11]])
+    sentences = [{"x": torch.eye(3)[row % 3], "labels": row} for row in rows]
+    weights = []
+    for parts in (1, 4):
+        batches = {"per_device_train_batch_size": 4 // parts, "gradient_accumulation_steps": parts}
+        trainer = make({"train_dataset": sentences}, max_steps=1, optim="sgd", max_grad_norm=0, **batches)
+        trainer.train()
+        weights.append(trainer.model.layer.weight)
+    torch.testing.assert_close(*weights)

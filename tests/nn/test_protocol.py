@@ -2,13 +2,11 @@
 
 import copy
 import pickle
-import warnings
 
 import pytest
 import torch
 
 import pllkit
-from pllkit.functional._inputs import _warn_of_annotations
 from tests.support import CLASSES, MODULES, ROWS, STATEFUL, batch, same
 
 every_module = pytest.mark.parametrize("method", MODULES.values(), ids=MODULES)
@@ -191,23 +189,20 @@ def test_each_usual_mistake_has_its_own_message_and_changes_no_state(method):
     assert same(loss_fn.state_dict(), before)
 
 
-def test_a_loss_that_is_trained_for_an_epoch_without_updates_warns_once():
+def test_a_loss_that_is_trained_for_an_epoch_without_updates_is_an_error():
     b = batch(0)
 
-    def warnings_after(steps, loss_fn, update=False):
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            for _ in range(steps):
-                loss_fn(b.logits, b.mask, b.index)
-                if update:
-                    loss_fn.update(b.logits, b.mask, b.index)
-        return [str(warning.message) for warning in caught]
+    def train(steps, loss_fn, update=False):
+        for _ in range(steps):
+            loss_fn(b.logits, b.mask, b.index)
+            if update:
+                loss_fn.update(b.logits, b.mask, b.index)
 
-    assert warnings_after(2, pllkit.ProdenLoss(ROWS, CLASSES)) == []
-    assert warnings_after(9, pllkit.ProdenLoss(ROWS, CLASSES), update=True) == []
-    assert warnings_after(9, pllkit.ProdenLoss(ROWS, CLASSES).eval()) == []
-    (message,) = warnings_after(9, pllkit.ProdenLoss(ROWS, CLASSES))
-    assert "update() was never called" in message
+    train(2, pllkit.ProdenLoss(ROWS, CLASSES))
+    train(9, pllkit.ProdenLoss(ROWS, CLASSES), update=True)
+    train(9, pllkit.ProdenLoss(ROWS, CLASSES).eval())
+    with pytest.raises(ValueError, match=r"update\(\) was never called"):
+        train(3, pllkit.ProdenLoss(ROWS, CLASSES))
 
 
 @every_module
@@ -245,16 +240,20 @@ def test_the_advised_losses_all_have_a_posterior(name):
     torch.testing.assert_close(posterior.sum(-1), b.mask.any(-1).float())
 
 
-def test_calls_that_would_teach_little_or_the_wrong_thing_say_so():
-    b, votes = batch(0), pllkit.Annotations.from_counts([[9, 1], [1, 9]])
-    with pytest.warns(UserWarning, match="one class"):
+def test_calls_that_would_teach_nothing_or_the_wrong_thing_are_errors():
+    b = batch(0)
+    with pytest.raises(ValueError, match="one class"):
         pllkit.CcLoss()(torch.zeros(4, 1), torch.ones(4, 1, dtype=torch.bool))
     with pytest.raises(TypeError, match=r"DirkLoss takes \(logits, teacher_logits, mask\)"):
         pllkit.DirkLoss()(b.logits, b.mask, b.index)
-    _warn_of_annotations.cache_clear()
-    with pytest.warns(UserWarning, match="drops their votes or ranks.*LabelUpdater") as caught:
-        losses = [pllkit.CcLoss()(torch.zeros(2, 2), votes[torch.arange(2)]) for _ in range(3)]
-    assert (len(caught), losses) == (1, [0, 0, 0])
+
+
+@pytest.mark.parametrize("name", sorted(MODULES.keys() - {"ref"}))
+def test_annotations_are_no_mask(name):
+    method, b = MODULES[name], batch(0)
+    b.mask = pllkit.Annotations.from_counts(3 * b.mask.numpy())
+    with pytest.raises(TypeError, match="votes or ranks.*LabelUpdater"):
+        method.make()(*method.read(b))
 
 
 @pytest.mark.parametrize(("full", "warned"), [(290, 1), (30, 0)])

@@ -62,3 +62,35 @@ def test_another_model_or_its_checkpoint_is_refused_whole():
         teacher.load_state_dict(EmaTeacher(other).state_dict())
     assert same(teacher.state_dict(), before)
     assert all(parameter.is_meta for parameter in teacher.to("meta").parameters())
+
+
+def test_the_momentum_warms_up_and_goes_on_from_a_checkpoint():
+    model = torch.nn.Linear(1, 1, bias=False)
+
+    def momentum_of(teacher):
+        torch.nn.init.ones_(teacher.model.weight)
+        torch.nn.init.zeros_(model.weight)
+        teacher.update()
+        return teacher.model.weight.item()
+
+    teacher, resumed = EmaTeacher(model), EmaTeacher(model)
+    momenta = [momentum_of(teacher) for _ in range(1500)]
+    assert [momenta[step - 1] for step in (1, 20, 100, 1000, 1500)] == pytest.approx([0.5, 0.5, 0.9, 0.99, 0.99])
+    resumed.load_state_dict(teacher.state_dict())
+    assert momentum_of(resumed) == pytest.approx(0.99)
+
+
+def test_a_teacher_that_is_never_updated_is_an_error_once_its_student_has_moved():
+    model = student()
+    teacher = EmaTeacher(model)
+
+    def call_often():
+        for _ in range(50):
+            teacher(torch.eye(2))
+
+    call_often()
+    torch.nn.init.zeros_(model[0].weight)
+    with pytest.raises(ValueError, match=r"update\(\) was never called"):
+        call_often()
+    teacher.update()
+    call_often()
