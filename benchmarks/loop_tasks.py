@@ -59,7 +59,9 @@ class Task:
         """Return the training rows, and a quarter to score on."""
         held, kept = np.split(np.random.default_rng(seed).permutation(len(self.truth)), [len(self.truth) // 4])
         if self.tail_ratio:
-            kept = kept[corruption.long_tailed(self.truth[kept], self.sets.num_classes, ratio=self.tail_ratio, seed=seed)]
+            kept = kept[
+                corruption.long_tailed(self.truth[kept], self.sets.num_classes, ratio=self.tail_ratio, seed=seed)
+            ]
         return self.take(kept), self.take(held)
 
     def score(self, labels):

@@ -5,10 +5,9 @@ import torch
 
 
 def train(run, rewrite):
-    """FREDIS, with a round after each epoch of the second half or with none."""
+    """FREDIS, with a round after each epoch or with none."""
     torch.manual_seed(run.args.seed)
-    start = (run.args.epochs // 2 + 1) / run.args.epochs if rewrite else None
-    method = run.build("fredis", start=start, complement_weight=0.1, seed=run.args.seed)
+    method = run.build("fredis", start=0 if rewrite else None, complement_weight=0.1, seed=run.args.seed)
     run.fit(method, optimizer=run.optimizer(method))
     run.print(f"\n{'With' if rewrite else 'Without'} the updater:\n{run.describe(method.candidates)}")
     return run.finish(method.network)

@@ -72,7 +72,7 @@ def main(argv=None):
     rest = [weight for weight in model.parameters() if weight.ndim < 4]
     adam = torch.optim.AdamW(rest, args.lr, weight_decay=args.weight_decay, fused=True)
     loss_fn = (AdaptiveLoss if args.adaptive else NoiseAwareEnsembleLoss)(*data.candidates.shape).to(run.device)
-    updater = FredisUpdater(data.candidates, seed=args.seed)
+    updater = FredisUpdater(data.candidates, remove_threshold=0.5, seed=args.seed)  # the paper's rule
     rounds = [data.candidates]
 
     for epoch in run.epochs(model=model, muon=muon, adam=adam, loss_fn=loss_fn, updater=updater):

@@ -45,7 +45,7 @@ def test_candidate_sets_of_version_1_still_open():
     assert pickle.loads((FORMATS / "candidates-v1.pickle").read_bytes()) == expected
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_state_dicts_of_each_version_still_open(version):
     stored = torch.load(FORMATS / f"states-v{version}.pt", weights_only=True)
     parts = everything() | {"teacher": pllkit.EmaTeacher(torch.nn.Linear(2, 1))}
@@ -56,17 +56,21 @@ def test_state_dicts_of_each_version_still_open(version):
             assert state.pop("format_version") == version
             assert same({key: parts[name].state_dict()[key] for key in state}, state)
     fresh = everything()
+    if version < 3:  # the paper's rule was the only one
+        fresh["fredis_updater"] = UPDATERS["fredis_updater_by_the_paper"]()
     advance(fresh, range(7))
-    for name in UPDATERS.keys() & stored.keys():
+    for name in stored.keys() & {name for name in UPDATERS if not name.startswith("label")}:
         assert parts[name].step() == fresh[name].step()
-        assert (parts[name].candidates, parts[name].history) == (fresh[name].candidates, fresh[name].history)
+        assert parts[name].candidates == fresh[name].candidates
+        assert [one.removed for one in parts[name].history] == [one.removed for one in fresh[name].history]
 
 
 def test_the_first_state_of_the_adaptive_loss_still_opens():
     stored = torch.load(FORMATS / "adaptive-v2.pt", weights_only=True)
     loss_fn, b = STATEFUL["adaptive"].make(), batch(9)
     loss_fn.load_state_dict(stored["state"])
-    assert same(loss_fn.state_dict(), stored["state"])
+    del stored["state"]["format_version"]
+    assert same({key: loss_fn.state_dict()[key] for key in stored["state"]}, stored["state"])
     torch.testing.assert_close(loss_fn.posterior(b.logits, b.mask, b.index), stored["posterior"])
 
 
@@ -92,7 +96,7 @@ def test_a_bad_checkpoint_leaves_a_loss_as_it_was(name):
     state = advance({name: everything()[name]}, range(3))[name]
     last = [key for key, value in state.items() if value.is_floating_point() and value.ndim][-1]
     bad_states = [
-        (state | {"format_version": torch.tensor(3)}, "later pllkit"),
+        (state | {"format_version": torch.tensor(4)}, "later pllkit"),
         (state | {last: state[last][1:]}, "another size"),
         (state | {last: state[last] * torch.nan}, "damaged"),
         ({key: value for key, value in state.items() if key != last}, "lacks"),
@@ -173,7 +177,7 @@ def test_a_bad_checkpoint_leaves_an_updater_as_it_was(name):
     saved = advance(everything(), range(4))
     part, state = UPDATERS[name](), saved[name]
     bad_states = [
-        (state | {"format_version": 2}, "later pllkit"),
+        (state | {"format_version": 3}, "later pllkit"),
         (state | {"archive": state["archive"][:-40]}, "damaged"),
         (type(part)(sets().take(slice(5))).state_dict(), "another size"),
         (type(part)(sets().take(slice(None, None, -1))).state_dict(), "other data"),

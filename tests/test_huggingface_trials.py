@@ -37,7 +37,11 @@ def make(tmp_path):
 
     def make(trainer=None, **settings):
         arguments = TrainingArguments(
-            str(tmp_path), learning_rate=0.3, use_cpu=True, report_to=[], **{"per_device_train_batch_size": 6} | settings
+            str(tmp_path),
+            learning_rate=0.3,
+            use_cpu=True,
+            report_to=[],
+            **{"per_device_train_batch_size": 6} | settings,
         )
         given = {"candidates": SETS, "loss_fn": pllkit.ProdenLoss(12, 3, momentum=0.5), "model_init": Model}
         given |= {"train_dataset": ITEMS, "eval_dataset": ITEMS}

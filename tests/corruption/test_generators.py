@@ -80,8 +80,15 @@ def test_one_seed_gives_one_result_and_no_global_state_moves():
         return corruption.unreliable(labels, K, missing_rate=0.3, flip_rate=0.3, seed=seed)
 
     before = np.random.get_state()[1:3], torch.get_rng_state().tolist()  # noqa: NPY002
-    assert draw(LABELS, 1) == draw(torch.tensor(LABELS), np.random.default_rng(1)) != draw(LABELS, 2)
+    assert draw(LABELS, 1) == draw(torch.tensor(LABELS), 1) != draw(LABELS, 2)
+    assert draw(LABELS, np.random.default_rng(1)) == draw(LABELS, np.random.default_rng(1))
     np.testing.assert_equal((np.random.get_state()[1:3], torch.get_rng_state().tolist()), before)  # noqa: NPY002
+
+
+def test_labels_from_the_same_seed_do_not_decide_the_noise():
+    labels = np.random.default_rng(0).choice(4, 4000, p=[0.25] * 4)
+    kept = corruption.unreliable(labels, 4, missing_rate=0.3, flip_rate=0, seed=0).to_numpy()[np.arange(4000), labels]
+    np.testing.assert_allclose(np.bincount(labels, kept) / np.bincount(labels), 0.7, atol=0.05)
 
 
 @pytest.mark.parametrize("scheme", ["noisy_label", "swap"])

@@ -9,7 +9,7 @@ SETS = CandidateSet.from_lists([["a", "b"], ["b", "c"]])
 
 
 def test_ambiguity_follows_an_updater():
-    updater = FredisUpdater(SETS)
+    updater = FredisUpdater(SETS, remove_threshold=0.5)
     updater.step([[0.05, 0.05, 0.9], [0.05, 0.5, 0.45]])
     false, missing = plot_ambiguity([SETS, updater.candidates], ["c", "b"]).axes[0].lines
     assert (false.get_ydata().tolist(), missing.get_ydata().tolist()) == ([3, 1], [1, 0])

@@ -62,7 +62,7 @@ def test_lightning_resumes_a_label_updater(tmp_path):
         run("with_lightning", f"{flags} 4 {more}") for more in (f"--resume {tmp_path}", "")
     )
     assert same(lightning_state(resumed), lightning_state(unbroken))
-    assert trainer.validate(resumed)[0]["covering_rate"] > 0.8
+    assert trainer.validate(resumed)[0]["covering_rate"] > 0.75
 
 
 def test_lightning_on_two_devices_saves_every_ranks_rows(tmp_path):

@@ -49,10 +49,10 @@ def test_every_other_name_trains_through_the_same_script(name, monkeypatch):
 @pytest.mark.parametrize(
     ("command", "name", "settings"),
     [
-        ("fredis", "fredis", {"seed": 0}),
+        ("fredis", "fredis", {"seed": 0, "remove_threshold": 0.5}),
         ("dirk --noise unreliable", "dirk", {}),
         ("dirk --noise unreliable --ref-weight 0.1 --queue-size 25", "dirk_ref", {}),
-        ("recipe", "noise_aware_ensemble", {"dropout": 0.5}),
+        ("recipe", "noise_aware_ensemble", {"dropout": 0.5, "ensemble_weight": 0.5}),
     ],
 )
 def test_a_teaching_loop_trains_the_same_network_as_its_method(command, name, settings, monkeypatch):

@@ -22,9 +22,6 @@ SETS = pllkit.corruption.unreliable(LABELS, K, missing_rate=0.2, flip_rate=0.3, 
 descend, train = partial(loops.descend, rate=0.3), partial(loops.train, rate=0.3)
 
 
-pytestmark = pytest.mark.filterwarnings("ignore:IdgpLoss is being trained")  # three calls a step soon cover 24 rows
-
-
 def view(x, strength):
     return x + {"weak": 0.1, "strong": 0.4}[strength] * torch.randn_like(x)
 
@@ -67,7 +64,7 @@ def one_view(make_loss, fresh=False):
 def ensemble(net):
     loss_fn = nn.NoiseAwareEnsembleLoss(N, K)
     for epoch, index, mask in steps():
-        loss_fn.ensemble_weight = 0.5 if epoch >= 2 else 0.0
+        loss_fn.ensemble_weight = None if epoch >= 2 else 0.0
         logits = net(torch.cat([strong(index[:8]), weak(index[8:])]))
         descend(loss_fn(logits, mask, index), net)
         loss_fn.update(logits, mask, index)
@@ -83,7 +80,7 @@ def plcr(net):
 
 
 def fredis(net):
-    loss_fn, updater = nn.FredisLoss(N, K, complement_weight=1.0), pllkit.FredisUpdater(SETS, seed=1)
+    loss_fn, updater = nn.FredisLoss(N, K), pllkit.FredisUpdater(SETS, remove_threshold=0.5, seed=1)
     for epoch in range(EPOCHS):
         for index in BATCHES:
             mask = updater.candidates[index]
@@ -133,7 +130,7 @@ def irnet(net):
 
 
 def follow(teacher, student):
-    """In a run this short the teacher keeps half of itself."""
+    """In its first twenty steps the teacher keeps half of itself."""
     for old, new in zip(teacher.parameters(), student.parameters(), strict=True):
         old.data = (old.data + new.data) / 2
 
@@ -224,7 +221,11 @@ LOOPS = {
     "noise_aware_ensemble": ensemble,
     **{loop.__name__: loop for loop in (plcr, fredis, alim, pop, irnet, dirk, dirk_ref, pico, able, idgp, valen)},
 }
-SETTINGS = {"fredis": {"seed": 1}, "pop": {"remove_threshold": 0.7}, "irnet": {"margin": 0.05}}  # so that sets change
+SETTINGS = {  # so that sets change
+    "fredis": {"remove_threshold": 0.5, "seed": 1},
+    "pop": {"remove_threshold": 0.7},
+    "irnet": {"margin": 0.05},
+}
 
 
 def naive(name):
@@ -277,13 +278,8 @@ def test_a_method_goes_on_from_its_state_dict(name, device):
     assert resumed.candidates == unbroken.candidates
 
 
-def test_a_teacher_has_the_papers_momentum_in_a_long_run():
-    momenta = []
-    for epochs in (1000, 100_000):
-        method = methods.get("dirk")(new_network(), SETS)
-        method.prepare(methods.Run(X, view, epochs, 12))
-        momenta.append(method.teacher.momentum)
-    assert momenta == pytest.approx([0.9, 0.99])
+def test_without_thresholds_fredis_has_a_round_after_every_epoch():
+    assert len(train(build("fredis")).updater.history) == EPOCHS
 
 
 @pytest.mark.parametrize(

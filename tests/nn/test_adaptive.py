@@ -7,6 +7,8 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 import torch
+from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
 
 from pllkit import AdaptiveLoss, CandidateSet, CcLoss, NoiseAwareLoss, corruption, functional as F, io
 
@@ -104,6 +106,24 @@ def test_on_random_sets_it_loses_nothing_and_finds_the_missing_rate():
     assert loss_fn.missing_rate == pytest.approx(0.3, abs=0.04)
 
 
+def test_popular_look_alikes_do_no_harm():
+    pixels, digits = load_digits(return_X_y=True)
+    x = torch.tensor(pixels / 8 - 1).float()
+    knowing = LogisticRegression(C=0.01).fit(x, digits).predict_proba(x)
+    mask = as_mask(corruption.instance_dependent(digits, knowing, rate=0.6, seed=0))
+    assert mask.float().mean(0).max() > 0.6
+    ours, theirs = (
+        (fit(loss_fn, x, mask, epochs=40)(x).argmax(-1).numpy() == digits).mean()
+        for loss_fn in (AdaptiveLoss(*mask.shape), CcLoss())
+    )
+    assert ours > theirs - 0.03
+
+
+def test_rows_without_a_label_teach_nothing():
+    mask, loss_fn = torch.eye(K, dtype=torch.bool)[LABELS] | (torch.arange(N) >= 120)[:, None], AdaptiveLoss(N, K)
+    assert accuracy(train(loss_fn, mask, epochs=30)) > accuracy(train(CcLoss(), mask, epochs=30)) - 0.02
+
+
 def cast_sets():
     """As with the faces in a film: a few classes are common, and as often a false candidate as the true label."""
     torch.manual_seed(0)
@@ -171,7 +191,7 @@ def test_balanced_removes_the_shares_of_a_long_tail():
 
 
 @pytest.mark.parametrize("noise", KINDS)
-@pytest.mark.parametrize("classes", [1, 2, 200])
+@pytest.mark.parametrize("classes", [2, 200])
 def test_it_stays_finite_on_extreme_logits_and_degenerate_sets(noise, classes):
     torch.manual_seed(0)
     loss_fn, first = AdaptiveLoss(40, classes, noise=noise), torch.arange(classes).expand(40, -1) == 0

@@ -35,7 +35,7 @@ def defaults(kind):
 )
 def test_a_class_has_its_named_methods_defaults(name, kind):
     of_class, of_method = defaults(kind), defaults(methods.get(name))
-    shared = (of_class.keys() & of_method.keys()) - {"seed", "queue_size"}  # a method draws these from its job
+    shared = (of_class.keys() & of_method.keys()) - {"seed", "queue_size", "warmup_epochs"}  # these follow the job
     assert shared
     assert {key: of_class[key] for key in shared} == {key: of_method[key] for key in shared}
 
@@ -106,7 +106,9 @@ def test_the_classes_may_be_in_any_dimension(kind):
 def test_on_single_labels_class_weights_are_torchs(reduction):
     logits, weight = torch.arange(24.0).view(2, 3, 4).sin(), torch.tensor([1.0, 0.0, 5.0])
     labels = torch.tensor([[0, 1, 2, -100], [2, 2, 0, 1]])
-    found = pllkit.CcLoss(dim=1, weight=weight, reduction=reduction)(logits, labels[:, None] == torch.arange(3)[:, None])
+    found = pllkit.CcLoss(dim=1, weight=weight, reduction=reduction)(
+        logits, labels[:, None] == torch.arange(3)[:, None]
+    )
     torch.testing.assert_close(found, cross_entropy(logits, labels, weight, reduction=reduction))
     with pytest.raises(ValueError, match="weight"):
         pllkit.CcLoss(weight=weight)(logits, logits > 0)

@@ -131,7 +131,7 @@ def test_pico_plus(cases):
             "queue.confidence": torch.nn.functional.one_hot(c.queue_labels, K).float(),
             "queued_reliable.features": c.queue_reliable[:, None].float(),
         }
-        loss_fn = holding(PicoPlusLoss(B, K, feature_dim=D, queue_size=B), c, stored)
+        loss_fn = holding(PicoPlusLoss(B, K, feature_dim=D, queue_size=B, momentum=0.9), c, stored)
         assert loss_fn.select(0.6).tolist() == c.reliable.tolist()
         loss_fn.neighbours = c.params["neighbours"] * (c.params["epoch"] >= c.params["neighbour_start"])
         c.grad_queries = across(c.grad_queries, c.queries)

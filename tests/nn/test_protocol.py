@@ -198,11 +198,11 @@ def test_a_loss_that_is_trained_for_an_epoch_without_updates_is_an_error():
             if update:
                 loss_fn.update(b.logits, b.mask, b.index)
 
-    train(2, pllkit.ProdenLoss(ROWS, CLASSES))
+    train(4, pllkit.ProdenLoss(ROWS, CLASSES))
     train(9, pllkit.ProdenLoss(ROWS, CLASSES), update=True)
     train(9, pllkit.ProdenLoss(ROWS, CLASSES).eval())
     with pytest.raises(ValueError, match=r"update\(\) was never called"):
-        train(3, pllkit.ProdenLoss(ROWS, CLASSES))
+        train(5, pllkit.ProdenLoss(ROWS, CLASSES))
 
 
 @every_module
@@ -252,7 +252,7 @@ def test_calls_that_would_teach_nothing_or_the_wrong_thing_are_errors():
 def test_annotations_are_no_mask(name):
     method, b = MODULES[name], batch(0)
     b.mask = pllkit.Annotations.from_counts(3 * b.mask.numpy())
-    with pytest.raises(TypeError, match="votes or ranks.*LabelUpdater"):
+    with pytest.raises(TypeError, match=r"votes or ranks.*LabelUpdater"):
         method.make()(*method.read(b))
 
 

@@ -15,7 +15,7 @@ def student():
 def test_the_average_keeps_moving_for_a_bfloat16_student():
     model = torch.nn.Linear(1, 1, bias=False).bfloat16()
     torch.nn.init.ones_(model.weight)
-    teacher = EmaTeacher(model).bfloat16()
+    teacher = EmaTeacher(model, 0.99).bfloat16()
     torch.nn.init.constant_(model.weight, 1.125)
     for _ in range(100):
         teacher.update()

@@ -1,4 +1,4 @@
-"""The five guarantees, and the rule around them."""
+"""The five guarantees, and the paper's rule around them."""
 
 import numpy as np
 import torch
@@ -91,7 +91,7 @@ def test_a_threshold_that_never_fires_is_lowered_until_it_does():
 def test_the_subsets_are_uniform_and_spare_removals_are_saved():
     sets, changes = CandidateSet([[0, 1, 1, 1]] * 10), np.zeros((10, 4))
     for seed in range(400):
-        updater = FredisUpdater(sets, max_additions=3, removal_share=0.5, seed=seed)
+        updater = FredisUpdater(sets, remove_threshold=0.5, max_additions=3, removal_share=0.5, seed=seed)
         report = updater.step([[0.7, 0.25, 0.0, 0.05]] * 10)
         changes += updater.candidates.to_numpy() != sets.to_numpy()
     assert (report.added, report.removed) == (3, 10)
@@ -99,12 +99,12 @@ def test_the_subsets_are_uniform_and_spare_removals_are_saved():
 
 
 def test_flat_probabilities_do_not_make_the_state_dense():
-    updater = FredisUpdater(CandidateSet.from_labels([0] * 1000, num_classes=1000))
+    updater = FredisUpdater(CandidateSet.from_labels([0] * 1000, num_classes=1000), remove_threshold=0.5)
     updater.observe(np.full((1000, 1000), 1e-3), np.arange(1000))
     assert len(updater.state_dict()["archive"]) < 60 * 1000
 
 
 def test_a_candidate_stays_even_if_a_non_candidate_has_all_the_probability():
-    updater = FredisUpdater(CandidateSet([[0, 1, 1]]), max_additions=0, removal_share=1)
+    updater = FredisUpdater(CandidateSet([[0, 1, 1]]), remove_threshold=0.5, max_additions=0, removal_share=1)
     updater.step([[1.0, 0.0, 0.0]])
     assert updater.candidates.to_lists() == [[1]]

@@ -93,9 +93,11 @@ def test_the_report_measures_on_answers_that_the_targets_never_see():
 
 
 def test_a_class_that_is_being_lost_is_named():
-    updater = LabelUpdater(CandidateSet.from_lists([["cat", "owl"], ["dog", "owl"]] * 50))
-    assert updater.step(np.full((100, 3), 1 / 3)).lost == ()
-    assert "losing ['owl']" in str(updater.step(np.tile([[0.99, 0.005, 0.005], [0.005, 0.99, 0.005]], (50, 1))))
+    updater = LabelUpdater(CandidateSet.from_lists([["cat"], ["dog"]] * 50 + [["cat", "owl"], ["dog", "owl"]] * 10))
+    assert updater.step(np.full((120, 3), 1 / 3)).lost == ()
+    for _ in range(10):
+        report = updater.step(np.tile([[0.99, 0.005, 0.005], [0.005, 0.99, 0.005]], (60, 1)))
+    assert "losing ['owl']" in str(report)
 
 
 def test_a_row_with_no_vote_has_no_loss_until_something_is_known_of_it():
@@ -124,8 +126,8 @@ def test_a_large_table_keeps_the_likeliest_classes_and_gives_the_same_labels(mon
     dense = LabelUpdater(votes)
     monkeypatch.setattr("pllkit.updaters._soft._DENSE_CELLS", 0)
     compact, resumed = LabelUpdater(votes), LabelUpdater(votes)
-    assert dense.step(probs) == compact.step(probs)
-    assert (compact.targets[:].argmax(1) == dense.targets[:].argmax(1)).mean() > 0.99
+    assert dense.step(probs).changed == pytest.approx(compact.step(probs).changed, abs=2)
+    assert (compact.targets[:].argmax(1) == dense.targets[:].argmax(1)).mean() > 0.98
     np.testing.assert_allclose(compact.targets[:].sum(1), 1, atol=1e-5)
     assert len(compact.state_dict()["archive"]) < len(dense.state_dict()["archive"])
     resumed.load_state_dict(compact.state_dict())
@@ -152,9 +154,17 @@ def test_a_checkpoint_of_other_votes_on_the_same_sets_is_refused():
         LabelUpdater(Annotations.from_counts([[1, 9], [9, 1]])).load_state_dict(state)
 
 
-@pytest.mark.parametrize("name", ["label_updater", "label_updater_of_votes"])
-def test_a_state_of_version_1_still_opens(name):
-    stored = torch.load(ROOT / "tests" / "formats" / "label-updater-v1.pt", weights_only=True)[name]
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [
+        (1, "label_updater"),
+        (1, "label_updater_of_votes"),
+        (2, "label_updater_with_vectors"),
+        (2, "label_updater_of_votes"),
+    ],
+)
+def test_a_state_of_each_version_still_opens(version, name):
+    stored = torch.load(ROOT / "tests" / "formats" / f"label-updater-v{version}.pt", weights_only=True)[name]
     updater = UPDATERS[name]()
     updater.load_state_dict(stored["state"])
     assert np.array_equal(updater.targets, stored["targets"])

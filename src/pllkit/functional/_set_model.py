@@ -24,12 +24,12 @@ _COMPANION = 0.55, 0.7
 # Pairs are trusted in full where the classes leave less than the first share of the candidates' covariance unexplained,
 # and not at all above the second. After two passes, class-dependent sets leave 0.4 at most, and instance-dependent 0.8.
 _UNEXPLAINED = 0.2, 0.6
-# Only a companion that does not return the visit tells the two classes apart. In class-dependent sets over 0.9 of the
-# false candidates are such, among look-alikes 0.4 to 0.7, and in coarse labels none.
-_ONE_WAY = 0.75, 0.9
-# The size of the candidates' positive covariances, against that of their variances. Popular classes join every class
-# alike, and leave under 0.1. Look-alikes have 0.6 or more, and their popular classes do no harm.
-_CLUSTERED = 0.15, 0.3
+# Only a companion that does not return the visit tells the two classes apart. In class-dependent sets the share of such
+# false candidates rises towards 1. Among look-alikes it stays at 0.4 to 0.7, and in coarse labels at 0.
+_ONE_WAY = 0.55, 0.85
+# The size of the candidates' unexpected covariances, against that of their variances. Popular classes join every class
+# alike, and leave under 0.1. Look-alikes have 0.2 to 0.9, and their popular classes do no harm.
+_CLUSTERED = 0.08, 0.16
 # Sets of one size, such as a model's best three, were not made class by class. Their size varies by 0 times what the
 # model predicts; that of class-dependent sets by 0.5 at first, and then by 1.
 _SIZE_VARIANCE = 0.1, 0.3
@@ -115,7 +115,8 @@ def trust_in_pairs(xp: Backend, sums: Sums) -> Array:
     others = xp.fill_diagonal_(sums.listed_with_given + 0, 0)  # on a copy, since the sums are the caller's state
     companion = xp.max(others).sum() / xp.clip(sums.given.sum(), 1)
     one_way = 1 - (others * by_class.T).sum() / xp.clip(others.sum(), 1)
-    return explained * ramp(xp, companion, *_COMPANION) * ramp(xp, one_way, *_ONE_WAY)
+    needed = ramp(xp, companion, *_COMPANION) * ramp(xp, one_way, *_ONE_WAY)
+    return explained * needed
 
 
 def _covariances(xp: Backend, sums: Sums) -> Array:
@@ -127,8 +128,11 @@ def trust_in_popularity(xp: Backend, sums: Sums) -> Array:
     """From 0 to 1: how far the classes join each by itself, so that one chance for each describes them."""
     covariances = _covariances(xp, sums)
     variances = (covariances.diagonal() ** 2).sum() ** 0.5
-    together = (xp.fill_diagonal_(xp.clip(covariances, 0), 0) ** 2).sum() ** 0.5
-    by_chance = variances * (len(covariances) / xp.clip(sums.given.sum(), 1)) ** 0.5
+    rows = xp.clip(sums.given.sum(), 1)
+    by_being_given = (1 - sums.listed / rows) / (len(covariances) - 1)  # only one class can be, which keeps them apart
+    unexpected = covariances + rows * by_being_given[:, None] * by_being_given
+    together = (xp.fill_diagonal_(unexpected, 0) ** 2).sum() ** 0.5
+    by_chance = variances * (len(covariances) / rows) ** 0.5
     return 1 - ramp(xp, (together - by_chance) / xp.clip(variances, 1), *_CLUSTERED)
 
 

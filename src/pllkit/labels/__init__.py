@@ -13,7 +13,8 @@ from pllkit.labels._pool import Pool
 from pllkit.labels._popularity import shares_if_random, weigh_candidates
 from pllkit.labels._rules import Rules
 from pllkit.labels._sets import Sets
-from pllkit.labels._tables import Ids, Table, impose, log, runs_of_rows, shares_of, sharpen, softmax
+from pllkit.labels._slips import least_slip
+from pllkit.labels._tables import Ids, Table, impose, log, ramp, runs_of_rows, shares_of, sharpen, softmax
 from pllkit.labels._told import (
     UNSURE,
     class_places,
@@ -58,10 +59,12 @@ __all__ = [
     "impose",
     "in_row_order",
     "is_unsure",
+    "least_slip",
     "log",
     "log_share",
     "model_of",
     "place_of",
+    "ramp",
     "read_checked",
     "read_drawn",
     "read_known",

@@ -7,6 +7,7 @@ import numpy as np
 from pllkit._backend import backend_of
 from pllkit.functional import evidence, missing_rates, tally
 from pllkit.labels._base import Known, LabelModel
+from pllkit.labels._slips import least_slip
 from pllkit.labels._tables import Ids, Table, log, ramp, shares_of, softmax
 
 _SLIPS = np.linspace(0.001, 0.9, 60, dtype=np.float32)
@@ -62,6 +63,8 @@ class Sets(LabelModel):
         error = np.sqrt(counted * miss_by_chance * (1 - miss_by_chance) + 1)
         trust = ramp((counted * miss_by_chance - missed) / error, *_BEYOND_CHANCE)
         slip = trust * missing_rates(xp, totals).shown / miss_by_chance
+        if (mask.sum(1) == 1).all():  # a single label is overruled only on evidence
+            slip = min(slip, least_slip(log(prediction[said]), mask.astype(np.float32)))
         self.slip = float(np.clip(slip, _SLIPS[0], _SLIPS[-1]))
 
     def update(self) -> None:

@@ -45,7 +45,7 @@ class AdaptiveLoss(SetLearner):
     - ``"instance"``: on the example. If the network is surer of the larger sets, a small set marks a hard example, and
       the network's favourite counts for less in it. This joins in as the table does.
     - ``"auto"``: the last three together. The table counts where classes have a companion in most of their sets, and
-      as far as they explain which candidates come together. It is left out with more than 128 classes.
+      as far as they explain which candidates come together. It needs 100 rows a class, and at most 128 classes.
 
     Shuffle the rows, and use the sets as first given. Logits and mask are ``[..., K]``.
 

@@ -15,6 +15,7 @@ from pllkit.nn._stores import ExampleTable, PerExample
 
 Reduction = Literal["mean", "sum", "none"]
 
+_CALLS_PER_STEP = 4  # one step on all rows may call a loss for each of several views
 _MOST_DIMENSIONS = 64  # of a tensor
 _ROUNDING = 1.02  # what a distribution may add up to, once a checkpoint has been cast to bfloat16
 
@@ -32,7 +33,7 @@ class Loss(Stateful, Synced):
         self.sync = sync
         self.dim = -1
         self._weighs_classes = False
-        self._rows_until_error: list[int] = []  # empty once an update has come
+        self._rows_until_error: list[float] = []  # empty once an update has come
 
     def grow(self, num_examples: int) -> None:
         """Take on more rows, up to ``num_examples`` in all. The earlier rows keep their state."""
@@ -99,6 +100,7 @@ class Loss(Stateful, Synced):
 
     def _expect_update_within(self, num_rows: int) -> None:
         self._rows_until_error = [num_rows]
+        self._rows_per_call = num_rows / _CALLS_PER_STEP
 
     def _note_read(self, num_rows: int) -> None:
         """Refuse to go on training a loss that is never updated."""
@@ -110,7 +112,7 @@ class Loss(Stateful, Synced):
                 " a different, worse method: call loss_fn.update(...) after each step, or loss_fn.eval() to hold its"
                 " state on purpose."
             )
-        self._rows_until_error[0] -= num_rows
+        self._rows_until_error[0] -= min(num_rows, self._rows_per_call)
 
     def _note_write(self) -> None:
         if not torch.compiler.is_compiling():

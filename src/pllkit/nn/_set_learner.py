@@ -15,6 +15,7 @@ from pllkit.nn._noise_aware import RateLearner
 from pllkit.nn._stores import Summary
 
 _MIN_WARMUP = 10_000  # rows, or one pass if that is more. Pairs learnt from a poorer network lock in shifted classes
+_ROWS_FOR_PAIRS = 100  # in a class; with fewer, the table learns the network's mistakes
 _ROWS_PER_FIT = 1024  # or half a pass, if that is less
 _THINNING = 4  # after two warm-ups the model changes slowly, and learning from one row in four saves most of the cost
 _MIN_FITS, _CLASSES_PER_FIT = 4, 5  # the sums fade by a factor e over this many fits: about 200 rows a class
@@ -46,6 +47,7 @@ class SetLearner(RateLearner):
 
     def _set_model(self, num_examples: int, num_classes: int, parts: Parts) -> None:
         self._parts = parts
+        self._has_rows_for_pairs = num_examples >= _ROWS_FOR_PAIRS * num_classes
         self._warmup = max(num_examples, _MIN_WARMUP)
         self._rows_per_fit = min(_ROWS_PER_FIT, math.ceil(num_examples / 2))
         self._fade = math.exp(-1 / max(_MIN_FITS, min(num_classes / _CLASSES_PER_FIT, num_examples / _ROWS_PER_FIT)))
@@ -147,13 +149,13 @@ class SetLearner(RateLearner):
         self._write(nothing, nothing.bool())
 
     def _add_rows(self, xp: Backend, probs: Tensor, inside: Tensor, usable: Tensor) -> None:
-        usable = usable & (xp.min(inside) == 0)  # a full set says nothing
         if not (xp.on_host(usable) and usable.all()):
             probs, inside = torch.where(usable, probs, 0), inside * usable
         self._learn_rate(evidence(xp, probs, inside))
+        sizes = xp.sum(inside)
+        inside = inside * (1 - xp.min(inside))  # a full set says nothing of its classes
         given = self._given_by_the_set(xp, inside).mul_(self._blur(xp, probs).clamp_min_(SAFE))
         given = normalise_(xp, given.mul_(inside))
-        sizes = xp.sum(inside)
         listed_sizes = xp.matmul(sizes.T, inside)[0]
         self._class_sums.values += torch.stack([given.sum(0), inside.sum(0), listed_sizes, probs.sum(0)])
         if self._parts.sizes:
@@ -186,7 +188,9 @@ class SetLearner(RateLearner):
             store(self._neutral_size, neutral_size)
             store(self._size_slope, warm * slope)
         if self._parts.pairs:
-            trust = warm * model.trust_in_pairs(xp, sums) if self._parts.doubt else warm
+            trust = warm
+            if self._parts.doubt:
+                trust = warm * self._has_rows_for_pairs * model.trust_in_pairs(xp, sums)
             pair_offsets, links = model.pair_scores(xp, sums, popular)
             offsets = offsets.lerp(pair_offsets, trust)
             store(self._pair_trust, trust)

@@ -65,7 +65,7 @@ class Updater(Observer[UpdateReport]):
         rows, added, removed = self._rewrite()
         self._candidates = CandidateSet._from_rows(rows, self._candidates.classes)
         weights = class_weights(rows)
-        lost = self._names_of((weights <= self._least_weights) & (weights < self._first_weights))
+        lost = self._names_of((weights <= self._least_weights) & (2 * weights < self._first_weights))
         return UpdateReport(number, observed, added, removed, len(rows.ids) / max(rows.num_rows, 1), lost)
 
     def grow(self, candidates: CandidateSet) -> None:

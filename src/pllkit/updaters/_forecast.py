@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from pllkit.labels import Ids, LabelModel, Pool, Table, log
+from pllkit.labels import Ids, LabelModel, Pool, Table, log, ramp, softmax
 from pllkit.updaters._balance import class_offsets
 from pllkit.updaters._ridge import Ridge
 from pllkit.updaters._soft import SoftTable
@@ -16,6 +16,13 @@ _RIDGE_WEIGHT = 0.6
 # The share of that sharpness at which the classes are balanced. The rest favours the common classes. At 1, rare
 # classes would keep the rows that they got at first by chance; at 0.4, they would lose their own.
 _BALANCED_AT = 0.7
+_BEYOND_CHANCE = (2.0, 6.0)  # standard errors by which a network must agree with the annotations to be sharpened
+
+
+def _trust(logits: Table, likelihood: Table) -> float:
+    """From 0 to 1. To sharpen a network that has learnt nothing yet would lock in its random start."""
+    agreement = np.einsum("nk,nk->n", logits - logits.mean(0), likelihood - likelihood.mean(0))
+    return float(ramp(agreement.sum() / (np.linalg.norm(agreement) + 1e-12), *_BEYOND_CHANCE))
 
 
 class Predictions(SoftTable):
@@ -49,18 +56,24 @@ class Forecast:
         self.predictions = predictions
         self.heard = heard
         self.ridge = ridge
+        log_likelihood = model.log_likelihood(sample)
+        known = heard[sample]
+        trust = _trust(log(predictions.read(sample[known])), softmax(log_likelihood[known])) if known.any() else 1.0
+        self.sharpness = 1 + trust * ((_NETWORK_ALONE if ridge is None else _NETWORK_WEIGHT) - 1)
+
         scores = self._scores(sample)
         self.pool = Pool(model.shape[1])
-        self.pool.fit(scores, {"ridge": 0.0}, model.log_likelihood(sample), model)
+        self.pool.fit(scores, {"ridge": 0.0}, log_likelihood, model)
         self.pool.bias += model.lift
 
         logits = self._joined(sample, scores)
+        balanced_at = 1 + trust * (_BALANCED_AT - 1)
         self.offsets = np.zeros((2, model.shape[1]), np.float32)  # for rows without the network, and with it
         for with_network in (False, True):
             rows = heard[sample] == with_network
             if rows.any() and (with_network or ridge is not None):
                 shares = targets.read(sample[rows]).mean(0)
-                self.offsets[int(with_network)] = class_offsets(_BALANCED_AT * logits[rows], shares) / _BALANCED_AT
+                self.offsets[int(with_network)] = class_offsets(balanced_at * logits[rows], shares) / balanced_at
         self.of_sample = logits + self.offsets[heard[sample].astype(int)]
 
     def _scores(self, rows: Ids) -> dict[str, Table]:
@@ -68,11 +81,9 @@ class Forecast:
 
     def _joined(self, rows: Ids, scores: dict[str, Table]) -> Table:
         held_out = self.pool.logits(scores, (len(rows), self.predictions.shape[1]))
-        network = log(self.predictions.read(rows))
-        if self.ridge is None:
-            joined = _NETWORK_ALONE * network
-        else:
-            joined = _NETWORK_WEIGHT * network + _RIDGE_WEIGHT * held_out
+        joined = self.sharpness * log(self.predictions.read(rows))
+        if self.ridge is not None:
+            joined += _RIDGE_WEIGHT * held_out
         return np.where(self.heard[rows, None], joined, held_out)
 
     def logits(self, rows: Ids) -> Table:

@@ -19,7 +19,9 @@ _ADDITIONS_PER_LACK = 1.5  # the shown missing rate is a lower bound, and about 
 _FAR_BEHIND = math.log(10)
 _LOW_STANDING = 1.0
 _SHARE_PRIOR = 0.1  # of an even share, so that a class that is never predicted does not look infinitely rare
-_MEMORY = 30  # rounds over which a candidate's standing is averaged; the early ones have memorised least
+# A row's n-th round counts n ** -1.5 in the mean, since the network has memorised it more each time. With 1 for 1.5,
+# 60 epochs on weak features took the true label from a fifth of the rows.
+_ROUND_WEIGHTS = np.arange(1, 101, dtype=np.float32) ** -1.5
 
 
 class OwnThresholds:
@@ -91,13 +93,18 @@ class OwnThresholds:
 
     def _average_in(self, observed: NDArray[np.bool_]) -> None:
         rounds = self.arrays["rounds"]
-        rounds[:] = np.minimum(rounds + observed, _MEMORY)
-        weights = np.repeat(observed / rounds.clip(1).astype(np.float32), self.current.sizes)
+        shares = _ROUND_WEIGHTS / _ROUND_WEIGHTS.cumsum()
+        weights = np.repeat(observed * shares[rounds], self.current.sizes)
+        rounds[:] = np.minimum(rounds + observed, len(shares) - 1)
         self.arrays["mean_standing"] += weights * (self.arrays["standing"] - self.arrays["mean_standing"])
 
     def _best(self, standings: NDArray[Any]) -> NDArray[Any]:
         """Of each row's candidates."""
         return np.maximum.reduceat(standings, self.current.starts[:-1])
+
+    def _deficits(self, standings: NDArray[Any]) -> NDArray[Any]:
+        """How far each candidate is behind its row's best."""
+        return np.asarray(np.repeat(self._best(standings), self.current.sizes) - standings)
 
     def _additions(self, observed: NDArray[np.bool_], rarity: NDArray[Any]) -> Ints:
         """The rows whose likeliest class should join them, surest first.
@@ -126,13 +133,11 @@ class OwnThresholds:
 
     def _removals(self, observed: NDArray[np.bool_], rarity: NDArray[Any], floors: NDArray[Any]) -> tuple[Ints, int]:
         """Where the candidates that may go are stored, safest first, and how many of them are safe."""
-        sizes = self.current.sizes
         mean = self.arrays["mean_standing"].astype(np.float32)
         bonus = rarity[self.current.ids]
-        deficit = np.full(len(mean), np.inf, np.float32)
-        for standing in (mean, mean + bonus, self.arrays["standing"].astype(np.float32)):
-            deficit = np.minimum(deficit, np.repeat(self._best(standing), sizes) - standing)
-        places = np.flatnonzero(np.repeat(observed, sizes) & (deficit > _LEAD))
+        now = self._deficits(self.arrays["standing"].astype(np.float32))
+        deficit = np.minimum.reduce([now, self._deficits(mean), self._deficits(mean + bonus)])
+        places = np.flatnonzero(np.repeat(observed, self.current.sizes) & (now > _LEAD) & (deficit > 0))
         risk = np.maximum(mean[places] + bonus[places].clip(0) - _LOW_STANDING, _FAR_BEHIND - deficit[places])
         order = np.argsort(risk, kind="stable")
         order = order[self._within_floors(self.current.ids[places[order]], floors)]

@@ -40,7 +40,7 @@ class PopUpdater(Updater):
     Example:
         >>> updater = PopUpdater(CandidateSet.from_lists([["a", "b", "c"]]), window=1, warmup_epochs=0)
         >>> print(updater.step([[0.7, 0.2999, 0.0001]]))
-        round 1: 0 added, 1 removed, 1 rows observed, 2.00 candidates a row
+        round 1: 0 added, 1 removed, 1 rows observed, 2.00 candidates a row; losing ['c']
     """
 
     _format = "pllkit.PopUpdater"
