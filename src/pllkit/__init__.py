@@ -11,7 +11,7 @@ from pllkit.candidates import Annotations, CandidateSet
 from pllkit.metrics import estimate_noise
 from pllkit.updaters import FredisUpdater, IrnetUpdater, LabelUpdater, PopUpdater
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # The names that need the `tools` extra are left out, so that a star import works without it.
 __all__ = [
