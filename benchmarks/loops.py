@@ -138,7 +138,7 @@ def measure(tasks, contenders, seed):
 def main(argv=None):
     flags = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     flags.add_argument("data", type=Path, metavar="DATA", help="the folder of data sets")
-    flags.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    flags.add_argument("--seeds", nargs="+", type=int, default=[0, 1])
     flags.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
     flags.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=CONTENDERS)
     args = flags.parse_args(argv)
