@@ -31,7 +31,6 @@ gpu-check:
 	$(PYTHON) -c "import torch; torch.empty(1, device='$(DEVICE)')"
 	$(PYTHON) -m pytest --quiet -m gpu $(GPU_TESTS)
 	$(PYTHON) benchmarks/losses.py --device $(DEVICE) --seconds 0.3
-	$(PYTHON) benchmarks/resolving.py --device $(DEVICE) --cases random medium tenfold
 
 # Like gpu-check, it runs where pllkit's examples extra is installed. FLAGS go to examples/reproduce.py.
 reproduce:

@@ -94,9 +94,10 @@ def recovery(name, features, candidates, truth, votes, seed):
     seconds = time.process_time() - start
     right, missing = result.label_probs.argmax(1) == truth, ~candidates.contains(truth)
     baseline = majority_shares(candidates.to_numpy() if votes is None else votes)[np.arange(len(truth)), truth]
-    shares = [f"{100 * value:.1f}" for value in (right.mean(), baseline.mean(), missing.mean(), result.missing_rate)]
+    shares = right.mean(), baseline.mean(), missing.mean(), result.missing_rate
+    shares = ["" if np.isnan(share) else f"{100 * share:.1f}" for share in shares]
     found = ["", ""]
-    if missing.any():
+    if missing.any() and result.missing_rate_supported:
         found = [f"{100 * right[missing].mean():.1f}", f"{roc_auc_score(missing, result.missing_prob):.3f}"]
     return [name, *shares, *found, f"{seconds:.0f}"]
 

@@ -1,9 +1,9 @@
 """Times the default model beside its peers, and prints a Markdown table.
 
-    python benchmarks/resolving.py [--data DATA] [--large] [--device cuda] [--cases ...]
+    python benchmarks/resolving.py [--data DATA] [--large] [--cases ...]
 
-Each fit runs in a process of its own, on one thread, so that its peak memory is its own. Times are processor time, or
-wall time with --device. With DATA, the first row uses Banking77's texts in DATA/weak. --large adds the two largest
+Each fit runs in a process of its own, on one thread, so that its peak memory is its own. Times are processor time.
+With DATA, the first row uses Banking77's texts in DATA/weak. --large adds the two largest
 cases, which take a quarter of an hour and 2 GB of disk. The peer for votes needs: pip install crowd-kit
 """
 
@@ -76,14 +76,14 @@ CASES = {
 LARGE, WITH_A_REGRESSION = ("tenfold", "wide", "million"), ("banking", "random", "medium", "small")
 
 
-def ours(features, labels, first, device):
+def ours(features, labels, first):
     if features is None:
         labels = Annotations.from_long(labels["task"], labels["worker"], labels["label"])
-    model = PartialLabelClassifier(random_state=0, device=device).fit(features, labels)
+    model = PartialLabelClassifier(random_state=0).fit(features, labels)
     return model.label_probs_.argmax(1)
 
 
-def peer(features, labels, first, device):
+def peer(features, labels, first):
     """What a user of cleanlab runs, on one label a row, or crowd-kit's Dawid-Skene."""
     if features is None:
         from crowdkit.aggregation import DawidSkene
@@ -97,15 +97,12 @@ def measure(fit, case, args):
     """The seconds, the process's peak gigabytes and the share of right labels."""
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
-    clock = time.perf_counter if args.device else time.process_time
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
         sizes = CASES[case][1]
         *given, truth = made_up(Path(folder), *sizes) if sizes else votes() if case == "votes" else banking(args.data)
-        if args.device and fit is ours:  # loads the device's libraries
-            ours(*made_up(Path(tempfile.mkdtemp(dir=folder)), 200, 8, 4, 2)[:3], args.device)
-        start = clock()
-        labels = fit(*given, args.device)
-        seconds = clock() - start
+        start = time.process_time()
+        labels = fit(*given)
+        seconds = time.process_time() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
     return seconds, peak, (labels == truth).mean()
 
@@ -119,7 +116,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, help="the folder of data sets")
     parser.add_argument("--large", action="store_true")
-    parser.add_argument("--device")
     parser.add_argument("--cases", nargs="+", choices=CASES)
     args = parser.parse_args()
     usual = [case for case in CASES if (args.large or case not in LARGE) and (args.data or case != "banking")]

@@ -1,7 +1,7 @@
 """Prints, as Markdown, how well the default model and its alternatives settle labels from models, rules and crowds.
 
-DATA holds the folders suite/, weak/ and crowd/. The texts of the other cases need pllkit[encoders]. crowd-kit and
-snorkel are not dependencies of pllkit, and the column of one that is absent stays empty.
+DATA holds the folders suite/, more/, weak/ and crowd/. The texts of the other cases need pllkit[encoders]. crowd-kit
+and snorkel are not dependencies of pllkit, and the column of one that is absent stays empty.
 """
 
 import argparse
@@ -14,9 +14,13 @@ import pandas as pd
 import torch
 from threadpoolctl import threadpool_limits
 from timing import print_header, print_row
-from weak_sets import good_cases, regression, suite_cases, unseen_cases
+from weak_sets import regression, relabelled, suite_cases, unseen_cases
 
 from pllkit.evaluation import resolve
+
+ANSWERS = 30
+WITH_ANSWERS = f"{ANSWERS} answers"
+FOLDERS = "suite", "more"
 
 
 def dawid_skene(case, seed):
@@ -54,6 +58,19 @@ def pllkit_scores(case, seed, shares=False):
     if case.rare is not None:
         scores["recall"] = right[case.truth == case.rare].mean()
     return 100 * pd.Series(scores)
+
+
+def reviewed_scores(case, seed):
+    """The true labels play the person, and only the other rows are scored. Where one is unknown, they cannot tell."""
+    given = case.features, case.annotations()
+    marks = resolve(*given, seed=seed, source=case.source, review=ANSWERS).review
+    checked = np.where(marks != "", case.truth, -1)
+    probs = resolve(*given, seed=seed, source=case.source, checked=checked, drawn=marks == "random").label_probs
+    scored = (case.truth >= 0) & (marks == "")
+    plain = case.plain(seed)
+    right = probs.argmax(1) == case.truth
+    change = (1.0 * right - (plain == case.truth))[scored & (plain >= 0)].mean()
+    return 100 * pd.Series({WITH_ANSWERS: right[scored].mean(), "change with answers": change})
 
 
 def alternatives(case, seed):
@@ -95,13 +112,18 @@ def print_frame(table, *index):
 
 
 def print_suite(data, seeds):
-    table = measure(suite_cases(data), seeds)
-    rules = measure((case for case in suite_cases(data) if case.source == "rules"), seeds, shares=True)
-    columns = ["first guess or majority", *(name for name in PEERS if name in table), "pllkit"]
+    cases = [case for case in suite_cases(data, FOLDERS) if "," not in case.name]
+    reviewed = {
+        (case.family, case.name): pd.DataFrame([reviewed_scores(case, seed) for seed in seeds]).mean() for case in cases
+    }
+    table = measure(cases, seeds).join(pd.DataFrame(reviewed).T)
+    rules = measure((case for case in cases if case.source == "rules"), seeds, shares=True)
+    columns = ["first guess or majority", *(name for name in PEERS if name in table), "pllkit", WITH_ANSWERS]
     families = pd.concat([table, rules.rename({"rules": "rules, told the shares"})]).groupby(level=0)
-    means = families[[*columns, "gap"]].mean().assign(**{"worst change": families["change"].min()})
+    worst = families[["change", "change with answers"]].min().add_prefix("worst ")
+    means = families[[*columns, "gap"]].mean().join(worst)
     print_frame(means.rename(lambda name: f"{name} ({families.size()[name]})"), "labels from (sets)")
-    print_frame(table[[*columns, "change", "its mean probability"]], "labels from", "set")
+    print_frame(table[[*columns, "change", "change with answers", "its mean probability"]], "labels from", "set")
 
 
 def print_others(data, seeds):
@@ -110,13 +132,24 @@ def print_others(data, seeds):
     print_frame(table[[*columns, "pllkit", "its mean probability", "plain recall", "recall"]].droplevel(0), "set")
 
 
-def print_good(data, seeds):
-    table = pd.DataFrame({case.name: pllkit_scores(case, seeds[0]) for case in good_cases(data)}).T
-    print_frame(table[["pllkit", "change", "its mean probability"]].sort_values("change"), "set")
+def print_relabelled(data, seeds):
+    """One label a row, on each corpus that has features."""
+    with_features = (case for case in suite_cases(data, FOLDERS) if case.features is not None)
+    corpora = {(case.features.shape, case.num_classes): case for case in with_features}.values()
+    rows = {}
+    for name, wrong_share in {"true labels": 0, "30% wrong at random": 0.3}.items():
+        runs = [pllkit_scores(relabelled(case, wrong_share, seed), seed) for case in corpora for seed in seeds]
+        table = pd.DataFrame(runs)
+        rows[f"{name} ({len(corpora)})"] = {
+            "given": (table["pllkit"] - table["change"]).mean(),
+            "pllkit": table["pllkit"].mean(),
+            "worst change": table["change"].min(),
+        }
+    print_frame(pd.DataFrame(rows).T, "labels (corpora)")
 
 
 def main(argv=None):
-    tables = {"suite": print_suite, "others": print_others, "good": print_good}
+    tables = {"suite": print_suite, "others": print_others, "relabelled": print_relabelled}
     flags = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     flags.add_argument("data", type=Path, metavar="DATA", help="the folder of data sets")
     flags.add_argument("--seeds", nargs="+", type=int, default=[0])

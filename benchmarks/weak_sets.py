@@ -116,9 +116,9 @@ def model_labelled(data, name):
     return Case(TEXT_SETS[name], "ranks", ranks, train.truth.to_numpy(), embed(train.text), *fresh)
 
 
-def suite_cases(data):
-    """Every set in ``suite/``. Some come a second time, as one ranked list or as their first guess alone."""
-    for path in sorted((data / "suite").glob("*.npz")):
+def suite_cases(data, folders=("suite",)):
+    """Every set in ``folders``. Some come a second time, as one ranked list or as their first guess alone."""
+    for path in sorted(path for folder in folders for path in (data / folder).glob("*.npz")):
         arrays = dict(np.load(path))
         truth, source, width = arrays["truth"].astype(int), str(arrays["source"]), len(arrays["classes"])
         features = arrays["x"].astype(np.float32) if "x" in arrays else None
@@ -137,15 +137,13 @@ def suite_cases(data):
             yield replace(case, name=f"{path.stem}, first guess", labels=case.labels[:, :1])
 
 
-def good_cases(data, accuracy=0.93):
-    """A model that is better than most: the true labels, with just enough of a set's real errors put back."""
-    for case in suite_cases(data):
-        if case.features is not None and "," not in case.name and (case.truth >= 0).all():
-            plain = case.plain(0)
-            wrong = np.random.default_rng(0).permutation(np.flatnonzero((plain != case.truth) & (plain >= 0)))
-            wrong, labels = wrong[: round((1 - accuracy) * len(plain))], case.truth.copy()
-            labels[wrong] = plain[wrong]
-            yield replace(case, kind="ranks", labels=labels[:, None], source="model")
+def relabelled(case, wrong_share, seed, most_rows=1500):
+    """Some of the case's rows with their true label alone, of which a share is replaced by another class at random."""
+    rng = np.random.default_rng([seed, 4])
+    case = case.take(rng.permutation(np.flatnonzero(case.truth >= 0))[:most_rows])
+    others = (case.truth + rng.integers(1, case.num_classes, len(case.truth))) % case.num_classes
+    labels = np.where(rng.random(len(others)) < wrong_share, others, case.truth)
+    return replace(case, kind="sets", labels=labels[:, None], source="people")
 
 
 def unseen_cases(data):

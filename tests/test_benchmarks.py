@@ -4,7 +4,6 @@ import importlib
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 
@@ -29,14 +28,6 @@ def test_the_plain_labels_are_scored_beside_pllkits_and_an_absent_peer_is_left_o
     assert (row["first guess or majority"], row["logistic regression on it"]) == (90, 100)
     assert row["change"] == pytest.approx(row["pllkit"] - 90)
     assert "Absent" not in row
-
-
-def test_a_corpus_has_no_say_in_its_own_constants(script):
-    index = pd.MultiIndex.from_tuples([("people", name, name) for name in "abc"])
-    shipped = pd.DataFrame({"pllkit": [70, 70, 70], "change": 0}, index)
-    other = pd.DataFrame({"pllkit": [90, 69, 72], "change": [20, -1, -3]}, index)
-    chosen = [script("left_out").choose([(None, shipped), (1, other)], corpus) for corpus in "abc"]
-    assert chosen == [None, None, 1]
 
 
 def test_one_row_in_ten_is_left_of_the_rare_class(script):

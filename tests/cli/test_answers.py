@@ -117,7 +117,7 @@ def test_answers_on_the_wrong_rows_alone_give_no_estimate(ok, pets, truth):
 def test_a_person_who_cannot_tell_is_counted_and_not_asked_again(run, ok, pets, truth):
     ok("resolve pets.csv --review 8 -o sheet.csv")
     sheet = answer("sheet.csv", truth)
-    rows, words = sheet.index[sheet["review"] == "useful"][:3], ["?", "Unsure", "none"]
+    rows, words = sheet.index[sheet["review"] == "useful"][:3], ["?", "Unsure", "unclear"]
     sheet.loc[rows, "checked"] = words
     sheet.to_csv("sheet.csv", index=False)
     out = ok("resolve sheet.csv --review 4 -o again.csv")
@@ -135,12 +135,12 @@ def test_a_workbook_offers_the_classes_as_text(ok, pets):
     book = openpyxl.load_workbook("sheet.xlsx")
     sheet, choices = book.worksheets
     (rule,) = sheet.data_validations.dataValidation
-    assert (sheet["J1"].value, str(rule.sqref), rule.formula1) == ("checked", "J2:J61", "'pllkit classes'!$A$1:$A$4")
+    assert (sheet["L1"].value, str(rule.sqref), rule.formula1) == ("checked", "L2:L61", "'pllkit classes'!$A$1:$A$5")
     assert [(cell.value, cell.data_type) for cell in choices["A"]] == [
-        (name, "s") for name in ("1.1", "1.10", "=a", "?")
+        (name, "s") for name in ("1.1", "1.10", "=a", "other", "?")
     ]
-    assert {cell.number_format for cell in sheet["J"][1:]} == {"@"}
-    sheet["J3"] = "1.10"
+    assert {cell.number_format for cell in sheet["L"][1:]} == {"@"}
+    sheet["L3"] = "1.10"
     book.save("sheet.xlsx")
     ok("resolve sheet.xlsx -o out.csv")
     assert load("out.csv")["label"][1] == "1.10"

@@ -13,7 +13,7 @@ def test_a_doubt_prints_a_command_for_each_reading(run, ok, pets, truth):
     assert status == 1
     assert "pass --ranked. If each is an annotator, pass --no-ranked." in message
     assert json.loads(ok(ranks.strip()))["source"] == "model"
-    assert "--no-ranked" in json.loads(ok(votes.strip()))["next"]
+    assert len(json.loads(ok(json.loads(ok(votes.strip()))["next"] + " --json"))["annotators"]) == 2
 
 
 def test_the_command_for_a_field_replaces_the_column(run, ok, pets, truth):

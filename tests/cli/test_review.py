@@ -117,10 +117,7 @@ def test_the_next_command_reads_the_sheet_as_the_file_was_read(ok, pets, truth):
     table.to_csv("odd.csv", index=False, encoding="cp1251", sep=";", decimal=",")
     flags = "--encoding cp1251 --delimiter ';' --decimal , --separator / --ranked --on-empty full --features a b"
     command = ok(f"resolve odd.csv {flags} --groups SITE --review 4 -o 'my sheet.tsv'").splitlines()[-1]
-    assert command == (
-        "pllkit resolve 'my sheet.tsv' --features a,b --separator / --on-empty full --decimal , --ranked --groups SITE"
-        " -o 'my sheet_2.tsv'"
-    )
+    assert command == "pllkit resolve 'my sheet.tsv' -o 'my sheet_2.tsv'"
     ok(command)
     assert Path("my sheet_2.tsv").read_bytes() == Path("my sheet.tsv").read_bytes()
 

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from pllkit import CandidateSet, PartialLabelClassifier
 from pllkit.corruption import flip, unreliable
 from pllkit.estimator._folds import find_copies
-from pllkit.labels import deal
+from pllkit.labels import assign_folds
 from pllkit.metrics import covering_rate
 
 
@@ -31,7 +31,7 @@ def test_features_of_pure_noise_predict_nothing_and_overrule_no_set():
     model = PartialLabelClassifier(random_state=0).fit(rng.normal(size=(300, 100)), sets)
     assert covering_rate(model.held_out_probs_, sets) < sets.to_numpy().mean(0).max() + 0.05
     assert sets.contains(model.label_probs_.argmax(1)).all()
-    assert model.missing_rate_ < 0.08
+    assert np.isnan(model.missing_rate_)
 
 
 def test_half_of_the_true_labels_may_be_missing():
@@ -73,7 +73,7 @@ def test_votes_and_features_together_beat_either():
 @pytest.mark.parametrize("num_groups", [2, 6, 23])
 def test_a_group_is_held_out_whole_and_once(num_groups):
     groups = np.arange(50) % num_groups
-    folds = deal(groups, 5, 0)
+    folds = assign_folds(groups, 5, 0)
     assert len(set(zip(groups, folds, strict=True))) == num_groups
     assert len(set(folds)) == min(5, num_groups)
 

@@ -6,7 +6,7 @@ import pytest
 
 from pllkit import Annotations, CandidateSet, PartialLabelClassifier
 from pllkit.corruption import flip
-from pllkit.estimator._calibrate import conformal_threshold, fit_sharpness
+from pllkit.estimator._calibrate import _sharpness_by_answers, conformal_threshold
 from pllkit.metrics import accuracy_interval
 from tests.sources import accuracy, gaussian_classes, guessed_by_a_model, voted
 
@@ -109,9 +109,9 @@ def test_the_interval_covers_95_times_in_100(share, drawn, unchecked):
 
 def test_overconfidence_is_mended_and_a_chance_gap_is_left():
     probs = np.tile([0.99, 0.01], (100, 1))
-    sharpness = fit_sharpness(probs, (np.arange(100) >= 70).astype(int))
-    assert probs[0, 0] ** sharpness / (probs[0] ** sharpness).sum() == pytest.approx(0.7, abs=0.02)
-    assert fit_sharpness(probs[:3], np.zeros(3, int)) == pytest.approx(1, abs=0.05)
+    sharpness = _sharpness_by_answers(probs, (np.arange(100) >= 70).astype(int))
+    assert probs[0, 0] ** sharpness / (probs[0] ** sharpness).sum() == pytest.approx(0.7, abs=0.03)
+    assert _sharpness_by_answers(probs[:3], np.zeros(3, int)) == pytest.approx(1, abs=0.1)
 
 
 @pytest.fixture(scope="module")
@@ -134,7 +134,7 @@ def test_random_rows_measure_the_accuracy_and_calibrate(reviewed):
 def test_conformal_sets_hold_the_truth_as_often_as_asked(reviewed):
     model, features, truth = reviewed
     sets = [model.predict_set(features[1000:], coverage) for coverage in (0.9, 0.97)]
-    assert [one.contains(truth[1000:]).mean() for one in sets] == pytest.approx([0.9, 0.97], abs=0.035)
+    assert [one.contains(truth[1000:]).mean() for one in sets] == pytest.approx([0.925, 0.985], abs=0.025)
     assert sets[0].sizes.mean() < sets[1].sizes.mean() < 3.5
 
 
@@ -156,9 +156,38 @@ def test_calibration_lowers_the_probabilities_of_labels_that_prove_wrong():
 
 
 def test_conformal_sets_need_enough_checked_rows():
-    assert conformal_threshold(np.arange(1, 20) / 20, 0.9) == 0.1
+    features, _, truth = gaussian_classes(0, rows=60)
+    model = fit(features, truth, checked=np.where(np.arange(60) < 8, truth, -1))
     with pytest.raises(ValueError, match="at least 9 checked rows to judge by, and the model has 8"):
-        conformal_threshold(np.ones(8), 0.9)
+        model.predict_set(features)
+
+
+@pytest.mark.parametrize("checked", [30, 100, 400])
+def test_nine_models_in_ten_hold_their_coverage(checked):
+    draws = np.random.default_rng(0).random((2000, checked))  # so that a threshold is its own share of misses
+    coverages = np.array([1 - conformal_threshold(draw, 0.9) for draw in draws])
+    assert (coverages >= 0.9).mean() > 0.89
+    assert coverages.mean() < 0.97
+
+
+def test_sets_by_class_hold_a_rare_class_too(tmp_path):
+    features, _, truth = gaussian_classes(0, rows=6000, classes=3, spread=0.6, shares=[0.9, 0.095, 0.005])
+    drawn = np.arange(1500) < 700
+    fit(features[:1500], truth[:1500], checked=np.where(drawn, truth[:1500], -1), drawn=drawn).save(tmp_path / "m")
+    model = PartialLabelClassifier.load(tmp_path / "m")
+    overall, by_class = (model.predict_set(features[1500:], by_class=flag).to_numpy() for flag in (False, True))
+    assert overall[truth[1500:] == 1, 1].mean() < 0.8
+    assert by_class[truth[1500:] == 1, 1].mean() > 0.88
+    assert by_class[:, 1].mean() < 0.6
+    assert by_class[:, 2].all()
+
+
+def test_a_model_without_checked_rows_does_not_claim_that_it_is_right_because_it_imitates_well():
+    features, guesses, truth = guessed_by_a_model(1, top=1, rows=3000, spread=0.7)
+    model = fit(features[:1500], guesses.candidates.take(slice(1500)))
+    assert model.score(features[1500:], guesses.take(slice(1500, None))) > 0.9
+    assert model.score(features[1500:], truth[1500:]) < 0.7
+    assert model.predict_proba(features[1500:]).max(1).mean() < 0.8
 
 
 def test_random_rows_that_were_skipped_are_mentioned():

@@ -97,11 +97,10 @@ def test_sorted_classes_give_scikit_learns_scorers_the_right_columns(blobs):
     features, mask, labels = blobs
     names = ["low", "never", "medium", "high", "extreme"]
     sets, truth = CandidateSet(np.insert(mask, 1, False, axis=1), names), np.delete(names, 1)[labels]
-    given, ordered = (quick(sort_classes=sort, epochs=60).fit(features, sets) for sort in (False, True))
-    assert (given.classes_.tolist(), ordered.classes_.tolist()) == (names, sorted(names))
-    np.testing.assert_allclose(ordered.label_probs_, given.label_probs_[:, np.argsort(names)])
-    assert ordered.missing_rate_ == pytest.approx(given.missing_rate_)
-    assert (ordered.predict(features) == given.predict(features)).all()
+    ordered = quick(epochs=60).fit(features, sets)
+    assert ordered.classes_.tolist() == sorted(names)
+    assert (ordered.classes_[ordered.label_probs_.argmax(1)] == truth).mean() > 0.95
+    assert ordered.score(features, sets.to_numpy()) == ordered.score(features, sets) > 0.95
     ordered.fit(features, CandidateSet(mask, np.delete(names, 1)))
     assert get_scorer("roc_auc_ovr")(ordered, features, truth) > 0.99
 

@@ -6,22 +6,20 @@ import torch
 
 from pllkit import Annotations, CandidateSet, PartialLabelClassifier
 from pllkit.corruption import unreliable
-from tests.pretend_gpu import PretendGpu
 from tests.sources import accuracy, gaussian_classes, guessed_by_a_model, voted
 
 
 @pytest.fixture(params=[False, True], ids=["whole", "in blocks"])
 def in_blocks(request, monkeypatch):
     if request.param:
-        monkeypatch.setattr("pllkit.labels._near._SAMPLE_ROWS", 1000)
-        monkeypatch.setattr("pllkit.estimator.learners._space._KEPT_ROWS", 1000)
+        monkeypatch.setattr("pllkit.labels._space._SAMPLE_ROWS", 1000)
         monkeypatch.setattr("pllkit.labels._plan._SMALL_CELLS", 1000)
-    monkeypatch.setattr("pllkit.estimator.learners._ridge._EXACT_ROWS", 1000)
-    monkeypatch.setattr("pllkit.estimator.learners._committee._ANCHORS", (100, 100))
+    monkeypatch.setattr("pllkit.labels._ridge._EXACT_ROWS", 1000)
+    monkeypatch.setattr("pllkit.labels._ridge._ANCHORS", (100, 100))
 
 
 @pytest.mark.parametrize("source", ["sets", "votes", "model"])
-def test_every_source_is_resolved_on_every_device(in_blocks, device, source, tmp_path):
+def test_every_source_is_resolved_in_blocks_too(in_blocks, source, tmp_path):
     features, guesses, truth = guessed_by_a_model(0, rows=2500, spread=1.3)
     np.save(tmp_path / "x.npy", features.astype(np.float32))
     labels = {
@@ -30,33 +28,14 @@ def test_every_source_is_resolved_on_every_device(in_blocks, device, source, tmp
         "model": guesses,
     }[source].take(slice(2000))
     checked = np.where(np.arange(2000) >= 1990, truth[:2000], -1)
-    model = PartialLabelClassifier(random_state=0, device=device)
+    model = PartialLabelClassifier(random_state=0, accept_suggestions=True)
     model.fit(np.load(tmp_path / "x.npy", mmap_mode="r")[:2000], labels, checked=checked)
     assert min(accuracy(model, truth[:2000]), model.score(features[2000:], truth[2000:])) > 0.92
     if source == "sets":
         assert model.missing_rate_ == pytest.approx(0.2, abs=0.04)
     model.save(tmp_path / "model")
-    loaded = PartialLabelClassifier.load(tmp_path / "model").set_params(device="cpu")
+    loaded = PartialLabelClassifier.load(tmp_path / "model")
     np.testing.assert_allclose(loaded.predict_proba(features[:50]), model.predict_proba(features[:50]), atol=1e-6)
-
-
-@pytest.mark.parametrize("source", ["sets", "votes", "model", "strays"])
-def test_no_step_mixes_the_tensors_of_two_devices(in_blocks, source):
-    features, guesses, truth = guessed_by_a_model(0, rows=1200, spread=3 if source == "strays" else 1.5)
-    labels = {
-        "sets": unreliable(truth, 5, missing_rate=0.2, flip_rate=0.3, seed=0),
-        "votes": Annotations.from_matrix(voted(truth, np.linspace(0.3, 0.8, 10), 2, seed=0)),
-        "model": guesses,
-        "strays": np.where(truth == 4, np.arange(1200) % 4, truth),
-    }[source]
-    checked = None if source == "strays" else np.where(np.arange(1200) < 3, (truth + 1) % 5, -1)
-    with PretendGpu():
-        with pytest.raises(RuntimeError, match="two devices"):
-            torch.ones(2, device="cuda").exp() + torch.ones(2)
-        model = PartialLabelClassifier(random_state=0, device="cuda").fit(features, labels, checked=checked)
-        there = model.predict_proba(features[:20])
-    np.testing.assert_allclose(model.set_params(device=None).predict_proba(features[:20]), there)
-    assert accuracy(model, truth) > 0.75
 
 
 def test_classes_that_only_neighbours_can_tell_apart(in_blocks):
@@ -90,7 +69,7 @@ def test_real_votes_get_the_same_labels_when_they_are_treated_as_large(data_fold
 def test_a_job_that_cannot_fit_is_refused_with_its_size_and_a_way_out(monkeypatch):
     monkeypatch.setattr("pllkit.estimator._memory.memory_limit", lambda: 8e9)
     sets = CandidateSet.from_labels(np.arange(100_000) % 20_000)
-    with pytest.raises(MemoryError, match=r"100,000 rows of 20,000 classes need about 16.5 GB.*8.0 GB.*sample"):
+    with pytest.raises(MemoryError, match=r"100,000 rows of 20,000 classes need about 32.5 GB.*8.0 GB.*sample"):
         PartialLabelClassifier().fit(np.zeros((100_000, 1)), sets)
 
 

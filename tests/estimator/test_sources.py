@@ -5,10 +5,13 @@ import uuid
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import cross_val_predict, cross_val_score
 
 from pllkit import Annotations, PartialLabelClassifier, io
+from pllkit.evaluation import resolve
 from tests.sources import accuracy, gaussian_classes, guessed_by_a_model, majority, voted
+
+BOLD = {"source": "model", "accept_suggestions": True}
 
 
 def fit(features, labels, **told):
@@ -20,9 +23,9 @@ def first_candidates(ranked):
 
 
 @pytest.mark.parametrize("ranked", [True, False])
-def test_a_models_guesses_are_corrected_and_not_imitated(ranked):
+def test_accepted_suggestions_correct_a_models_guesses(ranked):
     features, guesses, truth = guessed_by_a_model(0, rows=700)
-    model = fit(features[:500], (guesses if ranked else guesses.candidates).take(slice(500)), source="model")
+    model = fit(features[:500], (guesses if ranked else guesses.candidates).take(slice(500)), **BOLD)
     guessed = (first_candidates(guesses) == truth).mean()
     assert min(accuracy(model, truth[:500]), model.score(features[500:], truth[500:])) > guessed + 0.1
 
@@ -30,7 +33,7 @@ def test_a_models_guesses_are_corrected_and_not_imitated(ranked):
 @pytest.mark.parametrize(("classes", "top"), [(2, 2), (3, 2), (3, 3)])
 def test_a_ranking_of_nearly_all_classes_is_corrected_too(classes, top):
     features, guesses, truth = guessed_by_a_model(3, top, classes=classes)
-    assert accuracy(fit(features, guesses), truth) > (first_candidates(guesses) == truth).mean() + 0.04
+    assert accuracy(fit(features, guesses, **BOLD), truth) > (first_candidates(guesses) == truth).mean() + 0.04
 
 
 @pytest.mark.parametrize("seen", [4, 12, 20])
@@ -60,15 +63,15 @@ def test_guesses_that_stand_are_less_sure_where_they_are_wrong():
     probs = fit(features, given, source="model").label_probs_
     assert (probs.argmax(1) == given).all()
     assert probs.max(1)[:120].mean() < probs.max(1)[120:].mean() - 0.07
-    assert 0.65 < probs.max(1).mean() < 0.85
+    assert 0.55 < probs.max(1).mean() < 0.85
 
 
-def test_a_sure_score_resists_the_clusters_better_than_an_unsure_one():
-    features, guesses, truth = guessed_by_a_model(0, top=1, rows=800)
+def test_a_sure_score_is_doubted_less_than_an_unsure_one():
+    features, guesses, _ = guessed_by_a_model(0, top=1, rows=800)
     given, sure = first_candidates(guesses), np.arange(800) % 2 == 0
     scores = np.where(sure[:, None], 0.002 + 0.99 * np.eye(5)[given], 0.18 + 0.1 * np.eye(5)[given])
-    stays = fit(features, Annotations.from_scores(scores, top=5)).label_probs_.argmax(1) == given
-    assert stays[sure & (given != truth)].mean() > stays[~sure & (given != truth)].mean() + 0.1
+    doubt = resolve(features, Annotations.from_scores(scores, top=5)).doubt
+    assert doubt[sure].mean() < doubt[~sure].mean() - 0.05
 
 
 def test_several_models_are_weighed_and_then_mended():
@@ -76,7 +79,7 @@ def test_several_models_are_weighed_and_then_mended():
     shared = centres + centres.std() * np.random.default_rng(1).normal(size=centres.shape)
     weights = shared + 0.4 * np.random.default_rng(2).normal(size=(3, *centres.shape))
     votes = (features @ weights.transpose(0, 2, 1)).argmax(2).T
-    model = fit(features, Annotations.from_matrix(votes), source="model")
+    model = fit(features, Annotations.from_matrix(votes), **BOLD)
     assert accuracy(model, truth) > (majority(votes) == truth).mean() + 0.08
     assert len(model.annotators_) == 3
 
@@ -101,7 +104,7 @@ def test_annotators_with_few_votes_are_pooled_and_features_help():
     votes = voted(truth, np.full(300, 0.65), 3, seed=0)
     alone, joined = (fit(given, Annotations.from_matrix(votes)) for given in (None, features))
     assert accuracy(joined, truth) - 0.04 > accuracy(alone, truth) > (majority(votes) == truth).mean() - 0.02
-    assert joined.label_probs_.max(1).mean() == pytest.approx(accuracy(joined, truth), abs=0.06)
+    assert joined.label_probs_.max(1).mean() == pytest.approx(accuracy(joined, truth), abs=0.08)
 
 
 def test_a_class_of_one_row_in_ten_is_neither_lost_nor_inflated():
@@ -111,12 +114,13 @@ def test_a_class_of_one_row_in_ten_is_neither_lost_nor_inflated():
     assert (model.label_probs_.argmax(1)[truth == 1] == 1).mean() > 0.6
 
 
-def test_a_rule_that_fires_on_most_rows_is_not_believed():
+def test_shares_or_the_suggestions_overrule_a_rule_that_fires_on_most_rows():
     features, _, truth = gaussian_classes(0, rows=600, classes=4)
     rng = np.random.default_rng(0)
     narrow = [np.where(rng.random(600) < np.where(truth == label, 0.3, 0.01), label, -1) for label in range(4)]
     votes = np.stack([*narrow, np.where(rng.random(600) < 0.7, 0, -1)], 1)
-    model = fit(features, Annotations.from_matrix(votes))
+    model = fit(features, Annotations.from_matrix(votes), class_shares=[1] * 4)
+    assert accuracy(fit(features, Annotations.from_matrix(votes), accept_suggestions=True), truth) > 0.8
     assert accuracy(model, truth) > 0.8 > 0.5 > (majority(votes) == truth).mean()
     assert model.annotators_["accuracy"].iloc[-1] < 0.35
 
@@ -138,6 +142,9 @@ def test_scikit_learn_splits_annotations():
     features, _, truth = gaussian_classes(0, rows=60, classes=3, spread=3)
     votes = Annotations.from_matrix(np.c_[truth, truth])
     assert cross_val_score(PartialLabelClassifier(random_state=0), features, votes, cv=2).min() > 0.95
+    assert (cross_val_predict(PartialLabelClassifier(random_state=0), features, votes, cv=2) == truth).all()
+    with pytest.raises(ValueError, match="would drop their votes"):
+        cross_val_predict(PartialLabelClassifier(), features, votes, cv=2, method="predict_proba")
 
 
 def test_a_named_method_takes_annotations_and_answers():

@@ -78,7 +78,7 @@ def rewrite_header(old, new):
     [
         (lambda path: path.write_bytes(path.read_bytes()[:-100]), "damaged"),
         (lambda path: path.write_bytes(pickle.dumps(PartialLabelClassifier())), "not a saved"),
-        (rewrite_header(b'"version": 2', b'"version": 9'), "from a later pllkit"),
+        (rewrite_header(b'"version": 3', b'"version": 9'), "from a later pllkit"),
         (rewrite_header(b'{"scaled":', b'{"os.system":'), "damaged"),
         (rewrite_header(b'"num_features": 3', b'"num_features": 4'), "damaged"),
     ],
@@ -123,3 +123,14 @@ def test_an_old_pickle_can_be_pickled_again(name):
         expected = np.load(stored.open("expected.npz"))
         model = pickle.loads(pickle.dumps(pickle.loads(stored.read(f"{name}.pickle"))))
         np.testing.assert_allclose(model.predict_proba(expected["rows"]), expected[name], atol=1e-6)
+
+
+@pytest.mark.parametrize("pickled", [False, True], ids=["saved in version 3", "pickled in version 4"])
+def test_a_stored_model_keeps_its_checked_rows_and_the_order_of_its_masks(pickled, tmp_path):
+    with zipfile.ZipFile(FORMATS / "estimators-v4.zip") as stored:
+        expected = dict(np.load(stored.open("expected.npz")))
+        path = stored.extract("checked.model", tmp_path)
+        model = pickle.loads(stored.read("checked.pickle")) if pickled else PartialLabelClassifier.load(path)
+    np.testing.assert_allclose(model.predict_proba(expected["rows"]), expected["probs"], atol=1e-6)
+    assert np.array_equal(model.predict_set(expected["rows"], 0.8, by_class=True).to_numpy(), expected["sets"])
+    assert model.score(expected["rows"], expected["mask"]) > 0.9

@@ -27,8 +27,9 @@ def test_sound_data_gets_no_warning(kind, spread):
         "paired": [{label, (label + 1) % 5} for label in truth.tolist()],
         "votes": Annotations.from_matrix(voted(truth, np.full(8, 0.7), 4, seed=0)),
     }
-    assert fit(features, labels[kind], "people").warnings_ == []
-    assert said(fit(features, labels[kind]), "as a model's guesses do") == (kind in ("clean", "paired"))
+    model = fit(features, labels[kind], "people")
+    assert len(model.warnings_) == said(model, "There is one label a row") == (kind == "clean")
+    assert said(fit(features, labels[kind]), "as a model's guesses do") == (kind == "paired")
 
 
 @pytest.mark.parametrize("top", [1, 2, 5])
@@ -108,7 +109,8 @@ def test_annotators_who_err_together_are_doubted():
 def test_sets_alone_are_only_restated():
     model = fit(None, Annotations.from_ranked([["b", "a"], ["a", "c"], ["c"]]), "people")
     assert model.label_probs_.argmax(1).tolist() == [1, 0, 2]
-    assert said(model, "assumed, not measured")
+    assert said(model, "only restate")
+    assert np.isnan(model.missing_rate_)
 
 
 @pytest.mark.parametrize("wild", [1e200, -1e308, 1e12])

@@ -42,8 +42,8 @@ def test_class_figures_need_rows_drawn_at_random():
     assert resolve(None, Annotations.from_matrix(VOTES)).class_figures["share"].isna().all()
     result = resolved()
     figures, labels = result.class_figures, result.label_probs.argmax(1)
-    assert (figures["low"] < np.bincount(TRUTH) / 900).all()
-    assert (np.bincount(TRUTH) / 900 < figures["high"]).all()
+    np.testing.assert_allclose(figures["share"], np.bincount(TRUTH) / 900, atol=0.04)
+    assert ((figures["low"] < figures["share"]) & (figures["share"] < figures["high"])).all()
     precision, recall = metrics.precision_recall(labels[~DRAWN], TRUTH[~DRAWN], 3)
     np.testing.assert_allclose(figures[["precision", "recall"]][:2].T, [precision[:2], recall[:2]], atol=0.1)
 
@@ -110,8 +110,9 @@ def test_answers_go_by_their_index(kind):
     assert result.estimated_accuracy == 1
 
 
-def test_a_column_of_a_shuffled_table_goes_by_position_with_a_warning():
+@pytest.mark.parametrize("name", ["gold", "checked"])
+def test_a_column_of_a_shuffled_table_is_refused_whatever_its_name(name):
     features, _, truth = gaussian_classes(0, rows=60, classes=3)
-    gold = pd.Series(truth, index=np.arange(60)[::-1], name="gold")
-    with pytest.warns(UserWarning, match="taken by position"):
-        assert (resolve(features, truth, checked=gold).checked == truth).all()
+    with pytest.raises(ValueError, match=r"pass checked.to_numpy\(\)"):
+        resolve(features, truth, checked=pd.Series(truth, index=np.arange(60)[::-1], name=name))
+    assert (resolve(features, truth, checked=pd.Series(truth, name=name)[::-1]).checked == truth).all()

@@ -42,11 +42,26 @@ def first_round():
     return features, guesses, truth, resolve(features, guesses, review=41)
 
 
-def test_a_review_marks_random_and_useful_rows_and_leaves_room_for_answers(first_round):
+def test_a_review_marks_contested_random_and_useful_rows_and_leaves_room_for_answers(first_round):
     *_, first = first_round
     frame = first.to_frame()
-    assert list(frame) == ["label", "probability", "runner_up", "missing_probability", "review", "checked"]
-    assert frame["review"].value_counts().to_dict() == {"": len(frame) - 41, "random": 21, "useful": 20}
+    assert list(frame) == [
+        "label",
+        "probability",
+        "runner_up",
+        "missing_probability",
+        "doubt",
+        "suggestion",
+        "review",
+        "checked",
+    ]
+    assert frame["review"].value_counts().to_dict() == {
+        "": len(frame) - 41,
+        "contested": 20,
+        "random": 11,
+        "useful": 10,
+    }
+    assert frame["suggestion"][frame["review"] == "contested"].notna().all()
     assert frame["checked"].isna().all()
     assert first.estimated_accuracy is None
 
@@ -65,12 +80,12 @@ def test_a_second_round_keeps_the_answers_and_asks_about_other_rows(first_round)
 def test_useful_rows_spread_over_the_clusters_that_nobody_has_checked():
     cluster = np.arange(400) % 8
     features = 10 * np.eye(8)[cluster] + np.random.default_rng(0).normal(size=(400, 8)) / 10
-    useful, random = pick_rows(8, features, np.ones(400), np.arange(400) < 4, seed=0)
+    _, useful, random = pick_rows(8, features, np.ones(400), np.full(400, -1), np.arange(400) < 4, seed=0).values()
     assert sorted(cluster[useful]) == [4, 5, 6, 7]
     assert len({0, 1, 2, 3, *useful, *random}) == 12
 
 
 @pytest.mark.parametrize("features", [None, np.ones((5, 2)), np.eye(5)])
 def test_a_review_of_more_rows_than_are_left_marks_those(features):
-    useful, random = pick_rows(50, features, np.ones(5), np.arange(5) == 2, seed=0)
-    assert sorted([*useful, *random]) == [0, 1, 3, 4]
+    contested, useful, random = pick_rows(50, features, np.ones(5), np.arange(-2, 3), np.arange(5) == 2, 0).values()
+    assert sorted([*contested, *useful, *random]) == [0, 1, 3, 4]

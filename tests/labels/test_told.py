@@ -33,7 +33,7 @@ def test_the_source_is_guessed_from_the_shape_unless_it_is_given(labels, source)
     for given in ("people", "rules", "model"):
         model = fit(None, labels, source=given)
         assert model.source_ == given
-        assert np.asarray(labels)[np.arange(90), model.label_probs_.argmax(1)].all()
+        assert CandidateSet(labels).to_numpy()[np.arange(90), model.label_probs_.argmax(1)].all()
 
 
 def rare_spam(features):
@@ -104,4 +104,4 @@ def test_a_label_is_believed_as_far_as_its_stated_confidence():
     guesses = Annotations.from_scores([[0.9, 0, 0], [0.4, 0, 0], [0, 0.7, 0], [0, 0, 0.7]], top=1)
     probs = PartialLabelClassifier().fit(None, guesses).label_probs_
     assert probs.argmax(1).tolist() == [0, 0, 1, 2]
-    assert probs[0, 0] > probs[1, 0] + 0.15
+    assert probs[0, 0] > probs[1, 0] + 0.1

@@ -69,13 +69,18 @@ def test_the_annotators_and_then_the_network_each_improve_on_the_majority():
     assert np.diag(updater.annotators[0].confusions).min() > 0.8
 
 
-def test_a_network_cannot_overrule_a_models_guesses_but_features_mend_them():
+def test_a_models_guesses_are_mended_only_once_answers_or_the_user_accept_that():
     features, guesses, truth = guessed_by_a_model(1, rows=800, spread=1.5)
     updater = LabelUpdater(guesses)
     first = right(updater, truth)
     assert updater.step(np.eye(5)[np.zeros(800, int)]).changed == 0
     assert updater.annotators is None
-    assert right(LabelUpdater(guesses, features=features), truth) > first + 0.05
+    assert right(LabelUpdater(guesses, features=features), truth) == first
+    checked = np.where(np.arange(800) < 200, truth, -1)
+    for told in ({"accept_suggestions": True}, {"checked": checked}):
+        updater = LabelUpdater(guesses, features=features, **told)
+        train(updater, features, 2)
+        assert (updater.label_probs.argmax(1) == truth)[200:].mean() > first + 0.05
 
 
 def test_the_report_measures_on_answers_that_the_targets_never_see():

@@ -4,6 +4,7 @@ from pllkit.candidates._annotations import Annotations, Entries, Kind as Kind
 from pllkit.candidates._parse import (
     Classes as Classes,
     Name as Name,
+    SortedNames as SortedNames,
     as_list as as_list,
     known_classes as known_classes,
     parse_mask as parse_mask,

@@ -39,6 +39,16 @@ class Entries(NamedTuple):
         return Entries(self.rows[places], self.labels[places], self.sources[places], self.values[places])
 
 
+class _Row:
+    """Stands for a row in an array. Whoever tries to encode it as a label is about to lose what it says."""
+
+    def __hash__(self) -> int:
+        raise ValueError(
+            "Annotations cannot be turned into an array of labels, as cross_val_predict does for probabilities, since"
+            " that would drop their votes or ranks. A fitted model's held_out_probs_ has such probabilities."
+        )
+
+
 class Annotations:
     """Candidate labels, with who proposed each one or how strongly.
 
@@ -314,8 +324,10 @@ class Annotations:
         return self.take(index[0] if isinstance(index, tuple) and index[1:] == (...,) else index)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        """The mask of :attr:`candidates`, by which scikit-learn tells what kind of target this is."""
-        return self.candidates.__array__(dtype, copy)
+        """One object a row. scikit-learn looks at it to tell the kind of target, but cannot make a mask of it."""
+        if dtype is not None and np.dtype(dtype) != np.dtype(object):
+            raise TypeError("Annotations are no array, which would drop their votes or ranks; use .candidates.")
+        return np.full(len(self), _Row(), object)
 
     def __iter__(self) -> Any:
         raise TypeError("Annotations cannot be iterated over; use .candidates, or .take(rows).")

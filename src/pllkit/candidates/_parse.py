@@ -17,6 +17,13 @@ Name = str | int
 Classes = tuple[Name, ...]
 
 
+class SortedNames(tuple[Name, ...]):
+    """Classes whose order nobody chose, and which so cannot be a scale."""
+
+    def __reduce__(self) -> Any:
+        return tuple, (tuple(self),)  # stored names do not follow private classes
+
+
 def as_list(name: str, values: Any) -> list[Any]:
     """Return the items of a sequence or of any library's array as Python values."""
     if isinstance(values, (str, bytes, Mapping)) or not isinstance(values, Iterable):
@@ -49,7 +56,7 @@ def known_classes(classes: Any, num_classes: int | None) -> Classes | None:
         raise ValueError(f"classes must be distinct, got {first_few(repeated)} more than once.")
     if num_classes is not None and num_classes != len(names):
         raise ValueError(f"num_classes is {num_classes}, but classes has {len(names)} names.")
-    return names
+    return classes if isinstance(classes, SortedNames) else names
 
 
 def joint_classes(parts: Sequence[Any], classes: Any) -> tuple[Classes, list[Ints]]:
@@ -61,7 +68,7 @@ def joint_classes(parts: Sequence[Any], classes: Any) -> tuple[Classes, list[Int
         raise ValueError("some of parts have class names and some have only ids; build each with classes=.")
     known = known_classes(classes, None)
     if known is None:
-        known = parts[0].classes if names == set(parts[0].classes) else tuple(sorted(names))
+        known = parts[0].classes if names == set(parts[0].classes) else SortedNames(sorted(names))
     if absent := sorted(names - set(known)):
         raise ValueError(f"classes lacks {first_few(absent)}, which parts have.")
     places = {name: place for place, name in enumerate(known)}
@@ -86,7 +93,7 @@ def encode(
     if classes is None and has_text:
         if not all(isinstance(value, str) for value in distinct):
             raise TypeError(f"{name} mixes class names and ids; use one kind, or pass classes=.")
-        known = tuple(sorted(distinct))
+        known = SortedNames(sorted(distinct))
         if num_classes not in (None, len(known)):
             raise ValueError(f"num_classes is {num_classes}, but {name} has {len(known)} names; pass classes=.")
     elif known is None:
@@ -155,6 +162,8 @@ def parse_mask(mask: Any, classes: Any) -> tuple[Rows, Classes]:
         rows = Rows.from_sizes(np.diff(sparse.indptr), sparse.indices, sparse.shape[1])
         if (sparse.data != 1).any():
             raise _not_a_mask(sparse.data[sparse.data != 1], np.unique(rows.owners()[sparse.data != 1]))
+    elif hasattr(mask, "candidates"):  # Annotations
+        return mask.candidates._rows, known_classes(classes, mask.shape[1]) or mask.classes
     else:
         mask = in_class_order("mask", mask, known_classes(classes, None) or ())
         table = as_table("mask", mask, "class ids go to CandidateSet.from_labels, lists of them to from_lists")

@@ -12,7 +12,7 @@ READER_ARGUMENTS = (
     "candidates", "truth", "features", "ignore", "classes", "separator", "on_empty", "delimiter", "decimal", "encoding",
     "sheet", "class_axis", "item", "annotator", "ranked", "text", "image", "checked", "where", "abstain", "free_text",
 )  # fmt: skip
-TOLD_ARGUMENTS = ("source", "class_shares", "otherwise", "ordered")
+TOLD_ARGUMENTS = ("source", "class_shares", "otherwise", "ordered", "accept_suggestions")
 _LISTS = ("class_shares", "candidates", "features", "ignore", "classes", "methods", "item")
 _FORMATS = "CSV, TSV, .xlsx, Parquet, JSON, .npz or .mat"
 _OUTPUTS = ".csv, .tsv, .xlsx, .parquet or .jsonl (required)"
@@ -117,6 +117,7 @@ def _add_fitting(command: argparse.ArgumentParser) -> None:
     add("--class-shares", nargs="+", action=_Names, metavar="NAME=SHARE", help=shares)
     add("--otherwise", metavar="NAME", help="the likely class of a row on which nothing was said")
     add("--ordered", action="store_true", help="the classes are a scale: numbers, or in the order of --classes")
+    add("--accept-suggestions", action="store_true", help="make the changes that nothing in FILE can vouch for")
     add = command.add_argument
     add("--report", metavar="OUT.html", help="also write one self-contained page with plots and doubtful rows")
     add("--groups", metavar="COLUMN", help="rows with one value here belong together, and are held out together")
@@ -176,7 +177,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     command = _add_command(commands, "resolve", "write each row with its likeliest label")
     add = command.add_argument
     add("-o", "--output", required=True, metavar="OUT", help=_OUTPUTS)
-    add("--review", type=_count, default=0, metavar="N", help="mark N rows for a person to check")
+    add("--review", type=_count, default=0, metavar="N", help="mark N rows for a person to check, contested ones first")
     add("--probabilities", action="store_true", help=_PROBABILITIES)
     add("--save-model", metavar="MODEL", help="keep the model in this file, for pllkit predict")
     _add_fitting(command)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from pllkit import io
 from pllkit._writing import check_output_path
-from pllkit.cli._arguments import READER_ARGUMENTS, TOLD_ARGUMENTS
+from pllkit.cli import _settings
 from pllkit.cli._hints import next_name, resolve_command
 from pllkit.cli._outputs import Outputs, model_path, report_path
 from pllkit.cli._reading import Source, encode, has_features, no_features_error, read_groups, read_labels
@@ -23,11 +23,11 @@ if TYPE_CHECKING:
 
 Result = tuple[str, dict[str, Any]]
 _SUGGESTED_REVIEW = 200
-_OF_THE_INPUT_ALONE = ("delimiter", "encoding", "sheet", "class_axis")  # the sheet that we write may differ in these
 
 
 def inspect(options: Namespace) -> Result:
     report = report_path(options)
+    _settings.restore(options)
     data = read_labels(options)
     source = encode(options, replace(data, texts=None, images=None) if options.quick else data)
     from pllkit.evaluation import can_resolve
@@ -46,6 +46,7 @@ def inspect(options: Namespace) -> Result:
 def resolve(options: Namespace) -> Result:
     report, model = report_path(options), model_path(options)
     check_output_path(options.output, options.file)
+    _settings.restore(options)
     data = read_labels(options)
     if not has_features(data) and (model or not _has_votes(data)):
         raise no_features_error(options, "--save-model" if _has_votes(data) else "resolve")
@@ -60,8 +61,11 @@ def resolve(options: Namespace) -> Result:
     had_all = any(name.startswith("probability_of_") for name in data.result_columns)  # they must not go stale
     audit, columns = _audit(source, result), result.to_frame(probabilities=options.probabilities or had_all).round(6)
     answered = np.asarray(result.checked) >= 0
+    answered[list(result.other or ())] = True
     if result.review is not None and data.review is not None:
         columns["review"] = np.where(pd.notna(_answers(data)), data.review, result.review)
+    if (marks := columns.get("review", data.review)) is not None:
+        columns[io.SETTINGS] = np.array([None, _settings.to_cell(options)], object)[np.asarray(marks != "", int)]
     names = outputs.write_all(
         {
             options.output: partial(io.write, data=data, columns=columns, replace=data.result_columns),
@@ -70,7 +74,7 @@ def resolve(options: Namespace) -> Result:
         }
     )[options.output]
 
-    rows, doubtful = len(data.candidates), int((result.missing_prob > 0.5).sum())
+    rows = len(data.candidates)
     lines = [f"Wrote {rows:,} rows to {options.output}", *(f"Wrote {path}" for path in (model, report) if path)]
     lines += [*outputs.lines(), *summary_lines(data, result, audit, options.source is None)]
     accuracy = None
@@ -84,8 +88,8 @@ def resolve(options: Namespace) -> Result:
     values = {
         "output": options.output,
         "rows": rows,
-        "missing_rate": result.missing_rate,
-        "rows_to_check": doubtful,
+        "missing_rate": result.missing_rate if result.missing_rate_supported else None,
+        "rows_to_check": int((result.missing_prob > 0.5).sum()) if result.missing_rate_supported else None,
         "accuracy": accuracy,
         "warnings": audit.warnings,
         "notes": data.notes,
@@ -146,7 +150,7 @@ def _audit(source: Source, resolution: "Resolution | None") -> "Audit":
 def _next_step(
     options: Namespace, data: io.Data, result: "Resolution", columns: dict[str, str]
 ) -> tuple[str | None, str | None]:
-    """Advice, and the command that reads the sheet as this one read its file: without --ranked, say, it would not."""
+    """Advice, and the command to run next."""
     unchecked = pd.isna(_answers(data))
     if not unchecked.any():
         return None, None
@@ -154,15 +158,12 @@ def _next_step(
         if result.accuracy_interval is not None or data.table is None:
             return None, None
         count = min(_SUGGESTED_REVIEW, max(2, int(unchecked.sum()) // 2))
-        return f"To measure how many labels are right, add --review {count} and check the rows that it marks.", None
-    names = [name for name in READER_ARGUMENTS if name not in _OF_THE_INPUT_ALONE] + [*TOLD_ARGUMENTS]
-    values = {
-        name: getattr(options, name)
-        for name in (*names, "encoder", "groups", "device", "save_model", "report", "probabilities")
-    }
-    values |= {"on_empty": options.on_empty == "full" and "full", "seed": options.seed or None}
-    values |= {"no_ranked": options.ranked is False, "where": tuple(options.where or ())}
-    flags = {f"--{name.replace('_', '-')}": value for name, value in values.items()}
+        purpose = "measure how many labels are right"
+        if (np.asarray(result.suggestions) >= 0).any():
+            purpose = f"settle the suggestions and {purpose}"
+        return f"To {purpose}, add --review {count} and check the rows that it marks.", None
+    outputs = ("device", "save_model", "report", "probabilities")  # the sheet remembers all other flags
+    flags = {f"--{name.replace('_', '-')}": getattr(options, name) for name in outputs}
     count = int((result.review[unchecked] != "").sum())
     advice = f"Next, fill in {columns['checked']!r} in all {count:,} rows that {columns['review']!r} marks, and run:"
     return advice, resolve_command(options.output, flags, next_name(options.output))

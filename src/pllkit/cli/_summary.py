@@ -10,16 +10,20 @@ from pllkit import io
 if TYPE_CHECKING:
     from pllkit.evaluation import Audit, Resolution
 
-_SOURCES = {"people": "people", "rules": "rules", "model": "one or more models"}
 _CLASSES_SHOWN, _PAIRS_SHOWN = 20, 3
 
 
 def summary_lines(data: io.Data, result: "Resolution", audit: "Audit", guessed: bool) -> list[str]:
-    lines = [f"The labels were taken to be from {_SOURCES[result.source]}. If they are not, pass --source."] * guessed
+    lines = []
+    if guessed and result.source == "rules":
+        lines.append("The votes were taken to be from rules. If they are not, pass --source.")
     if (changes := result.changes) is not None:
+        lines.append(f"{changes}.")
         pairs = changes.pairs.head(_PAIRS_SHOWN).itertuples(index=False)
-        commonest = ", ".join(f"{plain!r} to {label!r} ({rows:,})" for plain, label, rows in pairs)
-        lines += [f"{changes}.", *[f"The commonest changes: {commonest}"] * bool(commonest)]
+        if commonest := ", ".join(f"{plain!r} to {label!r} ({rows:,})" for plain, label, rows in pairs):
+            lines.append(f"The commonest changes: {commonest}")
+    if result.verdict is not None and result.verdict.suggested:
+        lines.append(f"{result.verdict}.")
     lines += _missing_lines(data, result)
     facts = audit._summary()
     lines += [f"{name.capitalize()}: {facts[name]}." for name in ("annotators", "agreement") if name in facts]
@@ -29,7 +33,9 @@ def summary_lines(data: io.Data, result: "Resolution", audit: "Audit", guessed: 
 def _drawn_rows(data: io.Data, result: "Resolution") -> Any:
     """The numbers of the rows that were drawn at random and have been checked, if they can measure anything."""
     measured = result.accuracy_interval is not None
-    return np.flatnonzero((np.asarray(result.checked) >= 0) & (data.review == "random") & measured)
+    answered = np.asarray(result.checked) >= 0
+    answered[list(result.other or ())] = True
+    return np.flatnonzero(answered & (data.review == "random") & measured)
 
 
 def _missing_lines(data: io.Data, result: "Resolution") -> list[str]:
@@ -40,7 +46,7 @@ def _missing_lines(data: io.Data, result: "Resolution") -> list[str]:
         ]
     if not len(drawn := _drawn_rows(data, result)):
         return ["How many rows lack their true label cannot be told from this data."]
-    missing = int((~data.candidates[drawn][np.arange(len(drawn)), np.asarray(result.checked)[drawn]]).sum())
+    missing = int((result.missing_prob[drawn] > 0.5).sum())
     return [f"The candidates lack the true label in {missing:,} of the {len(drawn):,} rows checked at random."]
 
 
@@ -48,6 +54,8 @@ def _accuracy_lines(data: io.Data, result: "Resolution") -> list[str]:
     answered = int((np.asarray(result.checked) >= 0).sum())
     lines = [f"Rows that keep their checked label: {answered:,}"] if answered else []
     lines += [f"Rows on which the person could not tell: {len(result.unsure or ()):,}"] * bool(result.unsure)
+    if result.other:
+        lines.append(f"Rows of none of the classes, whose label is left blank: {len(result.other):,}")
     if result.accuracy_interval is not None and result.class_figures is not None:
         low, high = result.accuracy_interval
         lines.append(

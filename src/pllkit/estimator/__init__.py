@@ -5,19 +5,12 @@ from typing import TYPE_CHECKING
 from pllkit._extras import needs_extra, on_first_use
 
 with needs_extra("PartialLabelClassifier"):
-    from pllkit.estimator._labels import (
-        missing_probability as missing_probability,
-        over_all_classes as over_all_classes,
-        read_labels as read_labels,
-        seed_of as seed_of,
-    )
+    from pllkit.estimator._labels import read_labels as read_labels, seed_of as seed_of
     from pllkit.estimator._outcome import Outcome as Outcome, fit_annotations as fit_annotations
-    from pllkit.estimator._plain import is_clearly_more as is_clearly_more
     from pllkit.estimator._targets import Targets as Targets, read_targets as read_targets, read_votes as read_votes
 
 if TYPE_CHECKING:
     from pllkit.estimator._classifier import PartialLabelClassifier
-    from pllkit.estimator._features import FeatureScaler as FeatureScaler
     from pllkit.estimator._inputs import (
         TABLE as TABLE,
         host_by_default as host_by_default,
@@ -29,7 +22,7 @@ if TYPE_CHECKING:
     from pllkit.estimator._training import DivergedError as DivergedError
 else:  # these need torch and scikit-learn
     _MODULES = {
-        "PartialLabelClassifier": "_classifier", "FeatureScaler": "_features", "TABLE": "_inputs",
+        "PartialLabelClassifier": "_classifier", "TABLE": "_inputs",
         "input_checks": "_inputs", "fit_method": "_named", "OWN": "_options", "Options": "_options",
         "DivergedError": "_training", "host_by_default": "_inputs", "on_the_host": "_inputs",
     }  # fmt: skip

@@ -9,26 +9,31 @@ from numpy.typing import NDArray
 
 from pllkit._checks import check_number
 from pllkit.estimator._labels import Labels
-from pllkit.labels import FOLDS, LARGE_CELLS, Ids, Job, Settled, Table, deal, log, sharpen, softmax
-from pllkit.metrics import accuracy_interval
+from pllkit.labels import FOLDS, LARGE_CELLS, Estimate, Ids, Job, Sets, Table, assign_folds, log, sharpen, softmax
+from pllkit.metrics import Interval, accuracy_interval
 
 _SHARPNESS = (0.02, 3.0)
+# The usual shares of rows whose annotations are wrong in a way that leaves no trace. Only checked rows can show them.
+_UNTRACED_OF_VOTES = 0.1
+_UNTRACED_OF_SINGLE = 0.2
+_USUAL_GAP = 0.15  # between the mean probability and the accuracy, before any answer
+_SAMPLE_CELLS = 500_000
+_RISK = 0.1  # that the checked rows happen to be so easy that a model's sets hold less than they promise
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """What the checked rows say.
+    """What the predictions for new rows go by.
 
     Attributes:
         true_probs: The held-out probability of the answer of each row that conformal sets go by.
+        true_classes: Those answers.
         sharpness: The factor on the predictor's log-probabilities.
-        accuracy: Of the unchecked rows' labels, with its 95% ``interval``.
     """
 
     true_probs: NDArray[np.float64]
-    sharpness: float = 1.0
-    accuracy: float | None = None
-    interval: tuple[float, float] | None = None
+    true_classes: Ids
+    sharpness: float
 
 
 class Judged(NamedTuple):
@@ -39,69 +44,102 @@ class Judged(NamedTuple):
     held_out: Table
 
 
-def without_own_answers(job: Job, labels: Labels, groups: Ids, seed: int) -> Judged:
+def without_own_answers(job: Job, labels: Labels, accepted: bool, groups: Ids, seed: int) -> Judged:
     """Judge by the checked rows that were drawn at random, or by all checked rows if none was."""
-    drawn = labels.drawn & (labels.answers >= 0)
-    rows = np.flatnonzero(drawn if drawn.any() else labels.answers >= 0)
+    drawn = labels.drawn & labels.answered
+    rows = np.flatnonzero(drawn if drawn.any() else labels.answered)
     belief, held_out = np.empty((2, len(rows), labels.shape[1]), np.float32)
-    folds = deal(groups[rows], 1 if math.prod(labels.shape) > LARGE_CELLS else FOLDS, seed)
+    folds = assign_folds(groups[rows], 1 if math.prod(labels.shape) > LARGE_CELLS else FOLDS, seed)
     for fold in np.unique(folds):
-        hidden, others = rows[folds == fold], labels.answers.copy()
+        hidden = rows[folds == fold]
+        others = labels.answers.copy()
         others[hidden] = -1
-        end = job.fit(others)
-        belief[folds == fold], held_out[folds == fold] = end.belief[hidden], end.held_out[hidden]
+        estimate = job.fit(others, accepted).estimate
+        belief[folds == fold] = estimate.belief[hidden]
+        held_out[folds == fold] = estimate.held_out[hidden]
     return Judged(rows, belief, held_out)
 
 
-def calibrate(end: Settled, labels: Labels, judged: Judged) -> Calibration:
-    """Scale the fit's tables in place: allow for errors that leave no trace, and then go by the random rows."""
-    judges, belief, held_out = judged
-    answers, sharpness, accuracy, interval = labels.answers[judges], 1.0, None, None
-    for table in (end.belief, belief):
-        table *= 1 - end.model.hidden
-        table += end.model.hidden / table.shape[1]
-    if labels.drawn[judges].any():
-        if unchecked := int((labels.answers < 0).sum()):
-            accuracy, low, high = accuracy_interval(belief.argmax(1) == answers, unchecked=unchecked)
-            interval = low, high
-        sharpness, of_beliefs = fit_sharpness(held_out, answers), fit_sharpness(belief, answers)
-        for table in (end.belief, belief):
-            sharpen(table, of_beliefs)
-        for table in (end.held_out, held_out):
-            sharpen(table, sharpness)
-    return Calibration(held_out[np.arange(len(judges)), answers].astype(np.float64), sharpness, accuracy, interval)
+def calibrate_beliefs(job: Job, estimate: Estimate, labels: Labels, judged: Judged) -> Interval | None:
+    """Scale the beliefs in place: allow for errors that leave no trace, and then go by the random rows.
 
-
-def fit_sharpness(probs: Table, answers: Ids) -> float:
-    """The factor on the log-probabilities that brings their mean confidence to the accuracy on these rows.
-
-    A gap that chance could explain is mostly left alone, so that a few answers do not spoil sound probabilities.
+    Return the accuracy of the unchecked rows' labels, if those rows measure it.
     """
-    import scipy.optimize  # slow to import, and most runs have no answers
+    untraced = _UNTRACED_OF_SINGLE if labels.given.is_single else _UNTRACED_OF_VOTES
+    if isinstance(estimate.model, Sets) and (job.errs_at_random or not labels.given.is_single):
+        untraced = 0.0  # that is what a slip is
+    for table in (estimate.belief, judged.belief):
+        table *= 1 - untraced
+        table += untraced / table.shape[1]
+    if not labels.drawn[judged.rows].any():
+        return None
+    answers = labels.answers[judged.rows]
+    sharpness = _sharpness_by_answers(judged.belief, answers)
+    sharpen(estimate.belief, sharpness)
+    sharpen(judged.belief, sharpness)
+    if labels.answered.all():
+        return None
+    return accuracy_interval(judged.belief.argmax(1) == answers, unchecked=int((~labels.answered).sum()))
+
+
+def calibrate_predictions(estimate: Estimate, labels: Labels, judged: Judged) -> Calibration:
+    """Scale the held-out predictions in place, by the random rows or else by the beliefs."""
+    answers = labels.answers[judged.rows]
+    if labels.drawn[judged.rows].any():
+        sharpness = _sharpness_by_answers(judged.held_out, answers)
+    else:
+        sharpness = _sharpness_by_beliefs(estimate)
+    sharpen(estimate.held_out, sharpness)
+    sharpen(judged.held_out, sharpness)
+    known = np.flatnonzero(answers >= 0)
+    return Calibration(judged.held_out[known, answers[known]].astype(np.float64), answers[known], sharpness)
+
+
+def _sharpness_by_answers(probs: Table, answers: Ids) -> float:
+    """A gap that chance could explain is mostly left alone, so that a few answers do not spoil sound probabilities."""
+    claimed = float(probs.max(1).mean())
+    accuracy = float((probs.argmax(1) == answers).mean())
+    smoothed = (accuracy * len(answers) + 1) / (len(answers) + 2)
+    variance = smoothed * (1 - smoothed) / len(answers)
+    gap = accuracy - claimed
+    return _sharpness_for(probs, claimed + gap * _USUAL_GAP**2 / (_USUAL_GAP**2 + variance))
+
+
+def _sharpness_by_beliefs(estimate: Estimate) -> float:
+    """A prediction has learnt the labels with their errors, so it may be no surer than they are of what it says."""
+    stride = 1 + estimate.belief.size // _SAMPLE_CELLS
+    probs = estimate.held_out[::stride]
+    expected_accuracy = float(estimate.belief[::stride][np.arange(len(probs)), probs.argmax(1)].mean())
+    return _sharpness_for(probs, expected_accuracy) if expected_accuracy < probs.max(1).mean() else 1.0
+
+
+def _sharpness_for(probs: Table, confidence: float) -> float:
+    """The factor on the log-probabilities that brings the mean of the top probability to ``confidence``."""
+    import scipy.optimize  # slow to import
 
     log_probs = log(probs)
 
-    def confidence(sharpness: float) -> float:
-        return float(softmax(sharpness * log_probs).max(1).mean())
+    def miss(log_sharpness: float) -> float:
+        return abs(float(softmax(math.exp(log_sharpness) * log_probs).max(1).mean()) - confidence)
 
-    claimed, count = confidence(1.0), len(answers)
-    accuracy = float((probs.argmax(1) == answers).mean())
-    smoothed = (accuracy * count + 1) / (count + 2)
-    gap, variance = accuracy - claimed, smoothed * (1 - smoothed) / count
-    target = claimed + gap * gap**2 / (gap**2 + variance)
-    found = scipy.optimize.minimize_scalar(
-        lambda power: abs(confidence(math.exp(power)) - target), bounds=np.log(_SHARPNESS), method="bounded"
-    )
-    return math.exp(found.x) if found.fun < abs(claimed - target) - 1e-4 else 1.0
+    found = scipy.optimize.minimize_scalar(miss, bounds=np.log(_SHARPNESS), method="bounded")
+    return math.exp(found.x) if found.fun < miss(0) - 1e-4 else 1.0
+
+
+def fewest_checked(coverage: float) -> int:
+    """The number of checked rows that it takes to promise this coverage."""
+    check_number("coverage", coverage, 0, 1, ends="()")
+    return math.ceil(coverage / (1 - coverage) - 1e-9)
 
 
 def conformal_threshold(true_probs: NDArray[Any], coverage: float) -> float:
-    """The probability that a new row's true class reaches with chance ``coverage``, judging by checked rows' own."""
-    check_number("coverage", coverage, 0, 1, ends="()")
-    spared = math.floor((len(true_probs) + 1) * (1 - coverage) + 1e-9)
-    if not spared:
-        raise ValueError(
-            f"a coverage of {coverage} needs at least {math.ceil(coverage / (1 - coverage) - 1e-9)} checked rows to"
-            f" judge by, and the model has {len(true_probs)}. Fit it again with more in checked=."
-        )
+    """The probability that new rows' true classes reach in the share ``coverage``, judging by checked rows' own.
+
+    It is 0 if there are too few of those.
+    """
+    from scipy.stats import binom
+
+    if len(true_probs) < fewest_checked(coverage):
+        return 0.0
+    spared = max(int(binom.ppf(_RISK, len(true_probs), 1 - coverage)), 1)
     return float(np.sort(true_probs)[spared - 1])

@@ -17,20 +17,23 @@ from pllkit._checks import row_blocks
 from pllkit._machine import check_device
 from pllkit._storage import check_version
 from pllkit.candidates import CandidateSet, Rows
-from pllkit.estimator._calibrate import conformal_threshold
-from pllkit.estimator._fitting import fit_and_judge
-from pllkit.estimator._inputs import device_for_float64, host_by_default, input_checks, on_the_host
-from pllkit.estimator._labels import missing_probability, over_all_classes, read_labels, seed_of
-from pllkit.estimator._legacy import UNRECORDED, upgrade
+from pllkit.estimator._calibrate import calibrate_predictions, conformal_threshold, fewest_checked
+from pllkit.estimator._fitting import fit_table
+from pllkit.estimator._inputs import host_by_default, input_checks, on_the_host, usable_device
+from pllkit.estimator._labels import over_all_classes, read_labels, seed_of
+from pllkit.estimator._legacy import upgrade
 from pllkit.estimator._options import Options
 from pllkit.estimator._outcome import Outcome
 from pllkit.estimator._saving import read_model, write_model
 from pllkit.estimator._targets import read_targets
-from pllkit.labels import in_row_order
 
-_VERSION = 3
-_TOLD = ("source", "class_shares", "otherwise", "ordered")
-_SAVED = ("_predictor", "_columns", "_sharpness", "_true_probs", "missing_rate_", "model_weights_", "warnings_")
+_VERSION = 4
+_TOLD = ("source", "class_shares", "otherwise", "ordered", "accept_suggestions")
+_SAVED = (
+    "_predictor", "_columns", "_sharpness", "_true_probs", "_true_classes", "missing_rate_", "model_weights_",
+    "warnings_",
+)  # fmt: skip
+_RECORD = ("source_", "n_iter_", "converged_")
 
 
 class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -59,26 +62,24 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         weight_decay: Adam's L2 penalty on the weights, for a named method. By default there is none, but the
             built-in MLP has AdamW's decay of 0.2.
         batch_size: Rows in a step of a named method; by default 128.
-        device: Where to fit and predict, such as ``"cuda"``; by default the CPU. On ``"mps"``, which has no float64,
-            only networks train, and the default model stays on the CPU.
+        device: Where networks train and predict, such as ``"cuda"``. The default model works on the CPU.
         random_state: An integer makes the fit repeatable.
         verbose: Show a progress bar on standard error.
-        sort_classes: Sort ``classes_``, and the columns of all probabilities with them. By default they keep the order
-            of ``y``'s classes, but scikit-learn's scorers of probabilities, such as ``"roc_auc_ovr"`` and
-            ``"neg_log_loss"``, take them to be sorted, and give wrong scores where they are not.
         source: Who made the labels: ``"people"``, ``"rules"`` or ``"model"``, which also stands for several models that
             vote. By default it is guessed from the shape of the annotations.
         class_shares: Roughly how common each class is: numbers in the order of ``y``'s classes, or a mapping by name.
         otherwise: The likely class of a row on which nothing was said. By default such a row follows its features.
         ordered: The classes are a scale, in the order of ``y``'s classes, so near misses are likelier than far ones.
+        accept_suggestions: Make the changes that the data cannot vouch for, unless checked rows refuse them.
 
     Attributes:
-        classes_: The class of each column of the probabilities.
+        classes_: The class of each column of the probabilities, sorted, as scikit-learn's scorers expect.
         label_probs_: The belief about each training row's true label, ``[N, K]``, from its annotations and its
             held-out prediction. Above 20 million cells, this table and the next are in float32.
         held_out_probs_: Each training row's probabilities from its features alone, by models that did not train on
             it, ``[N, K]``.
-        missing_rate_: The estimated share of training rows whose true label is not a candidate.
+        missing_rate_: The estimated share of training rows whose true label is not a candidate, or NaN if the data
+            cannot show it.
         model_weights_: The models in use by name, each with its weight in the sum of log-probabilities.
         source_: The source that the labels were taken to have.
         n_iter_: The rounds in which the labels were settled.
@@ -115,11 +116,11 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         device: str | torch.device | None = None,
         random_state: int | np.random.RandomState | np.random.Generator | None = None,
         verbose: bool = False,
-        sort_classes: bool = False,
         source: str | None = None,
         class_shares: Any = None,
         otherwise: Any = None,
         ordered: bool = False,
+        accept_suggestions: bool = False,
     ) -> None:
         self.method = method
         self.model = model
@@ -134,11 +135,11 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         self.device = device
         self.random_state = random_state
         self.verbose = verbose
-        self.sort_classes = sort_classes
         self.source = source
         self.class_shares = class_shares
         self.otherwise = otherwise
         self.ordered = ordered
+        self.accept_suggestions = accept_suggestions
 
     def fit(
         self, X: Any, y: Any, *, votes: Any = None, checked: Any = None, drawn: Any = None, groups: Any = None
@@ -153,13 +154,13 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
             votes: How many votes each class got, ``[N, K]``, in the order of ``y``'s classes.
             checked: The class that a person has confirmed for each row, by name or id, with -1, ``None`` or ``""``
                 where nobody has. It is never overruled, and need not be a candidate. ``"?"`` and ``"unsure"`` are no
-                answer. A pandas column goes by its index.
+                answer, and ``"other"`` is none of the classes. A pandas column goes by its index.
             drawn: True for each row that was drawn at random for checking. The answers in these rows give
                 ``estimated_accuracy_`` and calibrate the probabilities.
             groups: A name for each row. Rows with one name, such as frames of one scene, are held out together, and
                 are not each other's neighbours. Exact copies are found unaided.
         """
-        self._fit(X, y, votes, in_row_order("checked", checked, X, y), in_row_order("drawn", drawn, X, y), groups)
+        self._fit(X, y, votes, checked, drawn, groups)
         return self
 
     def _fit(self, X: Any, y: Any, votes: Any, checked: Any, drawn: Any, groups: Any) -> Outcome:
@@ -168,25 +169,34 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         inputs = PartialLabelClassifier()  # notes the width and names, so that a failed fit leaves self as it was
         table = None if X is None else validate_data(inputs, X, ensure_min_samples=2, **input_checks(X, self.network))
         told = {name: getattr(self, name) for name in _TOLD}
-        labels = read_labels(y, None if table is None else table.shape[0], votes, checked, drawn, told)
+        labels = read_labels(y, X, None if table is None else table.shape[0], votes, checked, drawn, told)
         with host_by_default():
-            outcome, predictor, weights = fit_and_judge(table, labels, groups, options, seed, self.verbose)
+            outcome, predictor, weights = fit_table(table, labels, groups, options, seed, self.verbose)
 
         for name in ("n_features_in_", "feature_names_in_", "encoders_"):
             self.__dict__.pop(name, None)
         self.__dict__.update({name: value for name, value in vars(inputs).items() if name.endswith("_in_")})
-        end, calibration = outcome.end, outcome.calibration
         self._predictor = predictor
-        self._sharpness, self._true_probs = calibration.sharpness, calibration.true_probs
-        classes = labels.targets.classes
-        order = np.argsort(classes) if self.sort_classes else np.arange(len(classes))
-        self.classes_, self._columns = classes[order], np.argsort(order)[labels.seen]
-        self.label_probs_ = self._over_all_classes(end.belief)
-        self.held_out_probs_ = self._over_all_classes(end.held_out)
-        self.missing_rate_ = float(missing_probability(labels.targets.sets, self.label_probs_, order).mean())
-        self.model_weights_, self.warnings_ = dict(weights), outcome.warnings
-        self.source_, self.n_iter_, self.converged_ = labels.known.source, end.rounds, end.converged
-        self.estimated_accuracy_, self.accuracy_interval_ = calibration.accuracy, calibration.interval
+        self._given_classes = labels.targets.classes
+        order = np.argsort(self._given_classes)
+        self.classes_ = self._given_classes[order]
+        self._columns = np.argsort(order)[labels.seen]
+
+        estimate = outcome.estimate
+        calibration = calibrate_predictions(estimate, outcome.labels, outcome.judged)
+        self._sharpness = calibration.sharpness
+        self._true_probs = calibration.true_probs
+        self._true_classes = self._columns[calibration.true_classes]
+        self.label_probs_ = self._over_all_classes(estimate.belief)
+        self.held_out_probs_ = self._over_all_classes(estimate.held_out)
+        self.missing_rate_ = float(outcome.missing_probability().mean())
+        self.model_weights_ = dict(weights)
+        self.warnings_ = outcome.warnings
+        self.source_ = labels.given.known.source
+        self.n_iter_ = estimate.rounds
+        self.converged_ = estimate.converged
+        self.estimated_accuracy_ = outcome.accuracy and outcome.accuracy[0]
+        self.accuracy_interval_ = outcome.accuracy and outcome.accuracy[1:]
         self.annotators_ = outcome.annotators
         return outcome
 
@@ -200,7 +210,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
                 "this model was fitted without features, so it cannot predict; label_probs_ has its labels."
             )
         table = validate_data(self, on_the_host(X), reset=False, **input_checks(X, self.network))
-        device = device_for_float64(self.device)
+        device = usable_device(self.device)
         for block in row_blocks(table.shape[0], 1, cells=4096):
             with host_by_default():
                 probs = (self._sharpness * self._predictor(table[block], device)).softmax(1)
@@ -216,19 +226,32 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         labels: NDArray[Any] = self.classes_[likeliest]
         return labels
 
-    def predict_set(self, X: Any, coverage: float = 0.9) -> CandidateSet:
-        """Return for each row of ``X`` a set of classes that holds the true one with chance ``coverage``.
+    def predict_set(self, X: Any, coverage: float = 0.9, *, by_class: bool = False) -> CandidateSet:
+        """Return for each row of ``X`` a set of classes. At least the share ``coverage`` of them hold the true one.
 
         The sets are conformal: they take every class that is as likely as the held-out models found the answers of
-        that share of the checked rows, and always the likeliest. They go by the rows that were ``drawn``, or by all
-        checked rows if none was. The chance holds on average over rows, as far as those were picked at random and
-        ``X`` is like them.
+        most checked rows, and always the likeliest. They go by the rows that were ``drawn``, or by all checked rows if
+        none was. Those must have been picked at random, and ``X`` must be like them. The sets allow for the luck of
+        that draw, and so hold their coverage for nine models in ten; for 0.9 that takes 22 checked rows.
+
+        With ``by_class`` the coverage holds for the rows of each class, also a rare one. A class with too few checked
+        rows is then in every set.
 
         References:
-            Vovk, "Cross-conformal predictors", Annals of Mathematics and Artificial Intelligence, 2015.
+            Vovk, "Conditional validity of inductive conformal predictors", ACML 2012.
         """
         check_is_fitted(self)
-        least = conformal_threshold(self._true_probs, coverage)
+        if len(self._true_probs) < fewest_checked(coverage):
+            raise ValueError(
+                f"a coverage of {coverage} needs at least {fewest_checked(coverage)} checked rows to judge by, and the"
+                f" model has {len(self._true_probs)}. Fit it again with more in checked=."
+            )
+        least: Any = conformal_threshold(self._true_probs, coverage)
+        if by_class:
+            if self._true_classes is None:
+                raise ValueError("this model is from an earlier pllkit, and lacks what by_class needs. Fit it again.")
+            of_classes = (self._true_probs[self._true_classes == column] for column in range(len(self.classes_)))
+            least = np.array([conformal_threshold(probs, coverage) for probs in of_classes])
         masks = (probs >= np.minimum(least, probs.max(1, keepdims=True)) for probs in self._predict_blocks(X))
         names = self.classes_.tolist()
         by_name = all(isinstance(name, str) or type(name) is int for name in names)
@@ -241,7 +264,9 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         ``y`` takes the forms that :meth:`fit` does. With one label a row this is accuracy.
         """
         likeliest = self.predict_proba(X).argmax(1)
-        mask = read_targets(y, len(likeliest)).aligned(self.classes_)
+        mask = read_targets(y, len(likeliest)).aligned(self._given_classes)  # a bare mask has the columns of fit's y
+        if not np.array_equal(self._given_classes, self.classes_):
+            mask = mask[:, np.argsort(self._given_classes)]
         return float(np.average(mask[np.arange(len(mask)), likeliest], weights=sample_weight))
 
     def save(self, path: str | os.PathLike[str], *, encoders: Mapping[str, Any] | None = None) -> None:
@@ -265,8 +290,9 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         contents = {
             "params": params,
             "class_shares": [by_name, None if shares is None else list(shares.items() if by_name else shares)],
-            "record": {name: getattr(self, name) for name in UNRECORDED},
+            "record": {name: getattr(self, name) for name in _RECORD},
             "classes": self.classes_.tolist(),
+            "given_classes": self._given_classes.tolist(),
             "num_features": self.n_features_in_,
             "feature_names": list(getattr(self, "feature_names_in_", [])),
             "encoders": {column: encoder._state() for column, encoder in encoders.items()},
@@ -285,10 +311,11 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         try:
             model = cls(**contents["params"] | {"device": None})
             model.__dict__.update({name: contents[name.strip("_")] for name in _SAVED})
-            model.__dict__.update({name: contents.get("record", UNRECORDED)[name] for name in UNRECORDED})
-            by_name, shares = contents.get("class_shares", (False, None))
+            model.__dict__.update({name: contents["record"][name] for name in _RECORD})
+            by_name, shares = contents["class_shares"]
             model.class_shares = dict(shares) if by_name else shares
             model.classes_, model.n_features_in_ = np.array(contents["classes"]), contents["num_features"]
+            model._given_classes = np.array(contents["given_classes"])
             model.estimated_accuracy_, interval = contents["accuracy"]
             model.accuracy_interval_ = interval and tuple(interval)
             model.annotators_ = contents["annotators"] and pd.DataFrame(contents["annotators"])

@@ -5,11 +5,12 @@ import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 
 from pllkit.estimator._labels import Labels
-from pllkit.labels import NEIGHBOURS, Crowd, Ids, Job, People, Rules, Sets, Settled, Table, log, softmax
+from pllkit.labels import NEIGHBOURS, Estimate, Ids, Job, People, Table, log, softmax
 from pllkit.metrics import estimate_noise
 
 _ROWS = 5000  # that are looked at
 _CHANCE_GAIN = 8.0  # nats that four weights fitted to noise stay below
+_CHANCE_ERRORS = 2.0  # standard errors
 _SHARED_ERRORS = 0.03  # a correlation; independent annotators stay below it
 _OPEN_RANGE = 0.15  # between the fitted missing rate and how often the surest predictions miss the set
 _MANY_COPIES = 0.1  # of the rows
@@ -17,29 +18,27 @@ _ENOUGH_CHECKED = 30  # random rows; with fewer, the accuracy is not known to wi
 _STRAY_GAIN = 0.35  # of the usual row's
 _APART = 0.85  # the share of a cluster's neighbours that are in it; where two classes overlap, it is far less
 
-_FROM_A_MODEL = (
-    "The labels come from models, which make the same errors on similar rows. Such errors leave no trace, so the"
-    " missing rate and the probabilities cannot be verified without rows that were drawn at random and checked."
+_CONSISTENT_ERRORS = (
+    "{} the same errors on similar rows. Such errors leave no trace, so the probabilities cannot be verified without"
+    " rows that were drawn at random and checked."
 )
-_FROM_RULES = (
-    "The votes come from rules, which make the same errors on similar rows. The missing rate and the probabilities"
-    " cannot be verified without rows that were drawn at random and checked."
-)
+_MAKERS = {
+    "model": "The labels come from models, which make",
+    "rules": "The votes come from rules, which make",
+    "people": "There is one label a row, and whoever made it may make",
+}
 _MAYBE_A_MODEL = (
-    "Every row has the same number of labels, as a model's guesses do, but they were taken to be from people. If a"
-    " model made them, the probabilities are far too high. Say which it was: give the source as 'model' or 'people'."
+    "Every row has the same number of labels, as a model's guesses do. If a model made them, the probabilities are far"
+    " too high until rows drawn at random have been checked."
 )
 _ERR_TOGETHER = (
     "The annotators tend to err on the same rows, so their agreement proves less than it seems to. The probabilities"
     " are likely to be too high until rows drawn at random have been checked."
 )
-_WEAK_FEATURES = (
-    "The features predict the labels too weakly to show how many rows lack their true label. The fit assumes {:.0%},"
-    " but up to {:.0%} would look the same."
-)
+_WEAK_FEATURES = "The features predict the labels too weakly to show how many rows lack their true label."
 _NOTHING_TO_COMPARE = (
     "There are no features, and too few votes on each row to check one against another. The probabilities only restate"
-    " the annotations, and the missing rate is assumed, not measured."
+    " the annotations."
 )
 _NO_SIGNAL = (
     "The features tell nothing about the labels. The labels come from the annotations, and a prediction for a new row"
@@ -55,19 +54,28 @@ PLAIN_KEPT = (
 )
 
 
-def diagnose(job: Job, labels: Labels, end: Settled, has_features: bool, repeated: int) -> tuple[list[str], bool]:
-    """Return sentences for the user, and whether the data can support an estimate of the missing rate."""
+def diagnose(job: Job, labels: Labels, estimate: Estimate, repeated: int | None) -> tuple[list[str], bool]:
+    """Return sentences for the user, and whether the data can support an estimate of the missing rate.
+
+    Args:
+        repeated: The number of copies among the features, or ``None`` if there are no features.
+    """
     num_rows = labels.shape[0]
     rows = np.arange(num_rows) if job.space is None else job.space.sample
     rows = rows[:: 1 + len(rows) // _ROWS]
-    useless = has_features and _gains(end, rows).sum() < min(_CHANCE_GAIN, len(rows) / 20)
-    doubt = _doubt(labels, end, rows, has_features and not useless)
-    checked, drawn = int((labels.drawn & (labels.answers >= 0)).sum()), int(labels.drawn.sum())
-    warnings = [doubt] if doubt and checked < _ENOUGH_CHECKED and (labels.answers < 0).any() else []
-    warnings += [_NO_SIGNAL] if useless else _strays(job, end)
-    if isinstance(end.model, People | Rules):
-        warnings += end.model.votes.notes()
-    if repeated > _MANY_COPIES * num_rows:
+    useless = repeated is not None and _tell_nothing(estimate, rows)
+    telling = repeated is not None and not useless
+    caveat = _caveat(job, labels, estimate, rows, telling)
+    checked = int((labels.drawn & labels.answered).sum())
+    drawn = int(labels.drawn.sum())
+
+    warnings = []
+    if caveat and checked < _ENOUGH_CHECKED and not labels.answered.all():
+        warnings.append(caveat)
+    warnings += [_NO_SIGNAL] if useless else _strays(job, estimate)
+    if labels.given.votes is not None:
+        warnings += labels.given.votes.notes()
+    if repeated and repeated > _MANY_COPIES * num_rows:
         warnings.append(
             f"{repeated:,} of the {num_rows:,} rows repeat the features and candidates of an earlier row. Copies were"
             " held out together, so that they do not confirm each other."
@@ -77,49 +85,73 @@ def diagnose(job: Job, labels: Labels, end: Settled, has_features: bool, repeate
             f"{drawn - checked:,} of the {drawn:,} rows that were drawn at random have no answer. The estimated"
             " accuracy is too high if they were skipped for being hard, and too low if for being right."
         )
-    return warnings, doubt is None
+    # A label that no voter names is likeliest where they all agree, which says nothing of which rows are wrong.
+    return warnings, caveat is None and (labels.given.is_single or labels.given.are_sets)
 
 
-def _doubt(labels: Labels, end: Settled, rows: Ids, telling_features: bool) -> str | None:
+def _caveat(job: Job, labels: Labels, estimate: Estimate, rows: Ids, telling_features: bool) -> str | None:
     """Why the probabilities may be too high until random rows have been checked."""
-    model, sets = end.model, labels.targets.sets
-    if model.known.source != "people":
-        return _FROM_A_MODEL if model.known.source == "model" else _FROM_RULES
-    if isinstance(model, People) and model.error_correlation(rows, end.belief[rows]) > _SHARED_ERRORS:
-        return _ERR_TOGETHER
+    given = labels.given
+    model = estimate.model
+    if given.known.source != "people":
+        return _CONSISTENT_ERRORS.format(_MAKERS[given.known.source])
+    if not (given.is_single or given.are_sets):
+        err_together = (
+            isinstance(model, People) and model.error_correlation(rows, estimate.belief[rows]) > _SHARED_ERRORS
+        )
+        return _ERR_TOGETHER if err_together else None
     if not telling_features:
-        return None if isinstance(model, Crowd) and model.totals.mean() >= 2 else _NOTHING_TO_COMPARE
-    if not isinstance(model, Sets):
-        return None
+        return _NOTHING_TO_COMPARE
+    if given.is_single:
+        return None if job.errs_at_random else _CONSISTENT_ERRORS.format(_MAKERS["people"])
+    sets = labels.targets.sets
     if labels.guessed and len(np.unique(sets.sizes[~model.silent])) == 1:
         return _MAYBE_A_MODEL
     mask = sets[rows][:, labels.seen]
-    least = float((end.belief[rows] * ~mask).sum(1).mean())
-    most = estimate_noise(softmax(3 * log(end.held_out[rows])), mask).missing_rate  # it caps a vague model's rate
-    return _WEAK_FEATURES.format(least, most) if most - least > _OPEN_RANGE else None
+    least = float((estimate.belief[rows] * ~mask).sum(1).mean())
+    most = estimate_noise(softmax(3 * log(estimate.held_out[rows])), mask).missing_rate  # it caps a vague model's rate
+    return _WEAK_FEATURES if most - least > _OPEN_RANGE else None
 
 
-def _gains(end: Settled, rows: Ids) -> Table:
+def _tell_nothing(estimate: Estimate, rows: Ids) -> bool:
+    """Whether the predictions neither explain the annotations, nor name more of them than the commonest class does."""
+    if _gains(estimate, rows).sum() >= min(_CHANCE_GAIN, len(rows) / 20):
+        return False
+    named = estimate.model.annotation_probs(rows[~estimate.model.silent[rows]])
+    predicted = estimate.held_out[rows[~estimate.model.silent[rows]]].argmax(1)
+    lead = named[np.arange(len(named)), predicted] - named[:, named.sum(0).argmax()]
+    return bool(lead.sum() <= _CHANCE_ERRORS * np.linalg.norm(lead))
+
+
+def _gains(estimate: Estimate, rows: Ids) -> Table:
     """How many nats better each row's prediction explains its annotations than the mean prediction does."""
-    likelihood, prediction = softmax(end.model.log_likelihood(rows)), end.held_out[rows]
+    likelihood = softmax(estimate.model.log_likelihood(rows))
+    prediction = estimate.held_out[rows]
     return log((prediction * likelihood).sum(1)) - log(likelihood @ prediction.mean(0))
 
 
-def _strays(job: Job, end: Settled) -> list[str]:
+def _strays(job: Job, estimate: Estimate) -> list[str]:
     """Look for rows that lie apart from all others, and whose annotations the features do not explain."""
-    if job.space is None or len(job.space.sample) < end.model.shape[0]:
+    labelled = ~estimate.model.silent
+    if job.space is None or job.space.is_sampled or not labelled.any():
         return []
-    blocks, said = job.plan.blocks, ~end.model.silent
+    blocks = job.plan.blocks
     order = np.concatenate([block.rows for block in blocks]).argsort()
     nearest = np.concatenate([job.space.nearest(block) for block in blocks])[order]
-    gains = np.concatenate([_gains(end, block.rows) for block in blocks])[order]
-    low = said & (gains[nearest].mean(1) < _STRAY_GAIN * np.median(gains[said]))
+    gains = np.concatenate([_gains(estimate, block.rows) for block in blocks])[order]
+    low = labelled & (gains[nearest].mean(1) < _STRAY_GAIN * np.median(gains[labelled]))
     row, place = np.nonzero(low[:, None] & low[nearest])
     links = scipy.sparse.coo_array((np.ones(len(row)), (row, nearest[row, place])), shape=(len(low),) * 2)
-    cluster, strays = connected_components(links, directed=False)[1], 0
+    _, cluster = connected_components(links, directed=False)
+    strays = 0
     for number in np.flatnonzero(np.bincount(cluster) > NEIGHBOURS):
         inside = np.flatnonzero(cluster == number)
         apart = (cluster[nearest[inside]] == number).mean() > _APART and 2 * len(inside) < len(low)
-        strays += len(inside) * bool(apart and end.model.own(inside).mean(0).max() < 0.5)
-    advice = "They may belong to none of the listed classes."
-    return [f"{strays:,} rows form a cluster of their own in which the candidates look random. {advice}"] * (strays > 0)
+        if apart and estimate.model.annotation_probs(inside).mean(0).max() < 0.5:
+            strays += len(inside)
+    if strays == 0:
+        return []
+    return [
+        f"{strays:,} rows form a cluster of their own in which the candidates look random. They may belong to none of"
+        " the listed classes."
+    ]

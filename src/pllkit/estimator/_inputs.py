@@ -12,7 +12,7 @@ from torch import Tensor
 
 from pllkit._backend import to_numpy
 from pllkit._machine import device_exists
-from pllkit.estimator._features import FeatureScaler, Scale
+from pllkit.labels import FeatureScaler, Scale
 
 TABLE = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
 _IMAGES = {"allow_nd": True, "dtype": "numeric"}
@@ -32,10 +32,9 @@ def input_checks(inputs: Any, images: object) -> dict[str, Any]:
     return _IMAGES
 
 
-def device_for_float64(device: Any) -> torch.device:
-    """Where the default model works. Apple's GPUs have no float64, and a stored model may name an absent device."""
-    usable = device is not None and device_exists(device) and torch.device(device).type != "mps"
-    return torch.device(device if usable else "cpu")
+def usable_device(device: Any) -> torch.device:
+    """A stored model may name a device that this machine lacks."""
+    return torch.device(device if device is not None and device_exists(device) else "cpu")
 
 
 def on_the_host(inputs: Any) -> Any:
@@ -81,7 +80,7 @@ class Scaled:
     scale: Scale
 
     def __call__(self, table: Any) -> Tensor:
-        return self.scaler(table, torch.float32)[self.scale]
+        return torch.from_numpy(self.scaler(table)[self.scale])
 
 
 def _dense(table: Any) -> Any:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pllkit._checks import check_count, row_blocks
+from pllkit._checks import check_count, check_flag, row_blocks
 from pllkit.candidates import Annotations, CandidateSet
 from pllkit.estimator._memory import check_fits
 from pllkit.estimator._targets import Targets, read_targets, read_votes
-from pllkit.labels import Ids, Known, LabelModel, model_of, place_of, read_checked, read_drawn, read_known
+from pllkit.labels import Given, Ids, in_row_order, place_of, read_aligned, read_drawn, read_known
 
 _DOUBLE_CELLS = 20_000_000
 
@@ -21,35 +21,42 @@ class Labels:
     """The labels, checked.
 
     Attributes:
+        annotations: As they came, and ``given`` over the seen classes.
         seen: Which of the classes are ever a candidate or an answer. The others cannot be learnt.
         answers: Each row's checked label as a place among the seen classes, or -1.
+        other: Which rows were checked, and are of none of the classes.
         drawn: Which rows were drawn at random, checked or not.
         guessed: Whether the source had to be guessed.
-        only_corrections: Whether the answers were given only where the label was wrong.
     """
 
     targets: Targets
-    given: Annotations | CandidateSet
+    annotations: Annotations | CandidateSet
+    given: Given
     seen: NDArray[np.bool_]
-    known: Known
     answers: Ids
+    other: NDArray[np.bool_]
     drawn: NDArray[np.bool_]
     guessed: bool
-    only_corrections: bool = False
+    accept_suggestions: bool
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self.answers), int(self.seen.sum())
+        return self.given.shape
 
-    def model(self) -> LabelModel:
-        """A new model of the annotations, which has learnt nothing yet."""
-        return model_of(self.given, self.seen, self.known)
+    @property
+    def answered(self) -> NDArray[np.bool_]:
+        return np.asarray((self.answers >= 0) | self.other)
+
+    def class_ids(self, places: Ids) -> Ids:
+        """From places among the seen classes to ids among all. -1 stays."""
+        return np.append(np.flatnonzero(self.seen), -1)[places]
 
     def with_updater(self, params: Mapping[str, Any], network: Any, rows: Ids) -> Any:
         """The method ``label_updater`` on some rows. It alone can be told all this, and not just the sets."""
         from pllkit import methods  # which needs torch, as votes alone do not
 
-        given, known = self.given.take(rows), self.known
+        given = self.annotations.take(rows)
+        known = self.given.known
         given = given._of_classes(self.seen) if isinstance(given, Annotations) else CandidateSet(given[:][:, self.seen])
         told: dict[str, Any] = {"source": known.source, "class_shares": known.shares, "otherwise": known.otherwise}
         told |= {"ordered": known.scale is not None, "checked": self.answers[rows], "drawn": np.zeros(len(rows), bool)}
@@ -76,17 +83,24 @@ def seed_of(state: Any) -> int:
     return int(rng.integers(2**31))
 
 
-def read_labels(y: Any, num_rows: int | None, votes: Any, checked: Any, drawn: Any, told: Mapping[str, Any]) -> Labels:
+def read_labels(
+    y: Any, features: Any, num_rows: int | None, votes: Any, checked: Any, drawn: Any, told: Mapping[str, Any]
+) -> Labels:
+    """``features`` only lend their pandas index, if they have one. ``told`` has the estimator's arguments."""
+    told = dict(told)
+    accept_suggestions = check_flag("accept_suggestions", told.pop("accept_suggestions"))
     targets = read_targets(y, num_rows)
-    sets, classes = targets.sets, targets.classes
+    sets = targets.sets
+    classes = targets.classes
     if not len(sets):
         raise ValueError("y has no rows, so there is nothing to learn from.")
-    answers = read_checked(checked, classes, len(sets))
-    given = y if isinstance(y, Annotations) else sets
+    answers, other = read_aligned(checked, classes, sets, features, y)
+    drawn = read_drawn(in_row_order(drawn, features, y), len(sets))
+    annotations = y if isinstance(y, Annotations) else sets
     if votes is not None:
         if isinstance(y, Annotations):
             raise ValueError("y is Annotations, which hold their own votes; leave out votes=.")
-        given = Annotations.from_counts(read_votes(votes, targets.mask))
+        annotations = Annotations.from_counts(read_votes(votes, targets.mask), classes=sets.classes)
 
     seen = np.bincount(np.concatenate([sets._rows.ids, answers[answers >= 0]]), minlength=sets.num_classes) > 0
     if told["otherwise"] is not None:
@@ -95,11 +109,12 @@ def read_labels(y: Any, num_rows: int | None, votes: Any, checked: Any, drawn: A
         raise ValueError(f"y has only one class, {classes[seen].tolist()[0]!r}; at least two are needed.")
     check_fits(len(sets), int(seen.sum()), copies=1 + (not seen.all() or checked is not None))
     answers = np.where(answers >= 0, (np.cumsum(seen) - 1)[answers], -1)
-    known = read_known(given, classes, seen, **told)
-    return Labels(targets, given, seen, known, answers, read_drawn(drawn, len(sets)), told["source"] is None)
+    given = Given(annotations, seen, read_known(annotations, classes, seen, **told))
+    guessed = told["source"] is None
+    return Labels(targets, annotations, given, seen, answers, other, drawn, guessed, accept_suggestions)
 
 
-def missing_probability(sets: CandidateSet, probs: NDArray[Any], order: Any = slice(None)) -> NDArray[np.float64]:
-    """The probability that each row's true label is no candidate. ``order`` gives the class of each column."""
+def missing_probability(sets: CandidateSet, belief: NDArray[Any], seen: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """The probability that each row's true label is no candidate, by a belief over the ``seen`` classes."""
     blocks = row_blocks(*sets.shape)
-    return np.concatenate([probs[rows].sum(1, np.float64, where=~sets[rows][:, order]) for rows in blocks]).clip(0, 1)
+    return np.concatenate([belief[rows].sum(1, np.float64, where=~sets[rows][:, seen]) for rows in blocks]).clip(0, 1)

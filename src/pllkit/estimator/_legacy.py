@@ -11,18 +11,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from pllkit.estimator import learners
-from pllkit.estimator._features import LARGEST, Features, FeatureScaler
-from pllkit.estimator._networks import ScaledPredictor
+from pllkit.estimator._networks import ScaledPredictor, SharesPredictor
+from pllkit.labels import LARGEST, CentreModel, Ensemble, FeatureScaler, Kernel, KernelModel, NeighbourModel, ScaledRows
 
 _FLOOR = 0.01  # under a forest's probability
-_ARGUMENTS_SINCE = {
-    2: dict.fromkeys(["network", "views", "learning_rate", "weight_decay", "batch_size", "device"])
-    | {"sort_classes": False},
+_ARGUMENTS_SINCE: dict[int, dict[str, Any]] = {
+    2: dict.fromkeys(["network", "views", "learning_rate", "weight_decay", "batch_size", "device"]),
     3: {"source": None, "class_shares": None, "otherwise": None, "ordered": False},
+    4: {"accept_suggestions": False},
 }
-UNRECORDED = {"source_": None, "n_iter_": None, "converged_": None}
-"""The attributes of a fit that pickles have since version 3, and saved models since version 2."""
+_UNRECORDED = {"source_": None, "n_iter_": None, "converged_": None}
 
 
 @dataclass
@@ -59,25 +57,25 @@ class ForestModel:
             max(tree.max_depth for tree in trees),
         )
 
-    def __call__(self, features: Features) -> Tensor:
-        rows = features["rank"].float().cpu()  # as scikit-learn rounds them
+    def __call__(self, features: ScaledRows) -> Any:
+        rows = torch.from_numpy(features["rank"]).float()  # as scikit-learn rounds them
         nodes = self.roots.expand(len(rows), -1)
         for _ in range(min(self.depth, len(self.children))):
             above = rows.gather(1, self.columns[nodes]) > self.thresholds[nodes]
             nodes = self.children[nodes, above.long()]
-        return torch.log(embedding_bag(nodes.contiguous(), self.values, mode="mean").to(features["rank"]) + _FLOOR)
+        return torch.log(embedding_bag(nodes.contiguous(), self.values, mode="mean").double() + _FLOOR).numpy()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(vars(self.of(state["forests"])) if "forests" in state else state)  # version 1 has those
 
 
-class _NeighbourModel(learners.NeighbourModel):
+class _NeighbourModel(NeighbourModel):
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "search" in state:  # version 1 kept scikit-learn's index
             index = state.pop("search")
             state |= {"reference": torch.tensor(index._fit_X), "count": index.n_neighbors, "fade": 0.8}
         self.__dict__.update(state)
-        self.__class__ = learners.NeighbourModel  # type: ignore[assignment]
+        self.__class__ = NeighbourModel  # type: ignore[assignment]
 
 
 def _scaler_of_version_1(old: Any) -> FeatureScaler:
@@ -108,7 +106,34 @@ def upgrade(state: dict[str, Any], version: int) -> dict[str, Any]:
         state["_columns"] = np.flatnonzero(state.pop("_seen"))
         state |= dict.fromkeys(["annotators_", "estimated_accuracy_", "accuracy_interval_"])
         state |= {"_sharpness": 1.0, "warnings_": [], "_true_probs": np.zeros(0)}
-    return UNRECORDED | state if "_predictor" in state else state
+    state.pop("sort_classes", None)
+    if version < 4 and "_predictor" in state:
+        _to_arrays(state["_predictor"])
+        state = _UNRECORDED | state | {"_true_classes": None, "_given_classes": state["classes_"]}
+    return state
+
+
+def upgrade_saved(contents: dict[str, Any], version: int) -> dict[str, Any]:
+    """Bring the contents of a saved model to the current version."""
+    if version < 2:
+        contents |= {"record": _UNRECORDED, "class_shares": [False, None]}
+    if version < 3:
+        _to_arrays(contents["predictor"])
+        contents["params"].pop("sort_classes", None)
+        contents |= {"true_classes": None, "given_classes": contents["classes"]}
+    return contents
+
+
+def _to_arrays(part: Any) -> None:
+    """The default model's parts held tensors."""
+    if isinstance(part, ScaledPredictor):
+        _to_arrays(part.model)
+    if isinstance(part, Ensemble):
+        for model in part.models.values():
+            _to_arrays(model)
+    if isinstance(part, Ensemble | KernelModel | Kernel | CentreModel | NeighbourModel):
+        _to_arrays(getattr(part, "kernel", None))
+        vars(part).update({name: value.numpy() for name, value in vars(part).items() if isinstance(value, Tensor)})
 
 
 def _stand_in(name: str, *classes: type) -> None:
@@ -117,7 +142,10 @@ def _stand_in(name: str, *classes: type) -> None:
     vars(module).update({kind.__name__.lstrip("_"): kind for kind in classes})
 
 
-_stand_in("_smoothers", learners.Kernel, learners.KernelModel, learners.CentreModel, _NeighbourModel)
-_stand_in("_recipe", learners.Ensemble)
-_stand_in("_weighing", learners.SharesPredictor)
+_stand_in("_smoothers", Kernel, KernelModel, CentreModel, _NeighbourModel)
+_stand_in("_recipe", Ensemble)
+_stand_in("_weighing", SharesPredictor)
 _stand_in("_forest", ForestModel)
+_stand_in("_features", FeatureScaler)
+_stand_in("learners")
+_stand_in("learners._predictors", Kernel, KernelModel, CentreModel, NeighbourModel, Ensemble, SharesPredictor)

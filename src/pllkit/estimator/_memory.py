@@ -3,7 +3,7 @@
 from pllkit._machine import memory_limit
 
 _GIGABYTE = 1e9
-_TABLES = 2  # of float32: the belief and the held-out predictions
+_TABLES = 4  # of float32: the belief, the held-out predictions, and two second opinions on single labels
 _WORKING_BYTES = 0.5e9  # the sample and the blocks
 
 

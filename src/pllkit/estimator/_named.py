@@ -13,7 +13,6 @@ from torch import Tensor
 
 from pllkit._machine import check_device
 from pllkit.candidates import CandidateSet
-from pllkit.estimator._features import FeatureScaler
 from pllkit.estimator._inputs import Images, Scaled, Standardised
 from pllkit.estimator._methods import read_method
 from pllkit.estimator._networks import (
@@ -27,6 +26,7 @@ from pllkit.estimator._networks import (
 )
 from pllkit.estimator._options import Options
 from pllkit.estimator._training import DivergedError, seeded, train
+from pllkit.labels import FeatureScaler
 from pllkit.methods import Method, Run, Strength, predict
 from pllkit.metrics import covering_rate
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from pllkit._machine import device_exists
-from pllkit.estimator._features import Features, FeatureScaler, Scale
+from pllkit.labels import FeatureScaler, Scale, ScaledRows
 from pllkit.methods import predict
 
 Layers = list[tuple[Tensor, Tensor]]
@@ -84,19 +85,29 @@ class NetworkModel:
         """Log-probabilities ``[F, B, K]`` of the rows ``[F, B, D]``."""
         return through(self.layers, rows).log_softmax(-1)
 
-    def __call__(self, features: Features) -> Tensor:
-        return self.by_fold(features[self.scale].expand(len(self.layers[0][0]), -1, -1)).mean(0)
+    def __call__(self, rows: ScaledRows) -> Tensor:
+        return self.by_fold(torch.from_numpy(rows[self.scale]).expand(len(self.layers[0][0]), -1, -1)).mean(0)
 
 
 @dataclass
 class ScaledPredictor:
-    """From raw rows to log-probabilities, by a model that reads scaled features."""
+    """From raw rows to log-probabilities, by a model that reads scaled features. It works on the host."""
 
     scaler: FeatureScaler
-    model: Callable[[Features], Tensor]
+    model: Callable[[ScaledRows], Any]
 
     def __call__(self, rows: Any, device: torch.device | None = None) -> Tensor:
-        return self.model(self.scaler(rows, torch.float64, device)).log_softmax(-1).cpu()
+        return torch.as_tensor(self.model(self.scaler(rows, np.float64))).log_softmax(-1)
+
+
+@dataclass
+class SharesPredictor:
+    """Predicts the shares of the classes for any row."""
+
+    log_shares: Tensor
+
+    def __call__(self, rows: Any, device: torch.device | None = None) -> Tensor:
+        return self.log_shares.double().expand(rows.shape[0], -1)
 
 
 def mean_log_probs(networks: Sequence[torch.nn.Module], inputs: Tensor, device: torch.device | str) -> Tensor:

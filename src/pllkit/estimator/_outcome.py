@@ -6,34 +6,54 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
-from pllkit.estimator._calibrate import Calibration, Judged, calibrate, without_own_answers
+from pllkit.estimator._calibrate import Judged, calibrate_beliefs, without_own_answers
 from pllkit.estimator._diagnose import ONLY_CORRECTIONS, PLAIN_KEPT, diagnose
 from pllkit.estimator._folds import held_together
-from pllkit.estimator._labels import Labels
-from pllkit.estimator._plain import first_choices, is_clearly_more, plain_labels, put_first
-from pllkit.labels import Ids, Job, People, Plan, Rules, Settled, Table, impose, log
+from pllkit.estimator._labels import Labels, missing_probability, over_all_classes
+from pllkit.labels import (
+    Estimate,
+    Ids,
+    Job,
+    People,
+    Plan,
+    Table,
+    Verdict,
+    clamp_checked,
+    is_clearly_more,
+    log,
+    put_first,
+    softmax,
+)
+from pllkit.metrics import Interval
 
 _CONFIRMED = 0.1  # if no more of the answers than this confirm the labels shown, the right rows were skipped
 
 
 @dataclass
 class Outcome:
-    """A fit whose tables are calibrated, and whose belief holds the answers. Classes are places among the seen ones.
+    """A fit whose belief is calibrated, and holds the answers. Classes are places among the seen ones.
 
     Attributes:
+        accuracy: Of the unchecked rows' labels, if rows drawn at random were checked.
         plain: Each row's majority vote or first guess, or -1.
+        doubt: The chance that this is wrong.
+        suggestions: What would replace a row's label if there were evidence, or -1.
         wins: The judged rows in which the fit is right and the plain label wrong; ``losses`` has the reverse.
-        voted: Sparse ``[columns of the model's votes, K]``: how often each was cast on a row of each true class.
+        voted: Sparse ``[columns of the votes, K]``: how often each was cast on a row of each true class.
         verifiable: Whether the data can support an estimate of the missing rate.
     """
 
     labels: Labels
-    end: Settled
+    estimate: Estimate
     judged: Judged
-    calibration: Calibration
+    accuracy: Interval | None
     plain: Ids
+    doubt: Table
+    suggestions: Ids
+    verdict: Verdict
     wins: int
     losses: int
     plain_kept: bool
@@ -43,60 +63,106 @@ class Outcome:
 
     @property
     def annotators(self) -> pd.DataFrame | None:
-        if not isinstance(model := self.end.model, People | Rules):
+        if (votes := self.labels.given.votes) is None:
             return None
-        votes, accuracy = model.votes.accuracies(self.voted)
-        return pd.DataFrame({"annotator": model.votes.names, "votes": votes, "accuracy": accuracy})
+        cast, accuracy = votes.accuracies(self.voted)
+        return pd.DataFrame({"annotator": votes.names, "votes": cast, "accuracy": accuracy})
+
+    def predicting_with(self, held_out: Table) -> "Outcome":
+        """The same labels, with the held-out predictions of a network."""
+        judged = self.judged._replace(held_out=held_out[self.judged.rows])
+        return replace(self, estimate=replace(self.estimate, held_out=held_out), judged=judged)
+
+    def label_probs(self) -> NDArray[Any]:
+        """The belief over all classes, in the order that they were given."""
+        return over_all_classes(self.estimate.belief, np.flatnonzero(self.labels.seen), len(self.labels.seen))
+
+    def missing_probability(self) -> NDArray[np.float64]:
+        """NaN where the data cannot show it."""
+        labels = self.labels
+        missing = missing_probability(labels.targets.sets, self.estimate.belief, labels.seen)
+        missing[labels.other] = 1
+        return np.where(self.verifiable | labels.answered, missing, np.nan)
 
 
-def job_without_learners(labels: Labels, verbose: bool) -> Job:
+def with_progress(job: Job, verbose: bool) -> Job:
     def count(steps: int) -> Iterable[int]:
         bar: Iterable[int] = tqdm(range(steps), desc="fitting", leave=False, disable=not verbose)
         return bar
 
-    return Job(labels.model, Plan.of(labels.shape), None, {}, count)
+    return replace(job, count=count)
 
 
 def fit_annotations(labels: Labels, groups: Any, seed: int, verbose: bool) -> Outcome:
     """The default model without features."""
-    job = job_without_learners(labels, verbose)
-    labels, judged = judge(job, labels, held_together(np.arange(labels.shape[0]), groups), seed)
-    return conclude(job, labels, job.fit(labels.answers), judged)
+    job = with_progress(Job(labels.given, Plan.of(labels.shape)), verbose)
+    return fit_and_judge(job, labels, held_together(np.arange(labels.shape[0]), groups), seed)
 
 
-def judge(job: Job, labels: Labels, groups: Ids, seed: int) -> tuple[Labels, Judged]:
-    """Drawn rows of which only the wrong ones were answered are no sample, and so count as not drawn."""
-    answered = labels.drawn & (labels.answers >= 0)
-    if 0 < answered.sum() < labels.drawn.sum():
-        shown = job.fit(np.full_like(labels.answers, -1)).belief.argmax(1)
-        if (shown == labels.answers)[answered].mean() <= _CONFIRMED:
-            labels = replace(labels, drawn=np.zeros_like(answered), only_corrections=True)
-    return labels, without_own_answers(job, labels, groups, seed)
+def fit_and_judge(job: Job, labels: Labels, groups: Ids, seed: int, repeated: int | None = None) -> Outcome:
+    """The learners end up with what the final labels teach them.
 
+    Args:
+        repeated: The number of copies among the features, if there are any.
+    """
+    settled, verdict, suggestions = job.contest(labels.answers, labels.answered, labels.accept_suggestions)
+    accepted = verdict.status == "accepted"
+    only_corrections = _are_only_corrections(labels, settled.estimate.belief.argmax(1))
+    if only_corrections:  # such rows are no sample
+        labels = replace(labels, drawn=np.zeros_like(labels.drawn))
+    judged = without_own_answers(job, labels, accepted, groups, seed)
+    if accepted or labels.answered.any():
+        del settled  # large data has no room for two
+        settled = job.fit(labels.answers, accepted)
+    estimate = settled.estimate
 
-def conclude(
-    job: Job, labels: Labels, end: Settled, judged: Judged, repeated: int | None = None, held_out: Table | None = None
-) -> Outcome:
-    """``repeated`` counts the copies among the features, if there are any. ``held_out`` is a network's."""
-    answers, model, voted = labels.answers, end.model, None
-    warnings, verifiable = diagnose(job, labels, end, repeated is not None, repeated or 0)
-    if isinstance(model, People | Rules):
-        voted = model.votes.tally(lambda rows: impose(model.posterior(rows, log(end.held_out[rows])), answers[rows]))
-    if held_out is not None:
-        end.held_out, judged = held_out, judged._replace(held_out=held_out[judged.rows])
-
-    firsts = first_choices(labels.given)[:, np.flatnonzero(labels.seen)]
-    plain, wins, losses = plain_labels(firsts, end.belief), 0, 0
-    if labels.only_corrections:
+    warnings, verifiable = diagnose(job, labels, estimate, repeated)
+    voted = _tally(labels, estimate)
+    plain = labels.given.plain_labels(estimate.belief)
+    wins, losses = (0, 0) if only_corrections else _wins_and_losses(labels, judged)
+    plain_kept = is_clearly_more(losses, wins) and not (accepted and verdict.answered)
+    if only_corrections:
         warnings.append(ONLY_CORRECTIONS)
-    elif len(judged.rows):
-        ours, theirs = judged.belief.argmax(1), plain_labels(firsts[judged.rows], judged.belief)
-        differ = (ours != theirs) & (theirs >= 0)
-        wins, losses = (int((differ & (found == answers[judged.rows])).sum()) for found in (ours, theirs))
-    if plain_kept := is_clearly_more(losses, wins):
-        put_first(end.belief, plain)
-        put_first(judged.belief, theirs)
+    if plain_kept:
+        put_first(estimate.belief, plain)
+        put_first(judged.belief, labels.given.plain_labels(judged.belief, judged.rows))
         warnings.append(PLAIN_KEPT.format(losses, wins))
-    calibration = calibrate(end, labels, judged)
-    impose(end.belief, answers)
-    return Outcome(labels, end, judged, calibration, plain, wins, losses, plain_kept, voted, warnings, verifiable)
+
+    accuracy = calibrate_beliefs(job, estimate, labels, judged)
+    clamp_checked(estimate.belief, labels.answers)
+    shown = estimate.belief.argmax(1)
+    suggestions[suggestions == shown] = -1
+    doubt = settled.doubt
+    doubt[labels.answered] = (np.where(plain >= 0, plain, shown) != labels.answers)[labels.answered]
+    verdicts = suggestions, verdict, wins, losses, plain_kept
+    return Outcome(labels, estimate, judged, accuracy, plain, doubt, *verdicts, voted, warnings, verifiable)
+
+
+def _are_only_corrections(labels: Labels, shown: Ids) -> bool:
+    """Whether, of the rows drawn at random, only those with a wrong label were answered."""
+    answered = labels.drawn & labels.answered
+    if not 0 < answered.sum() < labels.drawn.sum():
+        return False
+    return bool((shown == labels.answers)[answered].mean() <= _CONFIRMED)
+
+
+def _wins_and_losses(labels: Labels, judged: Judged) -> tuple[int, int]:
+    if not len(judged.rows):
+        return 0, 0
+    answers = labels.answers[judged.rows]
+    ours = judged.belief.argmax(1)
+    plain = labels.given.plain_labels(judged.belief, judged.rows)
+    differ = (ours != plain) & (plain >= 0)
+    return int((ours == answers)[differ].sum()), int((plain == answers)[differ].sum())
+
+
+def _tally(labels: Labels, estimate: Estimate) -> Any:
+    """A crowd is judged by Bayes' rule alone, since the share of the belief that stays with the votes flatters them."""
+
+    def believe(rows: Ids) -> Table:
+        belief = estimate.belief[rows]
+        if isinstance(estimate.model, People):
+            belief = softmax(log(estimate.held_out[rows]) + estimate.model.log_likelihood(rows))
+        return np.asarray(clamp_checked(belief, labels.answers[rows]))
+
+    return None if labels.given.votes is None else labels.given.votes.tally(believe)

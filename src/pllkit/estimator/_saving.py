@@ -8,12 +8,11 @@ import numpy as np
 import torch
 
 from pllkit._storage import Arrays, atomic_write, read_archive, write_archive
-from pllkit.estimator._features import FeatureScaler
-from pllkit.estimator._legacy import ForestModel
-from pllkit.estimator._networks import NetworkModel, ScaledPredictor
-from pllkit.estimator.learners import CentreModel, Ensemble, Kernel, KernelModel, NeighbourModel, SharesPredictor
+from pllkit.estimator._legacy import ForestModel, upgrade_saved
+from pllkit.estimator._networks import NetworkModel, ScaledPredictor, SharesPredictor
+from pllkit.labels import CentreModel, Ensemble, FeatureScaler, Kernel, KernelModel, NeighbourModel
 
-_KIND, _VERSION = "pllkit model", 2
+_KIND, _VERSION = "pllkit model", 3
 _PARTS: dict[str, type] = {
     "scaled": ScaledPredictor,
     "scaler": FeatureScaler,
@@ -81,6 +80,6 @@ def read_model(path: str | os.PathLike[str]) -> dict[str, Any]:
     with open(path, "rb") as file:
         header, arrays = read_archive(file, os.fspath(path), _KIND, _VERSION)
     try:
-        return dict(_rebuild(header["contents"], arrays))
+        return upgrade_saved(dict(_rebuild(header["contents"], arrays)), header["version"])
     except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
         raise ValueError(f"{os.fspath(path)} is damaged or is not a saved {_KIND} ({error!r}).") from error

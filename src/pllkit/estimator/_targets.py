@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pllkit._backend import to_numpy
 from pllkit._checks import check_shape, first_few
-from pllkit.candidates import Annotations, CandidateSet
+from pllkit.candidates import Annotations, CandidateSet, SortedNames
 from pllkit.labels import class_places
 
 
@@ -26,7 +26,7 @@ class Targets:
         return self.sets.to_numpy()
 
     def aligned(self, classes: NDArray[Any]) -> NDArray[np.bool_]:
-        """The mask over a fitted model's classes. Classes that it never saw are dropped."""
+        """The mask over the classes that a model was fitted on, in their order then. Others are dropped."""
         if not self.named and len(self.classes) == len(classes):
             return self.mask
         places = class_places(classes, or_ids=self.named)
@@ -110,7 +110,8 @@ def _of_labels(y: Any) -> Targets:
     labels = check_array(labels, ensure_2d=False, dtype=None, input_name="y")
     check_classification_targets(labels)
     classes, ids = np.unique(labels, return_inverse=True)
-    return Targets(CandidateSet.from_labels(ids, num_classes=len(classes)), classes, True)
+    names = SortedNames(classes.tolist()) if all(isinstance(name, str) for name in classes) else range(len(classes))
+    return Targets(CandidateSet.from_labels(ids, classes=names), classes, True)
 
 
 def read_votes(votes: Any, mask: NDArray[np.bool_]) -> NDArray[np.float32]:

@@ -13,6 +13,7 @@ with needs_extra("pllkit.evaluation"):
         probability_columns as probability_columns,
         resolve,
     )
+    from pllkit.labels import Verdict
 
 if TYPE_CHECKING:
     from pllkit.evaluation._compare import compare
@@ -30,6 +31,7 @@ __all__ = [
     "Comparison",
     "Resolution",
     "Search",
+    "Verdict",
     "audit",
     "compare",
     "plot_ambiguity",

@@ -39,7 +39,7 @@ class Audit:
     size_counts: Counts = field(repr=False)
     """Entry ``s`` is the number of rows with ``s`` candidates."""
     class_counts: Counts = field(repr=False)
-    """The number of rows in which each class is a candidate, ``[K]``, without the rows that list every class."""
+    """The number of rows in which each class is a candidate, ``[K]``, without the unlabelled rows."""
     rare: tuple[Any, ...]
     """The classes whose count is below 10, or below 5% of the median count."""
     inseparable: tuple[tuple[Any, ...], ...]
@@ -57,8 +57,8 @@ class Audit:
 
     @property
     def missing_rate(self) -> float | None:
-        """With features, the estimated share of rows whose true label is not among the candidates."""
-        return None if self.missing_prob is None else float(self.missing_prob.mean())
+        """The estimated share of rows whose true label is not among the candidates, where the data can show it."""
+        return float(np.mean(np.asarray(self.missing_prob))) if self.missing_rate_supported else None
 
     @property
     def missing_rate_supported(self) -> bool:
@@ -130,7 +130,7 @@ def audit(
 ) -> Audit:
     """Describe candidate sets, and find classes that are too rare, too common, or that no method can tell apart.
 
-    Rows that list every class say nothing about any, so the counts for classes leave them out, unless all do.
+    Sets that list every class say nothing about any, so the counts for classes leave them out, unless all do.
 
     Args:
         candidates: :class:`~pllkit.Annotations`, a :class:`~pllkit.CandidateSet`, or a mask ``[N, K]``.
@@ -179,7 +179,10 @@ def describe(candidates: Any, truth: Any, resolution: Resolution | None, texts: 
         if given is not None and len(given) != len(sets):
             raise ValueError(f"{name} has {len(given)} rows, and candidates has {len(sets)}.")
     true_missing_rate = None if truth is None else _true_missing_rate(sets, truth)
-    telling = sets.take(sets.sizes < max(sets.num_classes, 2))
+    is_telling = sets.sizes < max(sets.num_classes, 2)
+    if annotations is not None:  # votes, ranks and scores say something even where they name every class
+        is_telling[annotations._entries.rows] = True
+    telling = sets.take(is_telling)
     together = _count_together(telling if len(telling) else sets)
     counts = together.diagonal()
     groups, shadowed = _find_companions(together)
@@ -195,9 +198,11 @@ def describe(candidates: Any, truth: Any, resolution: Resolution | None, texts: 
         listed = ", ".join(f"{sets.classes[k]!r} is in {counts[k]}" for k in rarest)
         more = f", and {len(rare) - 10} more" if len(rare) > 10 else ""
         warnings.append(f"Some classes are candidates in few rows: {listed}{more}. Check the spelling, or add rows.")
-    if len(telling):
-        warnings += unevenness_warnings(counts, len(telling), sets.classes)
-    labelled = len(telling) if annotations is None else len(np.unique(annotations._entries.rows))
+    partial = sets.take(sets.sizes < max(sets.num_classes, 2))
+    if len(partial):
+        listed_counts = np.bincount(partial._rows.ids, minlength=sets.num_classes)
+        warnings += unevenness_warnings(listed_counts, len(partial), sets.classes)
+    labelled = len(telling)
     if labelled < len(sets):
         what = "list every class" if annotations is None else "have no annotation"
         warnings.append(f"{len(sets) - labelled:,} of {len(sets):,} rows {what}, and so are unlabelled.")

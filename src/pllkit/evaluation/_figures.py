@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from pllkit import metrics
 from pllkit.candidates import Annotations
-from pllkit.estimator import Outcome, is_clearly_more
-from pllkit.labels import People, Rules
+from pllkit.estimator import Outcome
+from pllkit.labels import is_clearly_more
 
 _LEAST_VOTES = 0.5  # of a confusion; they are counted by the probability of each label
 
@@ -65,47 +65,59 @@ def records(table: pd.DataFrame | None) -> Any:
 
 
 def changes_of(outcome: Outcome) -> Changes:
-    labels, plain, found = outcome.labels, outcome.plain, outcome.end.belief.argmax(1)
-    rows = np.flatnonzero((labels.answers < 0) & (plain >= 0) & (plain != found))
+    labels, plain, found = outcome.labels, outcome.plain, outcome.estimate.belief.argmax(1)
+    rows = np.flatnonzero(~labels.answered & (plain >= 0) & (plain != found))
     ids, names = np.flatnonzero(labels.seen), labels.targets.classes[labels.seen]
     pairs = pd.DataFrame({"plain": names[plain[rows]], "label": names[found[rows]]}).value_counts()
-    kind = getattr(labels.given, "kind", None)
+    kind = getattr(labels.annotations, "kind", None)
     against = "the candidates" if kind is None else "the majority vote" if kind == "votes" else "the first guess"
     verdict = outcome.wins, outcome.losses, outcome.plain_kept
     return Changes(
-        rows, ids[plain[rows]], pairs.reset_index(name="rows"), (labels.answers < 0).sum().item(), against, *verdict
+        rows, ids[plain[rows]], pairs.reset_index(name="rows"), (~labels.answered).sum().item(), against, *verdict
     )
 
 
 def class_figures_of(outcome: Outcome) -> pd.DataFrame:
-    labels, belief, (rows, judged, _) = outcome.labels, outcome.end.belief, outcome.judged
-    answers, width, unchecked = labels.answers, labels.shape[1], labels.answers < 0
-    table = pd.DataFrame({"rows": np.bincount(belief.argmax(1), minlength=width)})
+    """The rows that are of none of the classes count as one more, which is then left out."""
+    labels = outcome.labels
+    belief = outcome.estimate.belief
+    width = labels.shape[1]
+    unchecked = ~labels.answered
+    table = pd.DataFrame({"rows": np.bincount(belief.argmax(1)[~labels.other], minlength=width)})
     table[["share", "low", "high", "precision", "recall", "checked"]] = np.nan
-    known = np.bincount(answers[~unchecked], minlength=width)
+    known = np.bincount(labels.answers[labels.answers >= 0], minlength=width)
     if not unchecked.any():
-        table["share"] = table["low"] = table["high"] = known / len(answers)
-    elif labels.drawn[rows].any():
-        interval = metrics.class_share_intervals(belief[unchecked], judged, answers[rows])
-        table[["share", "low", "high"]] = ((known + unchecked.sum() * np.array(interval)) / len(answers)).T
-        table["precision"], table["recall"] = metrics.precision_recall(judged.argmax(1), answers[rows], width)
-        table["checked"] = np.bincount(answers[rows], minlength=width)
+        table["share"] = table["low"] = table["high"] = known / len(belief)
+    elif labels.drawn[outcome.judged.rows].any():
+        answers = np.where(labels.other, width, labels.answers)[outcome.judged.rows]
+        others, judged = (np.pad(probs, ((0, 0), (0, 1))) for probs in (belief[unchecked], outcome.judged.belief))
+        interval = np.array(metrics.class_share_intervals(others, judged, answers))[:, :width]
+        table[["share", "low", "high"]] = ((known + unchecked.sum() * interval) / len(belief)).T
+        precision, recall = metrics.precision_recall(judged.argmax(1), answers, width + 1)
+        table["precision"] = precision[:width]
+        table["recall"] = recall[:width]
+        table["checked"] = np.bincount(answers, minlength=width)[:width]
     table.insert(0, "class", labels.targets.classes[labels.seen])
     return table.assign(checked=table["checked"].fillna(0).astype(int))
 
 
 def alpha_of(outcome: Outcome) -> float | None:
-    given = outcome.labels.given
+    given = outcome.labels.annotations
     if not isinstance(given, Annotations) or given.kind != "votes":
         return None
-    alpha = metrics.krippendorff_alpha(given, ordered=outcome.labels.known.scale is not None)
+    scale = outcome.labels.given.known.scale
+    if scale is not None:  # numbers may have come in another order
+        lowest_first = np.flatnonzero(outcome.labels.seen)[scale.argsort()]
+        given = Annotations.from_counts(given._counts()[:, lowest_first])
+    alpha = metrics.krippendorff_alpha(given, ordered=scale is not None)
     return None if np.isnan(alpha) else alpha
 
 
 def confusions_of(outcome: Outcome) -> pd.DataFrame | None:
-    if not isinstance(model := outcome.end.model, People | Rules):
+    if (votes := outcome.labels.given.votes) is None:
         return None
-    votes, seen, names = model.votes, outcome.voted.tocoo(), outcome.labels.targets.classes[outcome.labels.seen]
+    seen = outcome.voted.tocoo()
+    names = outcome.labels.targets.classes[outcome.labels.seen]
     table = pd.DataFrame(
         {
             "annotator": pd.Series(list(votes.names), dtype=object).to_numpy()[votes.annotator[seen.row]],
@@ -120,4 +132,5 @@ def confusions_of(outcome: Outcome) -> pd.DataFrame | None:
 
 
 def copies_of(outcome: Outcome) -> tuple[tuple[Any, Any], ...]:
-    return tuple(model.votes.copies()) if isinstance(model := outcome.end.model, People | Rules) else ()
+    votes = outcome.labels.given.votes
+    return () if votes is None else tuple(votes.copies())

@@ -44,11 +44,15 @@ class Findings:
             lines["right labels"] = f"an estimated {result.estimated_accuracy:.1%} of the unchecked rows ({interval})"
         if result.changes is not None:
             lines["changes"] = str(result.changes)
+        if result.verdict is not None and result.verdict.suggested:
+            lines["suggestions"] = str(result.verdict)
         lines["missing true labels"] = (
             missing if result.missing_rate_supported else "cannot be told from the labels alone"
         )
         if result.unsure:
             lines["could not tell"] = f"{len(result.unsure):,} of the rows that a person looked at"
+        if result.other:
+            lines["of no class"] = f"{len(result.other):,} of the rows that a person looked at"
         if result.alpha is not None:
             lines["agreement"] = f"Krippendorff's alpha is {result.alpha:.2f} (0 is chance, and 1 is full agreement)"
         if result.annotators is not None and len(voters := result.annotators[result.annotators["votes"] > 0]) > 1:
@@ -135,10 +139,11 @@ class Findings:
     def _doubtful_rows(self) -> str:
         result = self.resolution
         confidence = result.label_probs.max(1)
-        doubt = np.maximum(1 - confidence, result.missing_prob)
+        doubt = np.fmax(1 - confidence, np.nan if result.doubt is None else result.doubt)
         doubt = doubt if result.checked is None else doubt * (result.checked < 0)
+        doubt[list(result.other or ())] = 0
         rows = np.argsort(-doubt, kind="stable")[:_ROWS_SHOWN]
-        about = "The rows whose label is least sure, or is likely not to be a candidate. Rows count from 1."
+        about = "The rows whose label is least sure, or whose given label is likeliest to be wrong. Rows count from 1."
         table = self._rows("Rows to check again", about, rows[doubt[rows] >= _LEAST_DOUBT], {})
         unverified = not result.missing_rate_supported and result.accuracy_interval is None
         return table + unverified * "\n<p>These probabilities are not verified, so any other row may be wrong too.</p>"

@@ -1,6 +1,6 @@
 """From candidates to one label a row."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
@@ -22,7 +22,7 @@ from pllkit.evaluation._figures import (
     records,
 )
 from pllkit.evaluation._review import pick_rows
-from pllkit.labels import in_row_order, is_unsure, read_drawn
+from pllkit.labels import Verdict, in_row_order, is_other, is_unsure, read_drawn
 
 
 class _FittedOnFirstUse:
@@ -44,9 +44,9 @@ class Resolution:
     Example:
         >>> probs = np.array([[0.1, 0.9], [0.8, 0.2]])
         >>> Resolution(("cat", "dog"), probs, missing_prob=np.array([0.1, 0.0])).to_frame()
-          label  probability runner_up  missing_probability
-        0   dog          0.9       cat                  0.1
-        1   cat          0.8       dog                  0.0
+          label  probability runner_up  missing_probability  doubt suggestion
+        0   dog          0.9       cat                  0.1    NaN       None
+        1   cat          0.8       dog                  0.0    NaN       None
     """
 
     classes: tuple[Any, ...]
@@ -54,12 +54,13 @@ class Resolution:
     label_probs: NDArray[np.float64]
     """The belief about each row's true label, ``[N, K]``."""
     missing_prob: NDArray[np.float64]
-    """The probability that a row's true label is not among its candidates, ``[N]``."""
+    """The probability that a row's true label is not among its candidates, ``[N]``. It is NaN in the unchecked rows
+    where the data cannot show it."""
     _index: Any = None
     warnings: tuple[str, ...] = ()
     """What the result cannot vouch for, one sentence each."""
     missing_rate_supported: bool = True
-    """False where the data cannot show which rows lack their true label, so that ``missing_prob`` is a guess."""
+    """False where the data cannot show which rows lack their true label."""
     estimated_accuracy: float | None = None
     """The share of the unchecked rows whose label is right, once rows drawn at random have been checked."""
     accuracy_interval: tuple[float, float] | None = None
@@ -67,7 +68,8 @@ class Resolution:
     annotators: pd.DataFrame | None = None
     """Each ``annotator``, with their ``votes`` and their estimated ``accuracy``."""
     review: NDArray[np.str_] | None = None
-    """``"random"``, ``"useful"`` or ``""`` for each row, if a review was asked for. Earlier random rows keep theirs."""
+    """``"contested"``, ``"random"``, ``"useful"`` or ``""`` for each row, if a review was asked for. Earlier random
+    rows keep their mark."""
     checked: NDArray[np.intp] | None = None
     """The class id of each checked row, and -1 for the others."""
     model: Any = _FittedOnFirstUse()
@@ -89,6 +91,15 @@ class Resolution:
     """The pairs of annotators that nearly always vote alike."""
     unsure: dict[int, str] | None = None
     """By row number, the answers such as ``"?"``, which say that the person could not tell."""
+    other: dict[int, str] | None = None
+    """By row number, the answers such as ``"other"``, which say that the row is of none of the classes."""
+    doubt: NDArray[np.float64] | None = None
+    """The chance that each row's plain label is wrong, or for a set of several that the chosen one is. Sort by it to
+    find wrong labels. It is NaN where there is nothing to hold a label against."""
+    suggestions: NDArray[np.intp] | None = None
+    """The class id that pllkit would change each row's label to, where the evidence is still lacking; else -1."""
+    verdict: Verdict | None = None
+    """Whether the suggestions were accepted or refused, and by which answers."""
 
     def __repr__(self) -> str:
         return f"Resolution(classes={self.classes!r})"
@@ -101,26 +112,38 @@ class Resolution:
             "annotator_confusions": records(self.annotator_confusions),
             "copies": list(map(list, self.copies)),
             "unsure": len(self.unsure or ()),
+            "other": len(self.other or ()),
+            "suggestions": self.verdict and asdict(self.verdict),
         }
 
     @property
     def missing_rate(self) -> float:
-        """The estimated share of rows whose true label is not among the candidates."""
+        """The estimated share of rows whose true label is not among the candidates, or NaN if it cannot be told."""
         return float(self.missing_prob.mean())
 
     def to_frame(self, *, probabilities: bool = False) -> pd.DataFrame:
-        """Return each row's ``label``, ``probability``, ``runner_up`` and ``missing_probability``.
+        """Return each row's ``label``, ``probability``, ``runner_up``, ``missing_probability``, ``doubt`` and
+        ``suggestion``. A row that was answered ``other`` has no label.
 
         With a review, ``review`` and ``checked`` follow. With ``probabilities``, so does ``probability_of_cat`` and
         the like for each class. Rows are in the order given, and keep the index of a DataFrame of features.
         """
-        columns = label_columns(np.array(self.classes), self.label_probs) | {"missing_probability": self.missing_prob}
+        nothing = np.full(len(self.label_probs), -1)
+        names = np.array([*self.classes, None], object)
+        columns = label_columns(np.array(self.classes, object if self.other else None), self.label_probs)
+        for row in self.other or ():
+            for column in columns.values():
+                column[row] = None
+        columns["missing_probability"] = self.missing_prob
+        columns["doubt"] = np.nan if self.doubt is None else self.doubt
+        columns["suggestion"] = names[nothing if self.suggestions is None else self.suggestions]
         if self.review is not None:
-            answers = np.full(len(self.review), -1) if self.checked is None else self.checked
-            columns |= {"review": self.review, "checked": np.array([*self.classes, None], object)[answers]}
-            for row, answer in (self.unsure or {}).items():
+            columns["review"] = self.review
+            columns["checked"] = names[nothing if self.checked is None else self.checked]
+            for row, answer in ((self.unsure or {}) | (self.other or {})).items():
                 columns["checked"][row] = answer
-        columns |= probability_columns(self.classes, self.label_probs) if probabilities else {}
+        if probabilities:
+            columns |= probability_columns(self.classes, self.label_probs)
         return pd.DataFrame(columns, index=self._index)
 
 
@@ -154,6 +177,7 @@ def resolve(
     class_shares: Any = None,
     otherwise: Any = None,
     ordered: bool = False,
+    accept_suggestions: bool = False,
 ) -> Resolution:
     """Find each row's likeliest label, and how likely it is that the candidates lack the true one.
 
@@ -169,16 +193,18 @@ def resolve(
         seed: One seed gives one result.
         progress: Show a progress bar on standard error.
         checked: The class that a person has confirmed for each row, with -1 or ``None`` where nobody has. ``"?"``
-            and ``"unsure"`` are kept, and are no answer. A pandas column goes by its index, so it may be sorted.
+            and ``"unsure"`` are kept, and are no answer. ``"other"`` is none of the classes, and counts as wrong. A
+            pandas column goes by its index, so it may be sorted.
         drawn: True for each row that was drawn at random, such as ``earlier.review == "random"``.
-        review: Mark this many more rows for a person to check: half at random, to measure the accuracy with, and
-            half that are useful to learn from.
+        review: Mark this many more rows for a person to check. Up to 20 are contested, and settle the suggestions. Half
+            of the rest are random, to measure the accuracy with, and half are useful to learn from.
         groups: A name for each row. Rows with one name are held out together.
-        device: Where to fit, such as ``"cuda"``.
+        device: Kept in the model. The default model itself works on the CPU.
         source: Who made the labels: ``"people"``, ``"rules"`` or ``"model"``. By default it is guessed.
         class_shares: Roughly how common each class is, as a sequence or as a mapping by name.
         otherwise: The likely class of a row on which nothing was said.
         ordered: The classes are a scale, in their order, so near misses are likelier than far ones.
+        accept_suggestions: Take the suggestions without answers, unless checked rows refuse them.
 
     Example:
         >>> features = [[0.0], [0.1], [0.2], [0.3], [5.0], [5.1], [5.2], [5.3]]
@@ -188,50 +214,63 @@ def resolve(
     """
     check_count("review", review, 0)
     told: dict[str, Any] = {"source": source, "class_shares": class_shares, "otherwise": otherwise, "ordered": ordered}
-    checked = in_row_order("checked", checked, features, candidates)
-    drawn = in_row_order("drawn", drawn, features, candidates)
+    told["accept_suggestions"] = accept_suggestions
     settings = {"random_state": seed, "verbose": progress, "device": device, **told}
     if features is None:
         check_device(device)
-        labels = estimator.read_labels(candidates, None, votes, checked, drawn, told)
+        labels = estimator.read_labels(candidates, None, None, votes, checked, drawn, told)
         outcome = estimator.fit_annotations(labels, groups, estimator.seed_of(seed), progress)
         model: Any = partial(_fit_model, settings, candidates, votes=votes, checked=checked, drawn=drawn, groups=groups)
-        probs = estimator.over_all_classes(outcome.end.belief, np.flatnonzero(labels.seen), len(labels.seen))
     else:
         model = estimator.PartialLabelClassifier(**settings)
         outcome = model._fit(features, candidates, votes, checked, drawn, groups)
-        labels, probs = outcome.labels, model.label_probs_
-    answers, marks = np.append(np.flatnonzero(labels.seen), -1)[labels.answers], None
-    given = [] if checked is None else to_numpy(checked).tolist()
-    unsure = {row: answer for row, answer in enumerate(given) if is_unsure(answer) and answers[row] < 0}
+
+    labels = outcome.labels
+    probs = outcome.label_probs()
+    written = [] if checked is None else _as_list(in_row_order(checked, features, candidates))
+    no_class = {
+        row: answer for row, answer in enumerate(written) if isinstance(answer, str) and labels.answers[row] < 0
+    }
+    unsure = {row: answer for row, answer in no_class.items() if is_unsure(answer)}
+    marks = None
     if review:
-        earlier, seen = read_drawn(drawn, len(probs)), answers >= 0
-        seen[list(unsure)] = True
-        earlier = earlier & (earlier & seen).any()  # skipped rows stay due, unless the whole draw was dropped
-        marks = np.where(earlier, "random", "")
-        useful, random = pick_rows(review, features, 1.0 - probs.max(1), seen | earlier, seed)
-        marks[useful], marks[random] = "useful", "random"
+        looked_at = labels.answered
+        looked_at[list(unsure)] = True
+        earlier = read_drawn(in_row_order(drawn, features, candidates), len(probs))
+        earlier = earlier & (earlier & looked_at).any()  # skipped rows stay due, unless the whole draw was dropped
+        marks = np.where(earlier, "random", "").astype("U9")
+        picked = pick_rows(review, features, 1.0 - probs.max(1), outcome.suggestions, looked_at | earlier, seed)
+        for mark, rows in picked.items():
+            marks[rows] = mark
     return Resolution(
         tuple(labels.targets.classes.tolist()),
         probs,
-        estimator.missing_probability(labels.targets.sets, probs),
+        outcome.missing_probability(),
         features.index if isinstance(features, pd.DataFrame) else None,
-        tuple(outcome.warnings),
-        outcome.verifiable,
-        outcome.calibration.accuracy,
-        outcome.calibration.interval,
-        outcome.annotators,
-        marks,
-        answers,
-        model,
-        labels.known.source,
-        changes_of(outcome),
-        class_figures_of(outcome),
-        alpha_of(outcome),
-        confusions_of(outcome),
-        copies_of(outcome),
-        unsure,
+        warnings=tuple(outcome.warnings),
+        missing_rate_supported=outcome.verifiable,
+        estimated_accuracy=outcome.accuracy and outcome.accuracy[0],
+        accuracy_interval=outcome.accuracy and outcome.accuracy[1:],
+        annotators=outcome.annotators,
+        review=marks,
+        checked=labels.class_ids(labels.answers),
+        model=model,
+        source=labels.given.known.source,
+        changes=changes_of(outcome),
+        class_figures=class_figures_of(outcome),
+        alpha=alpha_of(outcome),
+        annotator_confusions=confusions_of(outcome),
+        copies=copies_of(outcome),
+        unsure=unsure,
+        other={row: answer for row, answer in no_class.items() if is_other(answer)},
+        doubt=outcome.doubt.astype(np.float64),
+        suggestions=labels.class_ids(outcome.suggestions),
+        verdict=outcome.verdict,
     )
+
+
+def _as_list(values: Any) -> list[Any]:
+    return list(values if isinstance(values, list | tuple) else to_numpy(values).tolist())
 
 
 def _fit_model(settings: dict[str, Any], candidates: Any, **given: Any) -> Any:

@@ -5,23 +5,35 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pllkit.labels import Ids
+from pllkit.labels import CONTESTED_ROWS, Ids
+
+_MOST_CONTESTED = 2 / 3  # of a review, so that some rows always measure
 
 
-def pick_rows(count: int, features: Any, doubt: NDArray[Any], checked: NDArray[np.bool_], seed: int) -> tuple[Ids, Ids]:
-    """Return the useful rows and the random ones, half each, from those that are not checked.
+def pick_rows(
+    count: int, features: Any, doubt: NDArray[Any], suggestions: Ids, taken: NDArray[np.bool_], seed: int
+) -> dict[str, Ids]:
+    """Return the rows for each mark, from those that are not ``taken``.
 
-    The random ones are drawn last, so that they stand for exactly the rows that will be left unchecked.
+    The contested ones come first, by lot among those with a suggestion. The rest are half useful and half random. The
+    random ones are drawn last, so that they stand for exactly the rows that will be left unchecked.
     """
-    rng, free = np.random.default_rng([seed, int(checked.sum())]), np.flatnonzero(~checked)
-    count, useful = min(count, len(free)), None
-    if features is not None:
-        from pllkit.estimator import host_by_default  # these need torch
-        from pllkit.evaluation._useful import useful_rows
+    rng = np.random.default_rng([seed, int(taken.sum())])
+    count = min(count, int((~taken).sum()))
+    contested = rng.permutation(np.flatnonzero((suggestions >= 0) & ~taken))
+    contested = contested[: min(CONTESTED_ROWS, round(_MOST_CONTESTED * count))]
+    taken = taken.copy()
+    taken[contested] = True
+    count -= len(contested)
 
-        with host_by_default():
-            useful = useful_rows(count // 2, features, doubt, checked, rng, seed)
+    useful = None
+    if features is not None:
+        from pllkit.evaluation._useful import useful_rows  # which needs scikit-learn
+
+        useful = useful_rows(count // 2, features, doubt, taken, rng, seed)
     if useful is None:
-        free = rng.permutation(free)
+        free = rng.permutation(np.flatnonzero(~taken))
         useful = free[np.argsort(-doubt[free], kind="stable")[: count // 2]]
-    return useful, rng.choice(np.setdiff1d(free, useful), count - len(useful), replace=False)
+    taken[useful] = True
+    random = rng.choice(np.flatnonzero(~taken), count - len(useful), replace=False)
+    return {"contested": contested, "useful": useful, "random": random}

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -23,8 +24,11 @@ from pllkit.io.layouts._arrays import features_of, refuse_columns
 from pllkit.io.layouts._content import read_images, read_texts
 from pllkit.io.layouts._features import absent_features, read_features, select_features
 from pllkit.io.layouts._paths import with_paths
+from pllkit.io.layouts._results import SETTINGS
 from pllkit.io.layouts._roles import check_header, without_more_headers
 from pllkit.io.layouts._tools import as_exported
+
+_SETTINGS_ROWS = 5000  # at a time, so that a large file without settings is hardly read
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +86,18 @@ def read_blocks(
                 yield _block(table.take(range(len(table.frame))[start : start + block_rows]), names, asked, file)
         if first:
             raise ContentError("it has a header but no rows.")
+
+
+def read_settings(path: str | os.PathLike[str], **spelling: Any) -> set[str]:
+    """The distinct cells of the column in which a review sheet keeps its settings. Other files have none."""
+    request = Request(None, needs_labels=False, **spelling)
+    cells: set[str] = set()
+    with suppress(ValueError):  # reading the file itself will say what is wrong with it
+        for part in stream_file(Path(path).expanduser(), request, _SETTINGS_ROWS):
+            if isinstance(part, Arrays) or not part.has(SETTINGS):
+                break
+            cells |= set(read_texts(part, SETTINGS) or ())
+    return cells - {""}
 
 
 def _block(table: Table, names: list[str], request: Request, file: Path) -> Block:

@@ -55,8 +55,9 @@ class Data:
         texts: The text of each row, from ``text=``. A blank one is ``""``.
         images: The path of each row's image, from ``image=``. Whether the files exist has not been checked.
         checked: Class ids ``[N]`` that a person has confirmed, with -1 where nobody has.
-        unsure: By row, the answers such as ``?``, which say that the person could not tell.
-        review: ``"random"``, ``"useful"`` or ``""`` for each row, from the column that ``pllkit resolve`` wrote.
+        unsure: By row, the answers that are no class: those such as ``?``, where the person could not tell, and
+            ``other``, where the row is of none of the classes.
+        review: Each row's mark, or ``""``, from the column that ``pllkit resolve`` wrote.
         result_columns: The columns of an earlier ``pllkit resolve``, for ``replace=`` of :func:`write`.
 
     Example:

@@ -67,9 +67,14 @@ def write(
         style = dataclasses.replace(style, image_column=position)
     part, places = join_columns(own, columns, style, target, replaced)
     if "review" in places and "checked" in places:
-        part = part._replace(style=dataclasses.replace(style, answers=(places["checked"], data.candidates.classes)))
+        part = part._replace(style=dataclasses.replace(style, answers=(places["checked"], _choices(data))))
     write_parts(target, [part])
     return {name: str(part.columns[position].name) for name, position in places.items()}
+
+
+def _choices(data: Data) -> tuple[Any, ...]:
+    classes = data.candidates.classes
+    return classes if "other" in map(spelling_key, classes) else (*classes, "other")
 
 
 def write_parts(target: Path, parts: Iterable[Part]) -> None:

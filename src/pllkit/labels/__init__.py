@@ -1,75 +1,110 @@
 """How annotations arise from the true label, and the loop that settles the labels. It needs NumPy and SciPy alone."""
 
-from pllkit.labels._base import Known, LabelModel, Source
-from pllkit.labels._choose import model_of
-from pllkit.labels._counts import Crowd
-from pllkit.labels._default import Job
-from pllkit.labels._guesses import Guesses, as_guesses
-from pllkit.labels._loop import Learner, Settled
-from pllkit.labels._near import CENTRE_SHARPNESS, LINEAR_BELOW, NEIGHBOURS, Centres, Neighbours, log_share, sample_of
-from pllkit.labels._people import People
-from pllkit.labels._plan import FOLDS, LARGE_CELLS, Block, Plan, deal
-from pllkit.labels._pool import Pool
-from pllkit.labels._popularity import shares_if_random, weigh_candidates
-from pllkit.labels._rules import Rules
-from pllkit.labels._sets import Sets
-from pllkit.labels._slips import least_slip
-from pllkit.labels._tables import Ids, Table, impose, log, ramp, runs_of_rows, shares_of, sharpen, softmax
-from pllkit.labels._told import (
+from pllkit.labels._base import SHARES_FIRMNESS, Known, LabelModel, Source
+from pllkit.labels._checked import (
+    OTHER,
     UNSURE,
-    class_places,
     did_you_mean,
     in_row_order,
+    is_other,
     is_unsure,
-    place_of,
-    read_checked,
+    read_aligned,
     read_drawn,
-    read_known,
 )
+from pllkit.labels._counts import Counts, Crowd
+from pllkit.labels._default import Job, Settled
+from pllkit.labels._em import Estimate, e_step
+from pllkit.labels._given import Given
+from pllkit.labels._guesses import Guesses
+from pllkit.labels._learners import Centres, Learner, Neighbours
+from pllkit.labels._people import People
+from pllkit.labels._plan import FOLDS, LARGE_CELLS, Block, Plan, assign_folds
+from pllkit.labels._pool import Pool
+from pllkit.labels._popularity import shares_if_random, weigh_candidates
+from pllkit.labels._predictors import CentreModel, Ensemble, Kernel, KernelModel, NeighbourModel
+from pllkit.labels._scaler import LARGEST, WIDEST, FeatureScaler, Scale, ScaledRows
+from pllkit.labels._sets import BEYOND_CHANCE, Sets
+from pllkit.labels._slips import err_at_random, least_slip
+from pllkit.labels._space import NEIGHBOURS, FeatureSpace
+from pllkit.labels._suggest import CONTESTED_ROWS, Verdict, is_clearly_more
+from pllkit.labels._tables import (
+    Ids,
+    Table,
+    clamp_checked,
+    log,
+    log_share,
+    put_first,
+    ramp,
+    runs_of_rows,
+    shares_of,
+    sharpen,
+    softmax,
+)
+from pllkit.labels._told import class_places, place_of, read_known
+from pllkit.labels._votes import Votes
 
 __all__ = [
-    "CENTRE_SHARPNESS",
+    "BEYOND_CHANCE",
+    "CONTESTED_ROWS",
     "FOLDS",
+    "LARGEST",
     "LARGE_CELLS",
-    "LINEAR_BELOW",
     "NEIGHBOURS",
+    "OTHER",
+    "SHARES_FIRMNESS",
     "UNSURE",
+    "WIDEST",
     "Block",
+    "CentreModel",
     "Centres",
+    "Counts",
     "Crowd",
+    "Ensemble",
+    "Estimate",
+    "FeatureScaler",
+    "FeatureSpace",
+    "Given",
     "Guesses",
     "Ids",
     "Job",
+    "Kernel",
+    "KernelModel",
     "Known",
     "LabelModel",
     "Learner",
+    "NeighbourModel",
     "Neighbours",
     "People",
     "Plan",
     "Pool",
-    "Rules",
+    "Scale",
+    "ScaledRows",
     "Sets",
     "Settled",
     "Source",
     "Table",
-    "as_guesses",
+    "Verdict",
+    "Votes",
+    "assign_folds",
+    "clamp_checked",
     "class_places",
-    "deal",
     "did_you_mean",
-    "impose",
+    "e_step",
+    "err_at_random",
     "in_row_order",
+    "is_clearly_more",
+    "is_other",
     "is_unsure",
     "least_slip",
     "log",
     "log_share",
-    "model_of",
     "place_of",
+    "put_first",
     "ramp",
-    "read_checked",
+    "read_aligned",
     "read_drawn",
     "read_known",
     "runs_of_rows",
-    "sample_of",
     "shares_if_random",
     "shares_of",
     "sharpen",

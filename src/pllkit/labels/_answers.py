@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pllkit.labels._near import Space
 from pllkit.labels._plan import Block, Plan
+from pllkit.labels._space import FeatureSpace
 from pllkit.labels._tables import Ids, Table, shares_of, softmax
 
 _REACH = 3.0  # gamma of the kernel through which an answer speaks for the rows around it
@@ -12,7 +12,7 @@ _NOISES = np.array([0.1, 0.3, 1.0, 3.0, 10.0, 100.0])  # from errors that spread
 _MOST_ANSWERS = 2000  # the cost grows as their cube
 
 
-def corrected(belief: Table, answers: Ids, space: Space | None, plan: Plan) -> Table:
+def corrected(belief: Table, answers: Ids, space: FeatureSpace | None, plan: Plan) -> Table:
     """Where the belief about a checked row was wrong, it is likely to be wrong alike about similar rows.
 
     This is a Gaussian process on the errors. How far they spread is judged by leaving out one answer at a time.

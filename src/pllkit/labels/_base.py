@@ -10,8 +10,8 @@ from pllkit.labels._tables import Ids, Table, log, shares_of, softmax
 Source = Literal["people", "rules", "model"]
 
 ROWS_PER_CLASS = 5  # fewer cannot tell anything about the share of one class
+SHARES_FIRMNESS = 2.0  # a class that is a tenth short of its given share has its odds raised by about a fifth
 _OTHERWISE_ODDS = 19.0  # against all other classes together; only clear features overrule that
-_HOLD = 2.0  # a class that is a tenth short of its given share has its odds raised by about a fifth
 
 
 @dataclass(frozen=True)
@@ -33,41 +33,45 @@ class Known:
 class LabelModel:
     """How annotations arise from the true label.
 
-    A round of learning shows it all rows through :meth:`observe`, and ends with :meth:`update`.
+    An E step shows it all rows through :meth:`accumulate`, and :meth:`m_step` then learns from those.
 
     Args:
-        said: Sparse ``[N, K]``: how strongly each row's annotations name each class. An empty row says nothing.
+        label_weights: Sparse ``[N, K]``: how strongly each row's annotations name each class.
 
     Attributes:
+        silent: Which rows have no annotation.
+        annotation_shares: How often each class is named.
         shares: How common each class is, as given or as believed so far.
-        lift: Added to the logits of every row, to bring the belief near the given shares.
-        mends: Added to the log-likelihood, ``[N, K]``, where checked rows have shown it to be wrong.
+        prior_correction: Added to the logits of every row, to bring the belief near the given shares.
     """
 
     kept = 0.0
     """The share of every belief that stays with the annotations as they were given."""
-    hidden = 0.1
-    """The share of rows on which the source is wrong in a way that leaves no trace. Only checked rows can show it."""
-    learnt: tuple[str, ...] = ("shares", "lift")
-    """The attributes that a checkpoint must hold."""
 
-    def __init__(self, said: Any, known: Known) -> None:
-        self.said, self.known, self.shape = said, known, (int(said.shape[0]), int(said.shape[1]))
-        self.totals = np.asarray(said.sum(1), np.float32)
+    def __init__(self, label_weights: Any, known: Known) -> None:
+        self.label_weights = label_weights
+        self.known = known
+        self.shape = int(label_weights.shape[0]), int(label_weights.shape[1])
+        self.totals = np.asarray(label_weights.sum(1), np.float32)
         self.silent = self.totals == 0
-        named = said.T @ (1 / np.where(self.silent, 1, self.totals)) + 1 / self.shape[1]
+
+        named = label_weights.T @ (1 / np.where(self.silent, 1, self.totals)) + 1 / self.shape[1]
         if known.otherwise is not None:
             named[known.otherwise] += self.silent.sum()
-        self.own_shares = shares_of(named)
-        self.shares = self.own_shares if known.shares is None else known.shares
+        self.annotation_shares = shares_of(named)
         self.learns_shares = known.shares is None
-        self.lift = np.zeros(self.shape[1], np.float32)
-        self.mends: Table | None = None
+        self.shares = self.annotation_shares if known.shares is None else known.shares
+        self.prior_correction = np.zeros(self.shape[1], np.float32)
         self._believed = np.zeros(self.shape[1])
 
-    def own(self, rows: Ids) -> Table:
+    @property
+    def prior_logits(self) -> Table:
+        """Of a row that nothing has predicted."""
+        return log(softmax(log(self.shares) + self.prior_correction))
+
+    def annotation_probs(self, rows: Ids) -> Table:
         """What the annotations of some rows say by themselves, as probabilities ``[n, K]``."""
-        table = shares_of(self.said[rows].toarray())
+        table = shares_of(self.label_weights[rows].toarray())
         table[self.silent[rows]] = softmax(log(self.shares) + self._of_silence())
         return table
 
@@ -75,7 +79,7 @@ class LabelModel:
         """``log P(the annotations | the true label)``, ``[n, K]``, up to a constant in each row."""
         table = self._of_annotations(rows)
         table[self.silent[rows]] = self._of_silence()
-        return table if self.mends is None else table + self.mends[rows]
+        return table
 
     def _of_annotations(self, rows: Ids) -> Table:
         raise NotImplementedError
@@ -86,7 +90,7 @@ class LabelModel:
             table[self.known.otherwise] = np.log(_OTHERWISE_ODDS * (self.shape[1] - 1))
         return table
 
-    def worth(self, rows: Ids) -> Table:
+    def evidence_weight(self, rows: Ids) -> Table:
         """What the log-likelihood of each row counts for, ``[n, 1]``."""
         return np.ones((len(rows), 1), np.float32)
 
@@ -94,32 +98,23 @@ class LabelModel:
         """Bayes' rule on the ``logits`` of a prediction, beside the share ``kept`` of the annotations as given."""
         belief = softmax(logits + log_likelihood)
         if self.kept:
-            belief += self.kept * (self.own(rows) - belief) * ~self.silent[rows, None]
+            belief += self.kept * (self.annotation_probs(rows) - belief) * ~self.silent[rows, None]
         return belief
 
-    def posterior(self, rows: Ids, logits: Table) -> Table:
-        """Bayes' rule alone. It is too sure of the labels, but fair to the annotators, whom ``kept`` would flatter."""
-        return softmax(logits + self.log_likelihood(rows))
-
-    def lesson(self, rows: Ids, prediction: Table, log_likelihood: Table) -> Table:
-        """The belief that this model should learn from.
-
-        It has the full log-likelihood, since a vaguer belief would flatten that, and grow vaguer still. And where there
-        are many votes they judge each other, since a prediction may have learnt the errors of some.
-        """
-        say = np.square(self.worth(rows))
-        return self.belief(rows, say * log(prediction) + (1 - say) * (log(self.shares) + self.lift), log_likelihood)
-
-    def observe(self, rows: Ids, belief: Table, prediction: Table | None = None) -> None:
-        """Note the belief about some rows and, if there is one, the held-out prediction that it came from."""
+    def accumulate(self, rows: Ids, belief: Table) -> None:
+        """Note the belief about some rows."""
         self._believed += belief.sum(0)
 
-    def update(self) -> None:
-        """Learn from all that was observed since the last call."""
-        start = self.own_shares if self.learns_shares else self.shares
+    def learn_from_held_out(self, rows: Ids, prediction: Table) -> None:
+        """Learn whatever only a prediction can show that has not seen these rows' annotations."""
+
+    def m_step(self) -> None:
+        """Learn from all that was accumulated since the last call."""
+        start = self.annotation_shares if self.learns_shares else self.shares
         believed = shares_of(self._believed + ROWS_PER_CLASS * self.shape[1] * start)
         self._believed = np.zeros(self.shape[1])
         if self.learns_shares:
             self.shares = believed
-        elif self.known.shares is not None:  # in small steps, since a full one could overshoot
-            self.lift += (_HOLD * (log(self.shares) - log(believed)) - self.lift) / (1 + _HOLD)
+        elif self.known.shares is not None:
+            wanted = SHARES_FIRMNESS * (log(self.shares) - log(believed))
+            self.prior_correction += (wanted - self.prior_correction) / (1 + SHARES_FIRMNESS)  # a full step overshoots

@@ -17,15 +17,15 @@ class Crowd(LabelModel):
 
     kept = 0.25  # without it, a few voters who err alike can pull a whole class over
 
-    def own(self, rows: Ids) -> Table:
+    def annotation_probs(self, rows: Ids) -> Table:
         """On a scale, the votes speak for their median, and not for the commonest among them."""
-        own, scale = super().own(rows), self.known.scale
-        if scale is not None:
-            said = ~self.silent[rows]
-            own[said] = softmax(-_STEP * own[said] @ np.abs(scale[:, None] - scale))
-        return own
+        table = super().annotation_probs(rows)
+        if (scale := self.known.scale) is not None:
+            voted = ~self.silent[rows]
+            table[voted] = softmax(-_STEP * table[voted] @ np.abs(scale[:, None] - scale))
+        return table
 
-    def worth(self, rows: Ids) -> Table:
+    def evidence_weight(self, rows: Ids) -> Table:
         return np.asarray(np.sqrt(_INDEPENDENT / np.maximum(self.totals[rows, None], _INDEPENDENT)))
 
 
@@ -35,30 +35,35 @@ class Counts(Crowd):
     Without names, a class that is often mistaken cannot be told from one that is rare, so no confusions are learnt.
     """
 
-    learnt = (*Crowd.learnt, "error")
-
-    def __init__(self, said: Any, known: Known) -> None:
-        super().__init__(said, known)
-        self.error, self._errors, self._cast = 0.5, 0.0, 0.0
+    def __init__(self, label_weights: Any, known: Known) -> None:
+        super().__init__(label_weights, known)
+        self.error = 0.5
+        self._errors = 0.0
+        self._cast = 0.0
 
     def _of_annotations(self, rows: Ids) -> Table:
-        return np.asarray(self.said[rows].toarray() * np.log((self.shape[1] - 1) * (1 / self.error - 1)), np.float32)
+        log_odds = np.log((self.shape[1] - 1) * (1 / self.error - 1))
+        return np.asarray(self.label_weights[rows].toarray() * log_odds, np.float32)
 
     def errors(self, belief: Table) -> Table:
         """How wrong a vote for each class is by a belief, ``[n, K]``."""
         return 1 - belief
 
-    def observe(self, rows: Ids, belief: Table, prediction: Table | None = None) -> None:
-        super().observe(rows, belief)
-        self._errors += float(self.said[rows].multiply(self.errors(belief)).sum())
+    def accumulate(self, rows: Ids, belief: Table) -> None:
+        super().accumulate(rows, belief)
+        self._errors += float(self.label_weights[rows].multiply(self.errors(belief)).sum())
         self._cast += float(self.totals[rows].sum())
 
-    def update(self) -> None:
-        super().update()
-        self.error, self._errors, self._cast = (self._errors + 1) / (self._cast + 2), 0.0, 0.0
+    def m_step(self) -> None:
+        super().m_step()
+        self.error = (self._errors + 1) / (self._cast + 2)
+        self._errors = 0.0
+        self._cast = 0.0
 
 
 def in_votes(counts: Table, num_rows: int) -> Table:
     """Take the smallest count for one vote, so that percentages or weights do as well as counts."""
+    if not len(counts):
+        return counts
     unit = max(counts.min(), counts.sum(dtype=np.float64) / num_rows / _MOST_VOTES)
     return np.asarray((counts / unit).round(3), np.float32)

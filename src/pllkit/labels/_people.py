@@ -11,7 +11,7 @@ from pllkit.labels._votes import NEGLIGIBLE, Votes
 
 _USUAL_VOTES = 5.0  # of the crowd's mean skill, with which an annotator starts
 _CROWD_VOTES = 10.0  # wrong votes for each class with which the crowd starts
-_VARIED = 0.3  # of the crowd's share of other answers; an annotator who gives fewer counts for less
+_VARIED = 0.3  # of the share of other answers on the same rows; an annotator who gives fewer counts for less
 _EXPECTED = (10.0, 5.0)  # other answers, over which giving none of them comes to be chance
 
 
@@ -29,24 +29,28 @@ class People(Crowd):
     """The votes for each true class with which an annotator starts, spread as expected."""
 
     def __init__(self, votes: Votes, known: Known) -> None:
-        self.votes, self.weights = votes, (votes.weights * _variety(votes))[votes.annotator]
+        self.votes = votes
+        self.weights = (votes.weights * _variety(votes))[votes.annotator]
         super().__init__(votes.by_class(self.weights), known)
         self._seen = sparse([], [], [], (len(votes.label), self.shape[1]))
         self.learn(self._seen)
 
-    def observe(self, rows: Ids, belief: Table, prediction: Table | None = None) -> None:
-        super().observe(rows, belief)
+    def accumulate(self, rows: Ids, belief: Table) -> None:
+        super().accumulate(rows, belief)
         self._seen = self._seen + self.votes.seen_in(rows, belief)
 
-    def update(self) -> None:
-        super().update()
+    def m_step(self) -> None:
+        super().m_step()
         self.learn(self._seen.tocsr())
         self._seen = sparse([], [], [], self._seen.shape)
 
     def learn(self, seen: Any) -> None:
         """Take the counts of a whole round."""
-        votes, width, columns = self.votes, self.shape[1], np.arange(seen.shape[0])
-        self.seen, self.true_totals = seen, votes.by_annotator(seen).toarray()
+        votes = self.votes
+        width = self.shape[1]
+        columns = np.arange(seen.shape[0])
+        self.seen = seen
+        self.true_totals = votes.by_annotator(seen).toarray()
         pooled = (sparse(votes.label, columns, self.weights, (width, len(columns))) @ seen).toarray().T
         self.mistakes = shares_of((pooled + _CROWD_VOTES / width) * (1 - np.eye(width)))  # [true, vote]
         self.skills = self.mean_by_annotator(votes.right(seen), (pooled.trace() + 1) / (pooled.sum() + 2))
@@ -63,14 +67,23 @@ class People(Crowd):
 
     def chances(self, columns: Ids) -> Table:
         """``P(the annotator votes for that class | the true label)`` for some columns of the votes, ``[n, K]``."""
-        annotator, label = self.votes.annotator[columns], self.votes.label[columns]
-        counts = self.pull * self.expected(annotator, label) + self.seen[columns].toarray()
+        annotator = self.votes.annotator[columns]
+        counts = self.pull * self.expected(annotator, self.votes.label[columns]) + self.seen[columns].toarray()
         return np.asarray(counts / (self.pull + self.true_totals[annotator]))
+
+    def _log_habits(self, columns: Ids) -> Table:
+        """How much commoner each class is among an annotator's rows than among all, as when those come in batches."""
+        totals = self.true_totals[self.votes.annotator[columns]]
+        expected = totals.sum(1, keepdims=True) * self.shares
+        return log((totals + 1) / (expected + 1))
 
     def _of_annotations(self, rows: Ids) -> Table:
         votes = self.votes.table[rows]
         columns = np.flatnonzero(np.bincount(votes.indices))
-        return np.asarray(votes[:, columns] @ (self.weights[columns, None] * log(self.chances(columns))), np.float32)
+        votes = votes[:, columns]
+        of_votes = votes @ (self.weights[columns, None] * log(self.chances(columns)))
+        of_batch = votes @ self._log_habits(columns) / votes.sum(1)[:, None].clip(1)  # all may have had one batch
+        return np.asarray(of_votes + of_batch, np.float32)
 
     def error_correlation(self, rows: Ids, belief: Table) -> float:
         """How much more often two wrong votes fall on one of these rows than the annotators' skills would have them."""
@@ -85,9 +98,22 @@ class People(Crowd):
 
 
 def _variety(votes: Votes) -> Table:
-    """From 0 for an annotator who always gives one answer, to 1 for one who varies at all as the crowd does."""
-    crowd = shares_of(np.bincount(votes.label, votes.cast * votes.weights[votes.annotator], votes.shape[1]))
+    """From 0 for an annotator who always gives one answer, to 1 for one who varies at all as the others do.
+
+    The others are those on the same rows, since an annotator may have been given rows of one class.
+    """
     answers = sparse(votes.annotator, votes.label, votes.cast, (len(votes.names), votes.shape[1])).toarray()
-    others, expected = answers.sum(1) - answers.max(1), answers.sum(1) * (1 - crowd[answers.argmax(1)])
-    variety = np.maximum(ramp(others / np.maximum(expected, 1), 0, _VARIED), ramp(expected, *_EXPECTED))
+    varied = answers.sum(1) - answers.max(1)
+
+    cast = votes.table.tocoo()
+    annotator = votes.annotator[cast.col]
+    favourite = answers.argmax(1)[annotator]
+    weights = cast.data * votes.weights[annotator]
+    counts = votes.by_class(votes.weights[votes.annotator])
+    others = counts.sum(1)[cast.row] - weights
+    others_for_favourite = counts[cast.row, favourite] - weights * (votes.label[cast.col] == favourite)
+    disagreeing = (others - others_for_favourite) / others.clip(NEGLIGIBLE)
+    expected = np.bincount(annotator, cast.data * disagreeing, len(votes.names))
+
+    variety = np.maximum(ramp(varied / np.maximum(expected, 1), 0, _VARIED), ramp(expected, *_EXPECTED))
     return np.asarray(variety.clip(NEGLIGIBLE))  # a row's only vote still stands

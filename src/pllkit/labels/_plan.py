@@ -13,7 +13,7 @@ _SMALL_ROWS, _SMALL_CELLS = 1800, 100_000  # such data misses a fifth of its row
 _WEIGHED_ROWS = 500  # or _SMALL_CELLS if that is more; a few weights need no larger sample
 
 
-def deal(groups: Ids, count: int, seed: int) -> Ids:
+def assign_folds(groups: Ids, count: int, seed: int) -> Ids:
     """The fold of each row. Whole groups are dealt to folds of about one size; few groups give fewer folds."""
     _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     largest_first = np.lexsort((np.random.default_rng(seed).random(len(sizes)), -sizes))
@@ -38,16 +38,16 @@ class Plan:
     Attributes:
         blocks: All rows. Those of the first block are held out, and the learners are weighed on them.
         folds: The fold of each row. Chain ``c`` holds out fold ``c``.
-        rounds: The most that the loop may take.
-        settled: It ends sooner if a row's target changes by less than this on the mean.
+        max_rounds: The most that the loop may take.
+        tolerance: It ends sooner if a row's target changes by less than this on the mean.
         weights: How many rows each one counts as when it teaches, ``[N]``. By default, one.
     """
 
     blocks: list[Block]
     folds: Ids
     chains: int = 1
-    rounds: int = 50
-    settled: float = 0.001
+    max_rounds: int = 50
+    tolerance: float = 0.001
     weights: Table | None = None
 
     @classmethod
@@ -60,7 +60,7 @@ class Plan:
         """Rows of one group are held out together. Larger data gets fewer chains and fewer rounds."""
         cells, order = len(groups) * num_classes, np.random.default_rng([seed, 1]).permutation(len(groups))
         small, large = len(groups) <= _SMALL_ROWS and cells <= _SMALL_CELLS, sampled or cells > LARGE_CELLS
-        folds = deal(groups, 2 * FOLDS if small or large else FOLDS, seed)
+        folds = assign_folds(groups, 2 * FOLDS if small or large else FOLDS, seed)
         chains = 1 if large else int(folds.max()) + 1
         weighed = np.sort(order[folds[order] < chains][: max(_WEIGHED_ROWS, _SMALL_CELLS // num_classes)])
         others = np.delete(np.arange(len(groups)), weighed)

@@ -31,7 +31,7 @@ class Pool:
         return total
 
     def fit(
-        self, scores: Mapping[str, Table], tolls: Mapping[str, float], log_likelihood: Table, model: LabelModel
+        self, scores: Mapping[str, Table], min_gains: Mapping[str, float], log_likelihood: Table, model: LabelModel
     ) -> None:
         """Raise the likelihood of some rows' annotations, going on from the last call. The tables are ``[n, K]``."""
         self.bias = log(model.shares)
@@ -45,7 +45,7 @@ class Pool:
         means, (count, num_rows, width) = tables.mean(1), tables.shape
         tables -= means[:, None]
         tables = (tables - tables.mean(2, keepdims=True)).reshape(count, -1)
-        costs = num_rows * np.concatenate([[tolls[name] for name in scores], np.zeros(width)])
+        costs = num_rows * np.concatenate([[min_gains[name] for name in scores], np.zeros(width)])
         # In these units the slopes are of one size, so that a few steps are enough.
         units = np.concatenate([1 / (tables.std(1) + 0.1), np.full(width, 2)]).astype(np.float32)
 

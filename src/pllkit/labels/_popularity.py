@@ -1,44 +1,60 @@
-"""Tells a class that is in many sets because it is common from one that is a popular false candidate.
+"""Tells, from the sets alone, how their false candidates get in.
 
 A set is taken to be one given label, which each other class joins with a chance of its own. How often a class is listed
 does not tell its share from that chance. Which classes come together does: a common class seldom shares its sets with
 the other common ones, and a popular one joins them all.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from pllkit.labels._tables import Table, shares_of
+from pllkit.labels._tables import Table, runs_of_rows, shares_of
 
-_MIN_GAIN_NATS = 3.0  # odds of 20 to 1 against the plain reading, in which a set's candidates are equally likely
+Joining = Literal["random", "popular", "clustered"]
+"""All classes join with one chance, each joins with its own, or they come in groups."""
+
 _NOISE = 3.0  # standard errors that chance can explain
-_LEAST_SHARE = 0.1  # of an even share; an estimate near 0 is mostly noise
 _LEAST_CHANCE = 1e-4
 _PAIRED_CLASSES = 100  # the most listed ones; all pairs of thousands of classes would not fit in memory
+_CLUSTERED = 0.1  # unexplained covariance over variance; look-alikes and real sets have 0.2 or more
+_MIN_GAIN_NATS = 0.02  # a row, to give up the simplest reading; leaving out the full sets alone makes it half that
+
+
+def how_classes_join(listed: Any) -> Joining:
+    """For sparse sets ``[N, K]``, of which the empty ones are left out."""
+    return _best_reading(listed)[0]
 
 
 def weigh_candidates(listed: Any) -> Any:
-    """Scale sparse sets ``[N, K]`` by how likely each candidate is to be the given label, judging by the sets alone."""
+    """Scale sparse sets by how likely each candidate is to be the given label, judging by the sets alone."""
+    joining, weights = _best_reading(listed)
+    weighted = listed.copy()
+    if joining != "clustered":
+        weighted.data *= weights[weighted.indices]
+    return weighted
+
+
+def _best_reading(listed: Any) -> tuple[Joining, Table]:
     sizes = np.diff(listed.indptr)
-    if sizes.max(initial=0) <= 1:
-        return listed
     sets = listed[sizes > 0].astype(np.float64)
     frequency = _frequency(sets)
-    plain_shares = shares_of(sets.T @ (1 / sizes[sizes > 0]) + _LEAST_CHANCE)
 
     def log_likelihood(shares: Table) -> float:
         chances = _chances_of_joining(frequency, shares)
         of_joining = frequency * np.log(chances) + (1 - frequency) * np.log1p(-chances)
-        return float(sets.shape[0] * of_joining.sum() + np.log(sets @ (shares / chances)).sum())
+        return float(of_joining.sum() + np.log(sets @ (shares / chances)).mean())
 
-    rivals = [shares for shares in (shares_if_random(sets), _shares_if_even(frequency)) if shares is not None]
-    shares = max(rivals, key=log_likelihood, default=plain_shares)
-    if log_likelihood(shares) < log_likelihood(plain_shares) + _MIN_GAIN_NATS or not _explains_pairs(sets, shares):
-        return listed
-    weighted = listed.copy()
-    weighted.data *= (shares / _chances_of_joining(frequency, shares))[weighted.indices]
-    return weighted
+    as_listed = shares_of(sets.T @ (1 / sizes[sizes > 0]) + _LEAST_CHANCE)
+    shares = max((as_listed, shares_of(np.ones(len(frequency)))), key=log_likelihood)
+    joining: Joining = "popular"
+    if_random = shares_if_random(sets)
+    if if_random is not None and log_likelihood(if_random) > log_likelihood(shares) - _MIN_GAIN_NATS:
+        shares = if_random
+        joining = "random"
+    if not _explains_pairs(sets, shares):
+        joining = "clustered"
+    return joining, shares_of(shares / _chances_of_joining(frequency, shares))
 
 
 def shares_if_random(sets: Any) -> Table | None:
@@ -46,16 +62,12 @@ def shares_if_random(sets: Any) -> Table | None:
     frequency = _frequency(sets)
     num_rows, num_classes = sets.shape
     chance = max(frequency.sum() - 1, 0) / (num_classes - 1)
-    if frequency.min() < chance - _NOISE * np.sqrt(chance * (1 - chance) / num_rows):
+    error = np.sqrt(chance * (1 - chance) / num_rows)
+    if frequency.min() < chance - _NOISE * error:
         return None
-    return shares_of(((frequency - chance) / (1 - chance)).clip(_LEAST_SHARE / num_classes))
-
-
-def _shares_if_even(frequency: Any) -> Table | None:
-    """Even shares, unless a class is listed too seldom for that."""
-    if frequency.min() < 1 / len(frequency):
-        return None
-    return shares_of(np.ones(len(frequency)))
+    # A share is about as large as its error where it seems to be 0, or chance would rule out the rare classes.
+    excess = frequency - chance
+    return shares_of(excess + np.hypot(excess, 2 * error) + _LEAST_CHANCE)
 
 
 def _frequency(sets: Any) -> Any:
@@ -67,13 +79,23 @@ def _chances_of_joining(frequency: Any, shares: Table) -> Any:
 
 
 def _explains_pairs(sets: Any, shares: Table) -> bool:
-    """A chi-squared test of how often two classes are listed together. Look-alikes and coarse labels fail it."""
+    """Whether two classes are listed together about as often as they should be, allowing for chance."""
     frequency = _frequency(sets)
     by_being_given = frequency - _chances_of_joining(frequency, shares)
     classes = np.argsort(-frequency)[:_PAIRED_CLASSES]
     first, second = (classes[places] for places in np.triu_indices(len(classes), 1))
     expected = frequency[first] * frequency[second] - by_being_given[first] * by_being_given[second]
-    found = (sets[:, classes].T @ sets[:, classes]).toarray()[np.triu_indices(len(classes), 1)]
-    variance = sets.shape[0] * expected * (1 - expected)
-    misfit = (np.square(found - sets.shape[0] * expected) / (variance.clip(0) + 1)).sum()
-    return bool(misfit < len(found) + _NOISE * np.sqrt(2 * len(found)))
+    found = (sets[:, classes].T @ sets[:, classes]).toarray()[np.triu_indices(len(classes), 1)] / sets.shape[0]
+    variances = (frequency * (1 - frequency))[classes]
+    misfit = 2 * np.square(found - expected).sum()
+    by_chance = variances.sum() ** 2 / sets.shape[0]
+    return bool(misfit - by_chance < _CLUSTERED**2 * np.square(variances).sum())
+
+
+def asymmetry(listed: Any, belief: Table) -> float:
+    """From 0 to 1: how unevenly a belief shares out the rows that list a pair of classes, on the mean of the pairs."""
+    taken = np.zeros((belief.shape[1],) * 2)  # [listed, believed]
+    for rows in runs_of_rows(belief.shape):
+        taken += listed[rows].T @ belief[rows]
+    np.fill_diagonal(taken, 0)
+    return float(np.abs(taken - taken.T).sum() / (2 * taken.sum()))

@@ -22,7 +22,7 @@ class GradeCounts(Counts):
         return np.asarray(belief @ np.square(scale - scale[:, None]))
 
     def _of_annotations(self, rows: Ids) -> Table:
-        return np.asarray(self.said[rows] @ log(_grades(self.known.scale, 0, self.error)).T)
+        return np.asarray(self.label_weights[rows] @ log(_grades(self.known.scale, 0, self.error)).T)
 
 
 class Raters(People):

@@ -15,26 +15,28 @@ class Rules(LabelModel):
     """A rule is taken to be right with a fixed chance, or with less if it fires more often than that can be.
 
     Nothing is learnt from beliefs: rules seldom overlap, so a belief would only confirm the rule that it came from.
-    How often rules fire says more about their authors than about the classes, so those are even unless their shares
-    are given. Silence is no evidence, since rules fall silent together, unless the user says what it means.
+    It needs the shares of the classes. Where those are not given it takes them for even, and then only suggests.
+    Silence is no evidence, since rules fall silent together, unless the user says what it means.
     """
 
     kept = Crowd.kept
 
     def __init__(self, votes: Votes, known: Known) -> None:
-        self.votes, (num_rows, width) = votes, votes.shape
+        num_rows, width = votes.shape
         shares = np.full(width, 1 / width, np.float32) if known.shares is None else known.shares
-        fires, share = votes.cast / num_rows, shares[votes.label]
+        fires = votes.cast / num_rows
+        share = shares[votes.label]
         precision = np.clip(_RECALL * share / fires, share, np.maximum(_PRECISION, (1 + share) / 2))
         odds = precision / (1 - precision) * (1 - share) / share
         weights = np.maximum(np.log(odds), 0.01)  # even the broadest rule breaks a tie
         super().__init__(votes.by_class(weights * votes.weights[votes.annotator]), known)
         self._log_shares = log(shares)
         if known.otherwise is None:
-            self.shares, self.learns_shares = shares, False
+            self.shares = shares
+            self.learns_shares = False
 
-    def own(self, rows: Ids) -> Table:
+    def annotation_probs(self, rows: Ids) -> Table:
         return softmax(self._log_shares + self.log_likelihood(rows))
 
     def _of_annotations(self, rows: Ids) -> Table:
-        return np.asarray(self.said[rows].toarray())
+        return np.asarray(self.label_weights[rows].toarray())

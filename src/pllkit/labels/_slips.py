@@ -1,27 +1,51 @@
-"""Tells sets that lack their true label from predictions that are merely weak.
+"""Tells labels that are wrong at random from predictions that are merely weak.
 
-Both make predictions miss the sets. But a weak prediction misses less often the surer it is, at just the rate that its
-probabilities say, while a set that slipped is missed however sure the prediction is.
+Both make a prediction miss the labels. But a weak prediction misses less often the surer it is, at just the rate that
+its probabilities say, while a label that slipped is missed however sure the prediction is.
 """
 
 import numpy as np
 
-from pllkit.labels._tables import Table, softmax
+from pllkit.labels._tables import Ids, Table, softmax
 
 SLIPS = np.linspace(0.001, 0.9, 60, dtype=np.float32)
 _POWERS = 2 ** np.arange(-2, 4.1, 0.5, dtype=np.float32)  # a prediction may be too sure, or too unsure
-_EVIDENCE_NATS = 5.0  # chance alone gains as much once in a thousand times
+_INTERVAL_NATS = 2.0  # the likelihood falls by this much at the ends of a 95% interval
+# Of the prediction's misses. On true labels, hard rows pass for slips in up to a quarter of them.
+_CLEAR_SHARE = 1 / 3
+_NEARLY = 0.9  # a prediction must do nearly as well as the commonest label
 
 
-def least_slip(logits: Table, sets: Table) -> float:
-    """The smallest share of slipped sets that fits the ``logits`` ``[n, K]``; a profile likelihood's lower bound.
+def slip_profile(logits: Table, ratios: Table) -> Table:
+    """The log-likelihood of some rows' sets for each of ``SLIPS``, with the ``logits`` at their best temperature.
 
     Args:
-        sets: ``[n, K]``: each row shared out among its candidates.
+        ratios: ``[n, K]``: how much likelier each row's set is if it came from that class, than if it slipped.
     """
-    ratios = sets / sets.mean(0).clip(1e-12)
-    best = np.full(len(SLIPS), -np.inf)
+    best = np.full(len(SLIPS), -np.inf, np.float32)
     for power in _POWERS:
         explained = np.einsum("nk,nk->n", softmax(power * logits), ratios)[:, None]
         best = np.maximum(best, np.log((1 - SLIPS) * explained + SLIPS).sum(0))
-    return float(SLIPS[np.argmax(best > best.max() - _EVIDENCE_NATS)])
+    return best
+
+
+def least_slip(logits: Table, labels: Ids, nats: float = _INTERVAL_NATS) -> float:
+    """The lower end of an interval for the share of these single labels that were drawn at random."""
+    num_classes = logits.shape[1]
+    ratios = np.float32(num_classes) * (labels[:, None] == np.arange(num_classes))
+    profile = slip_profile(logits, ratios)
+    return float(SLIPS[np.argmax(profile >= profile.max() - nats)] - SLIPS[0])
+
+
+def err_at_random(logits: Table, labels: Ids, nats: float = _INTERVAL_NATS) -> bool:
+    """Whether a held-out prediction clearly predicts the labels, and random errors account for where it misses."""
+    if not len(labels):
+        return False
+    num_classes = logits.shape[1]
+    hit_rate = (logits.argmax(1) == labels).mean()
+    if hit_rate < _NEARLY * np.bincount(labels).max() / len(labels):
+        return False
+    wrong_share = least_slip(logits, labels, nats) * (1 - 1 / num_classes)
+    # Labels that are hardly right more often than by chance may just lean on the features, as a sentiment on a topic.
+    most_wrong = 1 - 2 / max(num_classes, 3)
+    return bool(_CLEAR_SHARE * (1 - hit_rate) < wrong_share < most_wrong)

@@ -12,6 +12,8 @@ Table = NDArray[np.float32]
 Ids = NDArray[np.intp]
 
 _IMPOSSIBLE = -30.0  # the lowest log-probability; subnormal numbers make matrix products many times slower
+_LEAD = 1.01  # enough to outlast rounding
+_LINEAR_BELOW = 0.1  # smaller estimates of a probability are mostly noise
 
 
 def shares_of(table: Any) -> Table:
@@ -28,18 +30,31 @@ def log(probs: Any) -> Table:
     return np.asarray(np.log(probs + np.float32(np.exp(_IMPOSSIBLE))), np.float32)
 
 
+def log_share(estimate: Any) -> NDArray[Any]:
+    """A logarithm, but linear near 0 and below."""
+    return np.asarray(np.arcsinh(estimate / _LINEAR_BELOW))
+
+
 def sharpen(probs: Table, sharpness: float) -> None:
     """Raise the probabilities to a power, and let each row sum to 1 again, in place."""
     for rows in row_blocks(*probs.shape):
         probs[rows] = softmax(sharpness * log(probs[rows]))
 
 
-def impose(belief: Any, answers: Ids) -> Any:
+def clamp_checked(belief: Any, answers: Ids) -> Any:
     """Make a belief ``[n, ..., K]`` certain, in place, in the rows whose answer ``[n]`` is not -1."""
     rows = np.flatnonzero(answers >= 0)
     belief[rows] = 0
     belief[rows, ..., answers[rows]] = 1
     return belief
+
+
+def put_first(belief: Table, labels: Ids) -> None:
+    """Raise each row's label, unless it is -1, until it just leads its belief ``[n, K]``, in place."""
+    rows = np.flatnonzero((labels >= 0) & (belief.argmax(1) != labels))
+    table = belief[rows]
+    table[np.arange(len(rows)), labels[rows]] = _LEAD * table.max(1)
+    belief[rows] = shares_of(table)
 
 
 def ramp(value: Any, start: float, end: float) -> Any:

@@ -1,23 +1,20 @@
-"""Reads what the user tells of the classes and of the rows that were checked."""
+"""Reads what the user tells of the labels and their classes."""
 
-import difflib
-import warnings
 from collections.abc import Mapping
 from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pllkit._backend import to_numpy
 from pllkit._checks import check_choice, first_few
-from pllkit.candidates import Annotations, CandidateSet
+from pllkit.candidates import Annotations, CandidateSet, SortedNames
 from pllkit.labels._base import Known, Source
-from pllkit.labels._choose import guess_source
-from pllkit.labels._tables import Table, shares_of
+from pllkit.labels._tables import Ids, Table, shares_of, sparse
+from pllkit.labels._votes import TELLING
 
-UNSURE = frozenset({"?", "??", "???", "unsure", "not sure", "none", "unclear", "unknown", "don't know", "can't tell"})
-"""Answers which say that the person could not tell, unless they are classes."""
 _RAREST = 1e-4  # a share of 0 would rule a class out whatever was said
+_NEARLY_ALL = 0.8
+_SOME = 0.05
 
 
 def class_places(classes: NDArray[Any], *, or_ids: bool = True) -> dict[Any, int]:
@@ -28,7 +25,11 @@ def class_places(classes: NDArray[Any], *, or_ids: bool = True) -> dict[Any, int
 
 
 def place_of(argument: str, name: Any, classes: NDArray[Any]) -> int:
-    places = {str(label): place for place, label in enumerate(classes.tolist())} | class_places(classes)
+    """A class goes by its name, also as a number or as text, and failing that by its id."""
+    as_text = {str(label): place for place, label in enumerate(classes.tolist())}
+    if isinstance(name, int | np.integer) and str(name) in as_text:
+        return as_text[str(name)]
+    places = as_text | class_places(classes)
     if not isinstance(name, str | int | float | np.generic) or name not in places:
         raise ValueError(f"{argument} has {name!r}, which is not one of the classes {first_few(classes, 10)}.")
     return places[name]
@@ -69,94 +70,35 @@ def read_known(
         source or guess_source(labels),
         None if class_shares is None else shares_of(read_shares(class_shares, classes)[seen]),
         None if otherwise is None else int(seen[: place_of("otherwise", otherwise, classes)].sum()),
-        np.flatnonzero(seen) if ordered else None,
+        _read_scale(labels, classes)[seen] if ordered else None,
     )
 
 
-def read_checked(checked: Any, classes: NDArray[Any], num_rows: int) -> NDArray[np.intp]:
-    """Return the place of each row's checked label among the classes, or -1."""
-    if checked is None:
-        return np.full(num_rows, -1)
-    labels = np.array(checked, object) if isinstance(checked, list | tuple) else to_numpy(checked)
-    if labels.shape != (num_rows,) or labels.dtype == bool:
-        raise ValueError(
-            f"checked must hold a class for each of the {num_rows} rows, with -1 where nobody checked, but has"
-            f" {labels.dtype} of shape {list(labels.shape)}."
-        )
-    numbers: dict[Any, int] = {}
-    codes = np.array([-1 if _is_nothing(name) else numbers.setdefault(name, len(numbers)) for name in labels.tolist()])
-    names = list(numbers)
-    places = _places_of_answers(names, classes, blanks=bool((codes < 0).any())) | {"": -1}
-    places |= {name: -1 for name in names if name not in places and is_unsure(name)}
-    for code, name in enumerate(names):
-        if name not in places:
-            hint = did_you_mean(name, classes.tolist()) if isinstance(name, str) else ""
+def _read_scale(labels: Annotations | CandidateSet, classes: NDArray[Any]) -> Ids:
+    """The place of each class on the scale. Numbers go by their values, and names by the order that they were given."""
+    try:
+        return classes.astype(float).argsort().argsort()
+    except ValueError:
+        if isinstance(labels.classes, SortedNames) and len(classes) > 2:
             raise ValueError(
-                f"checked has {name!r} in rows {first_few(np.flatnonzero(codes == code))}, which is not one of the"
-                f" classes {first_few(classes, 10)}.{hint}"
-            )
-    found: NDArray[np.intp] = np.array([*map(places.get, names), -1], np.intp)[codes]
-    return found
+                f"ordered=True needs the order of the classes {first_few(classes, 10)}, which are only sorted by the"
+                " alphabet. Build the labels with classes=, lowest first."
+            ) from None
+    return np.arange(len(classes))
 
 
-def is_unsure(answer: Any) -> bool:
-    return isinstance(answer, str) and answer.strip().lower() in UNSURE
+def guess_source(labels: Annotations | CandidateSet) -> Source:
+    """Ranks and scores are from a model, and all else is from people, unless it looks like rules.
 
-
-def did_you_mean(answer: str, classes: Any) -> str:
-    """A sentence with the class that an answer misspells, if there is one."""
-    names = {str(name).lower(): name for name in classes}
-    nearest = difflib.get_close_matches(answer.lower()[:200], names, 1)
-    return f" Did you mean {names[nearest[0]]!r}?" if nearest else ""
-
-
-def in_row_order(name: str, values: Any, *tables: Any) -> Any:
-    """Undo any sorting of a pandas column, by the index of the first of ``tables`` that has one, or by row numbers.
-
-    Where the index may be that of a shuffled table, whose other columns came as arrays, it only warns.
+    It does if nearly all annotators name one class only, or if some do and some rows have no vote.
     """
-    if not hasattr(values, "reindex") or not values.index.is_unique:
-        return values
-    given = next((table.index for table in tables if hasattr(table, "reindex")), None)
-    index, numbers = values.index.tolist(), list(range(len(values)))
-    rows = numbers if given is None else given.tolist()
-    if index == rows or len(index) != len(rows) or set(index) != set(rows):
-        return values
-    if getattr(values, "name", None) in ("checked", "review") or (given is not None and index != numbers):
-        return values.reindex(rows)
-    warnings.warn(
-        f"{name} was taken by position, though its index is in another order than the rows. If that is right, pass"
-        f" {name}.to_numpy(); if not, reindex it.",
-        stacklevel=3,
-    )
-    return values
-
-
-def _places_of_answers(answers: list[Any], classes: NDArray[Any], *, blanks: bool) -> dict[Any, int]:
-    """Integers are ids, with -1 for no answer. Where classes are named by other integers, they may be those names."""
-    by_name = class_places(classes) | {str(name): place for place, name in enumerate(classes.tolist())}
-    by_id = {place: place for place in range(-1, len(classes))}
-    if blanks or not by_id.keys() >= set(answers):
-        return {-1: -1} | by_name
-    if all(answer == -1 or answer in by_name for answer in answers) and any(
-        by_name.get(answer, answer) != answer for answer in answers
-    ):
-        raise ValueError(
-            f"checked holds {first_few(sorted(answers))}, which could be the ids of classes or their names"
-            f" {first_few(classes)}. Give the names, with None where nobody checked, or as text."
-        )
-    return by_id
-
-
-def read_drawn(drawn: Any, num_rows: int) -> NDArray[np.bool_]:
-    marks = np.zeros(num_rows, bool) if drawn is None else to_numpy(drawn)
-    if marks.shape != (num_rows,) or marks.dtype != bool:
-        raise ValueError(
-            f"drawn must hold True or False for each of the {num_rows} rows, such as review == 'random', but has"
-            f" {marks.dtype} of shape {list(marks.shape)}."
-        )
-    return marks
-
-
-def _is_nothing(value: Any) -> bool:
-    return not isinstance(value, str) and str(value) in ("None", "nan", "<NA>", "NaT")
+    if isinstance(labels, CandidateSet):
+        return "people"
+    if labels.annotators is None:
+        return "people" if labels.kind == "votes" else "model"
+    entries = labels._entries
+    answers = sparse(entries.sources, entries.labels, entries.values, (len(labels.annotators), labels.shape[1]))
+    one_sided = (np.diff(answers.indptr) == 1)[answers.sum(1) >= TELLING[0]]
+    silent_share = (np.bincount(entries.rows, minlength=len(labels)) == 0).mean()
+    needed = _SOME if silent_share > _SOME else _NEARLY_ALL
+    return "rules" if one_sided.sum() > needed * len(one_sided) else "people"

@@ -14,6 +14,7 @@ from pllkit.labels._tables import Ids, Table, ramp, runs_of_rows, sparse
 _COPIED = (0.94, 1.0)  # the share of equal votes over which two annotators come to count as one
 TELLING = (10, 30)  # the votes over which a habit, such as agreeing with another, comes to be more than chance
 NEGLIGIBLE = 1e-3  # smaller beliefs are not counted, which keeps the counts of many classes sparse
+_CROWDED = 100  # equal votes on one row, such as a test question, whose pairs would not fit in memory
 _NAMED = 0.6  # of the way to being a copy
 
 
@@ -29,8 +30,10 @@ class Votes:
     """
 
     def __init__(self, entries: Entries, shape: tuple[int, int], names: Sequence[Hashable]) -> None:
-        self.shape, self.names = shape, names
-        rows, annotators = entries.rows.astype(np.int64), entries.sources.astype(np.int64)
+        self.shape = shape
+        self.names = names
+        rows = entries.rows.astype(np.int64)
+        annotators = entries.sources.astype(np.int64)
         _, visit, repeats = np.unique(rows * len(names) + annotators, return_inverse=True, return_counts=True)
         keys, column = np.unique(annotators * shape[1] + entries.labels, return_inverse=True)
         self.annotator, self.label = np.divmod(keys, shape[1])
@@ -38,7 +41,8 @@ class Votes:
         self.cast = np.asarray(self.table.sum(0), np.float32)
         self.repeats = len(rows) - len(repeats)
         self.likeness = self._likeness()
-        copies, voting = self.likeness.sum(1), self.by_annotator(self.cast) > 0
+        copies = self.likeness.sum(1)
+        voting = self.by_annotator(self.cast) > 0
         # Two who always agree may both be right. It takes a third voice to tell, and until then they keep the lead.
         third_voice = ramp((voting / (1 + copies)).sum(), 1, 3)
         self.weights = np.asarray(1 / (1 + third_voice * copies), np.float32)
@@ -58,8 +62,10 @@ class Votes:
     def _likeness(self) -> Any:
         """Sparse ``[annotators, annotators]``: how nearly each is a copy of each other."""
         votes = self.table.tocoo()
-        _, said = np.unique(votes.row.astype(np.int64) * self.shape[1] + self.label[votes.col], return_inverse=True)
-        who = sparse(self.annotator[votes.col], said, votes.data, (len(self.names), len(said)))
+        _, cell = np.unique(votes.row.astype(np.int64) * self.shape[1] + self.label[votes.col], return_inverse=True)
+        weights = votes.data * (np.bincount(cell)[cell] <= _CROWDED)
+        who = sparse(self.annotator[votes.col], cell, weights, (len(self.names), len(cell)))
+        who.eliminate_zeros()
         equal = scipy.sparse.coo_array(who @ who.T)
         cast = (equal.diagonal()[equal.row] + equal.diagonal()[equal.col]) / 2
         likeness = ramp(equal.data / cast, *_COPIED) * ramp(cast, *TELLING) * (equal.row != equal.col)

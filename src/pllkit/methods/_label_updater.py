@@ -28,6 +28,7 @@ class WithLabelUpdater(Method):
         class_shares: Any = None,
         otherwise: Any = None,
         ordered: bool = False,
+        accept_suggestions: bool = False,
         drawn: Any = None,
     ) -> None:
         super().__init__(network, candidates.candidates if isinstance(candidates, Annotations) else candidates)
@@ -39,6 +40,7 @@ class WithLabelUpdater(Method):
             class_shares=class_shares,
             otherwise=otherwise,
             ordered=ordered,
+            accept_suggestions=accept_suggestions,
             drawn=drawn,
         )
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from pllkit.labels import Ids, LabelModel, Pool, Table, log, ramp, softmax
+from pllkit.labels import BEYOND_CHANCE, Ids, LabelModel, Pool, Table, log, ramp, softmax
 from pllkit.updaters._balance import class_offsets
 from pllkit.updaters._ridge import Ridge
 from pllkit.updaters._soft import SoftTable
@@ -16,13 +16,12 @@ _RIDGE_WEIGHT = 0.6
 # The share of that sharpness at which the classes are balanced. The rest favours the common classes. At 1, rare
 # classes would keep the rows that they got at first by chance; at 0.4, they would lose their own.
 _BALANCED_AT = 0.7
-_BEYOND_CHANCE = (2.0, 6.0)  # standard errors by which a network must agree with the annotations to be sharpened
 
 
 def _trust(logits: Table, likelihood: Table) -> float:
     """From 0 to 1. To sharpen a network that has learnt nothing yet would lock in its random start."""
     agreement = np.einsum("nk,nk->n", logits - logits.mean(0), likelihood - likelihood.mean(0))
-    return float(ramp(agreement.sum() / (np.linalg.norm(agreement) + 1e-12), *_BEYOND_CHANCE))
+    return float(ramp(agreement.sum() / (np.linalg.norm(agreement) + 1e-12), *BEYOND_CHANCE))
 
 
 class Predictions(SoftTable):
@@ -64,7 +63,7 @@ class Forecast:
         scores = self._scores(sample)
         self.pool = Pool(model.shape[1])
         self.pool.fit(scores, {"ridge": 0.0}, log_likelihood, model)
-        self.pool.bias += model.lift
+        self.pool.bias += model.prior_correction
 
         logits = self._joined(sample, scores)
         balanced_at = 1 + trust * (_BALANCED_AT - 1)

@@ -9,21 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pllkit._backend import Array, to_numpy
-from pllkit._checks import check_number
+from pllkit._checks import check_flag, check_number
 from pllkit._distributed import gather_rows, largest_of_ranks
 from pllkit._storage import Arrays
 from pllkit._stored import upgrade_label_updater
 from pllkit.candidates import Annotations, CandidateSet, Ints
 from pllkit.functional import read_constant, read_logits, soft_cross_entropy
 from pllkit.labels import (
+    Given,
     Ids,
     Known,
-    People,
-    Rules,
     Table,
-    impose,
+    clamp_checked,
     in_row_order,
-    read_checked,
+    read_aligned,
     read_drawn,
     read_known,
     runs_of_rows,
@@ -86,8 +85,9 @@ class LabelUpdater(Observer[LabelReport]):
     Train with your own cross-entropy against ``targets[index]``, or with :meth:`cross_entropy`, and step after every
     epoch from the first. Class weights and balanced samplers are allowed for. The annotations are modelled as by
     :doc:`the default model </tables>`. A label leaves its set only as far as the surest predictions show that sets
-    lack the true one. Predictions change none of a model's guesses, since a network that learns those only confirms
-    them: pass ``features`` to mend them.
+    lack the true one. A single label, or one on which all votes agree, stays until they show errors that fall at
+    random. A model's consistent errors show no such thing: to mend those, pass ``features``, and check some rows or
+    accept the suggestions.
 
     A row on which nothing was said has a target of zeros, and so no loss, unless ``features``, ``otherwise`` or
     ``class_shares`` speak for it. The state is two float32 tables ``[N, K]``, and up to a kilobyte a row for vectors.
@@ -97,11 +97,12 @@ class LabelUpdater(Observer[LabelReport]):
         annotations: :class:`~pllkit.Annotations`, or a :class:`~pllkit.CandidateSet`.
         source: ``"people"``, ``"rules"`` or ``"model"``. By default it is guessed, and ``source_`` says how.
         checked: The class that a person has confirmed for each row, by name or id, with -1 or ``None`` elsewhere.
-        features: The rows' vectors from a pretrained encoder, ``[N, D]``. They take the place of those that
-            :meth:`observe` is shown.
+        features: The rows' vectors from a pretrained encoder, ``[N, D]``. The targets then start as the
+            default model's labels, and the vectors take the place of those that :meth:`observe` is shown.
         class_shares: Roughly how common each class is, as a sequence or as a mapping by name.
         otherwise: The likely class of a row on which nothing was said.
         ordered: The classes are a scale, in their order.
+        accept_suggestions: Make the changes that the data cannot vouch for, unless checked rows refuse them.
         drawn: True for each row whose answer is held out of the targets, to measure them. By default that is every
             third checked row.
         sync: Under ``torch.distributed``, send each observation to all ranks.
@@ -128,6 +129,7 @@ class LabelUpdater(Observer[LabelReport]):
         class_shares: Any = None,
         otherwise: Any = None,
         ordered: bool = False,
+        accept_suggestions: bool = False,
         drawn: Any = None,
         sync: bool = True,
     ) -> None:
@@ -142,14 +144,15 @@ class LabelUpdater(Observer[LabelReport]):
         known = read_known(annotations, classes, np.ones(num_classes, bool), **self._told)
         self.source_ = known.source
 
-        self._answers = read_checked(in_row_order("checked", checked, features), classes, num_rows)
-        self._drawn = None if drawn is None else read_drawn(in_row_order("drawn", drawn, features), num_rows)
+        self._answers, _ = read_aligned(checked, classes, self._candidates, features)
+        self._drawn = None if drawn is None else read_drawn(in_row_order(drawn, features), num_rows)
         self._held = _held_out(self._answers, self._drawn)
         taught = self._answers.copy()
         taught[self._held] = -1
 
         table = None if features is None else read_all_features(features, num_rows)
-        self._teacher = Teacher(annotations, known, taught, table)
+        self._accept = check_flag("accept_suggestions", accept_suggestions)
+        self._teacher = Teacher(Given(annotations, np.ones(num_classes, bool), known), taught, table, self._accept)
         self._fingerprint += _fingerprint(annotations, taught, known, table)
         self._targets = Targets(self._teacher.beliefs, self._teacher.speaks)
         self._least_weights = least_weights(self._candidates, self._read_labels())
@@ -165,16 +168,15 @@ class LabelUpdater(Observer[LabelReport]):
 
         The network has seen these rows, so they are surer than they should be. A step's report measures them.
         """
-        return np.asarray(impose(self._teacher.beliefs.read(np.arange(len(self._answers))), self._answers))
+        return np.asarray(clamp_checked(self._teacher.beliefs.read(np.arange(len(self._answers))), self._answers))
 
     @property
     def annotators(self) -> list[Annotator] | None:
         """Each annotator's votes, accuracy and confusions, or ``None`` where no voter has a name."""
-        if not isinstance(self._teacher.source, People | Rules):
+        if (votes := self._teacher.given.votes) is None:
             return None
-        votes = self._teacher.source.votes
         posterior = self._teacher.posterior()
-        seen = votes.tally(lambda rows: impose(posterior(rows), self._answers[rows]))
+        seen = votes.tally(lambda rows: clamp_checked(posterior(rows), self._answers[rows]))
         found = []
         for number, (name, cast, accuracy) in enumerate(zip(votes.names, *votes.accuracies(seen), strict=True)):
             columns = np.flatnonzero(votes.annotator == number)
@@ -283,7 +285,8 @@ class LabelUpdater(Observer[LabelReport]):
             checked = [sets.classes[answer] if answer >= 0 else None for answer in self._answers] + [None] * added
         if drawn is None and self._drawn is not None:
             drawn = np.pad(self._drawn, (0, added))
-        grown = LabelUpdater(annotations, checked=checked, features=features, drawn=drawn, sync=self.sync, **self._told)
+        settings = {"accept_suggestions": self._accept, "sync": self.sync, **self._told}
+        grown = LabelUpdater(annotations, checked=checked, features=features, drawn=drawn, **settings)
         grown._teacher.go_on_from(self._teacher)
         grown._observed[:count] = self._observed
         vars(self).update(vars(grown), _targets=self._targets, _history=self._history)

@@ -21,7 +21,8 @@ class SoftTable:
 
     def __init__(self, num_rows: int, num_classes: int) -> None:
         self.shape = num_rows, num_classes
-        self.width = num_classes if num_rows * num_classes <= _DENSE_CELLS or num_classes <= 2 * _KEPT else _KEPT
+        self.is_dense = num_rows * num_classes <= _DENSE_CELLS or num_classes <= 2 * _KEPT
+        self.width = num_classes if self.is_dense else _KEPT
         self.arrays: dict[str, NDArray[Any]] = {"values": np.zeros((num_rows, self.width), np.float32)}
         if self.width < num_classes:
             self.arrays["ids"] = np.zeros((num_rows, self.width), id_type(num_classes))

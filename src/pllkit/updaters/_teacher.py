@@ -7,18 +7,36 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pllkit._storage import Arrays
-from pllkit.candidates import Annotations, CandidateSet
-from pllkit.labels import Guesses, Ids, Known, Sets, Table, impose, runs_of_rows, shares_of, softmax
+from pllkit.labels import (
+    SHARES_FIRMNESS,
+    WIDEST,
+    Given,
+    Ids,
+    Job,
+    People,
+    Plan,
+    Sets,
+    Table,
+    clamp_checked,
+    e_step,
+    err_at_random,
+    least_slip,
+    put_first,
+    runs_of_rows,
+    shares_of,
+    softmax,
+)
 from pllkit.updaters._balance import class_offsets
 from pllkit.updaters._forecast import Forecast, Predictions
 from pllkit.updaters._ridge import Ridge
 from pllkit.updaters._soft import SoftTable
-from pllkit.updaters._start import first_models, load_model, state_of, usual_logits
-from pllkit.updaters._vectors import RowVectors
+from pllkit.updaters._start import first_model, load_model, load_parameters, state_of
+from pllkit.updaters._vectors import RowVectors, narrowed
 
-_GUESS_SHARPNESS = 4  # a network learns a model's doubts as readily as its guesses, and gains nothing by them
+_SUGGESTION_SHARPNESS = 4  # a network learns the clusters' doubts as readily as their labels, and gains nothing by them
+_EVIDENCE_NATS = 5.0  # more than for a file, since the test is repeated at every step
+_LEAST_SLIP = 1e-3
 _SAMPLE_CELLS = 8_000_000  # rows x classes, on which the few numbers of each class are fitted
-_FIRMNESS = 2.0  # with which the targets keep to given shares; a firmer hold would enforce a rough guess
 
 
 class Teacher:
@@ -26,39 +44,68 @@ class Teacher:
 
     Args:
         answers: The checked label of each row, or -1.
+        accept: Take the suggestions without answers.
 
     Attributes:
-        source: The model of the annotations as they were given.
-        model: The same, or the sets or guesses that stand in for it.
         labelled: Whether anything was said of each row's label, by its annotations or by the user.
         encoded: Whether each row has an encoder's vector.
+        may_overrule: Whether there has been evidence against the labels on which the annotations agree.
+        is_final: Whether suggestions were accepted. A network would only confirm those, so the steps change nothing.
     """
 
-    def __init__(
-        self, annotations: Annotations | CandidateSet, known: Known, answers: Ids, features: NDArray[Any] | None
-    ) -> None:
-        num_rows, num_classes = annotations.shape
+    def __init__(self, given: Given, answers: Ids, features: NDArray[Any] | None, accept: bool) -> None:
+        num_rows, num_classes = given.shape
+        self.given = given
         self.answers = answers
-        self.source, self.model = first_models(annotations, known, answers, features)
-        is_told = known.otherwise is not None or known.shares is not None
+        self.model = first_model(given, answers)
+        is_told = given.known.otherwise is not None or given.known.shares is not None
         self.labelled = ~self.model.silent | (answers >= 0) | is_told
         self.encoded = np.full(num_rows, features is not None)
+        self.may_overrule = accept
+        self.is_final = False
         self.beliefs = SoftTable(num_rows, num_classes)
         self.predictions = Predictions(num_rows, num_classes)
         self.vectors = RowVectors(num_rows)
 
         shuffled = np.random.default_rng(0).permutation(np.flatnonzero(self.labelled))
         self.sample = np.sort(shuffled[: _SAMPLE_CELLS // num_classes + 1])
-        for rows in runs_of_rows(annotations.shape):
-            self._write(rows, self._belief(rows, usual_logits(self.model)))
-        if features is not None and not isinstance(self.model, Guesses):
+        for rows in runs_of_rows(given.shape):
+            evidence = self.model.evidence_weight(rows) * self.model.log_likelihood(rows)
+            self._write(rows, self.model.belief(rows, self.model.prior_logits, evidence))
+        if features is not None:
             self.vectors = RowVectors.of_encoder(features)
-            self.renew()  # once: more rounds on the features alone would lock in the wrong one of two look-alikes
+        if features is not None and not (self.beliefs.is_dense or accept):
+            self.renew()  # the default model's dense tables would not fit
+        elif features is not None or (accept and given.are_rules):
+            self._start_as_for_a_file(features, accept)
+
+    def _start_as_for_a_file(self, features: NDArray[Any] | None, accept: bool) -> None:
+        job = Job(self.given, Plan.of(self.given.shape))
+        if features is not None and len(features) > 1:
+            job = Job.with_features(self.given, narrowed(features, WIDEST), np.arange(len(features)), seed=0)
+        settled, verdict, _ = job.contest(self.answers, self.answers >= 0, accept)
+        accepted = verdict.status == "accepted"
+        if accepted or (self.answers >= 0).any():
+            settled = job.fit(self.answers, accepted)
+        self.may_overrule = accepted or job.errs_at_random
+        self.is_final = accepted and job.has_proposal
+        for rows in runs_of_rows(self.given.shape):
+            belief = settled.estimate.belief[rows]
+            if self.given.is_single and not self.may_overrule:  # a network that learnt their doubt would confirm it
+                belief = clamp_checked(belief, np.where(self.given.agreed[rows] >= 0, belief.argmax(1), -1))
+            self._write(rows, shares_of(belief**_SUGGESTION_SHARPNESS) if self.is_final else belief)
+        self._recount()
+
+    def _recount(self) -> None:
+        """An M step on the beliefs as they are."""
+        for rows in runs_of_rows(self.model.shape):
+            self.model.accumulate(rows, self.beliefs.read(rows))
+        self.model.m_step()
 
     @property
     def learns_vectors(self) -> bool:
-        """Whether the network's vectors are of use. Beside a model's guesses they would only confirm those."""
-        return not (isinstance(self.model, Guesses) or self.encoded.any())
+        """Whether the network's vectors are of use."""
+        return not (self.is_final or self.encoded.any())
 
     @property
     def speaks(self) -> NDArray[np.bool_]:
@@ -66,11 +113,11 @@ class Teacher:
         return np.asarray(self.labelled | self.encoded)
 
     def posterior(self) -> Callable[[Ids], Table]:
-        """Return Bayes' rule for some rows, by which the annotators are judged."""
-        if self.model is not self.source:
+        """Return the belief about some rows by which the annotators are judged: for a crowd, Bayes' rule alone."""
+        if self.is_final or not isinstance(self.model, People):
             return self.beliefs.read
         forecast = self._forecast()
-        return lambda rows: self.model.posterior(rows, forecast.logits(rows))
+        return lambda rows: softmax(forecast.logits(rows) + self.model.log_likelihood(rows))
 
     def _forecast(self) -> Forecast:
         teaching = np.flatnonzero(self.labelled & self.vectors.present)
@@ -82,51 +129,53 @@ class Teacher:
     def renew(self) -> None:
         """One round of expectation-maximisation, from each row's last prediction."""
         model = self.model
-        if isinstance(model, Guesses) or not len(self.sample):
+        if self.is_final or not len(self.sample):
             return
         forecast = self._forecast()
+        self._weigh_the_evidence(forecast.of_sample)
         offsets = np.zeros(model.shape[1], np.float32)
-        if isinstance(model, Sets):
-            model.learn_slip(self.sample, softmax(forecast.of_sample))
         if model.known.shares is not None:
-            evidence = model.worth(self.sample) * model.log_likelihood(self.sample)
-            offsets = class_offsets(forecast.of_sample + evidence, model.known.shares, _FIRMNESS)
+            evidence = model.evidence_weight(self.sample) * model.log_likelihood(self.sample)
+            offsets = class_offsets(forecast.of_sample + evidence, model.known.shares, SHARES_FIRMNESS)
         for rows in runs_of_rows(model.shape):
             logits = forecast.logits(rows) + offsets
-            self._teach_model(rows, logits)
-            self._write(rows, self._belief(rows, logits))
-        model.update()
+            evidence = e_step(model, rows, softmax(logits), self.answers)
+            self._write(rows, model.belief(rows, logits, evidence))
+        model.m_step()
 
-    def _teach_model(self, rows: Ids, logits: Table) -> None:
-        lesson = self.model.lesson(rows, softmax(logits), self.model.log_likelihood(rows))
-        self.model.observe(rows, impose(lesson, self.answers[rows]))
-
-    def _belief(self, rows: Ids, logits: Table) -> Table:
-        if isinstance(self.model, Guesses):
-            return shares_of(self.model.own(rows) ** _GUESS_SHARPNESS)
-        return self.model.belief(rows, logits, self.model.worth(rows) * self.model.log_likelihood(rows))
+    def _weigh_the_evidence(self, logits: Table) -> None:
+        """Learn from the sample's ``logits`` how far the annotations may be wrong."""
+        labels = self.given.agreed[self.sample]
+        agreed = labels >= 0
+        if not self.may_overrule:  # once seen it stands, since it fades as the network memorises the labels
+            self.may_overrule = err_at_random(logits[agreed], labels[agreed], _EVIDENCE_NATS)
+        if isinstance(self.model, Sets):
+            self.model.learn_from_network(self.sample, softmax(logits))
+        if isinstance(self.model, Sets) and self.given.is_single and agreed.any():
+            shown = least_slip(logits[agreed], labels[agreed], _EVIDENCE_NATS)
+            self.model.slip = min(self.model.slip, max(shown, _LEAST_SLIP))
 
     def _write(self, rows: Ids, belief: Table) -> None:
-        self.beliefs.write(rows, *self.beliefs.pack(impose(belief, self.answers[rows])))
+        if not self.may_overrule:
+            put_first(belief, self.given.agreed[rows])
+        self.beliefs.write(rows, *self.beliefs.pack(clamp_checked(belief, self.answers[rows])))
 
     def go_on_from(self, earlier: "Teacher") -> None:
         """Take over what was learnt on the first of the rows."""
         count = len(earlier.answers)
-        # A model's guesses learn nothing in the loop. They were just settled anew, unless their features are lacking.
-        keeps_beliefs = not isinstance(self.model, Guesses) or (earlier.encoded.any() and not self.encoded.any())
         self.predictions.present[:count] = earlier.predictions.present
+        self.may_overrule |= earlier.may_overrule
+        keeps_beliefs = not self.is_final  # else all rows have just been settled anew
         if not self.encoded.any():
             self.vectors.load(earlier.vectors.state())
             self.encoded[:count] = earlier.encoded
+            self.is_final |= earlier.is_final
         for rows in runs_of_rows(earlier.beliefs.shape):
             self.predictions.write(rows, *self.predictions.pack(earlier.predictions.read(rows)))
             if keeps_beliefs:
                 self._write(rows, earlier.beliefs.read(rows))
-        for rows in runs_of_rows(self.model.shape):  # the annotators may be new, so their skills are counted again
-            self.model.observe(rows, self.beliefs.read(rows))
-        self.model.update()
-        for name in set(self.model.learnt) & set(earlier.model.learnt):
-            setattr(self.model, name, getattr(earlier.model, name))
+        self._recount()  # the annotators may be new
+        load_parameters(self.model, state_of(earlier.model))
 
     def _tables(self) -> Arrays:
         tables = {"beliefs": self.beliefs, "predictions": self.predictions}
@@ -134,10 +183,13 @@ class Teacher:
         return arrays | {"predicted": self.predictions.present, "encoded": self.encoded}
 
     def state(self) -> Arrays:
-        return self._tables() | self.vectors.state() | state_of(self.model)
+        flags = {"may_overrule": np.array(self.may_overrule), "is_final": np.array(self.is_final)}
+        return self._tables() | flags | self.vectors.state() | state_of(self.model)
 
     def load(self, arrays: Arrays) -> None:
         for name, array in self._tables().items():
             array[:] = arrays[name]
+        self.may_overrule = bool(arrays["may_overrule"])
+        self.is_final = bool(arrays["is_final"])
         self.vectors.load(arrays)
         load_model(self.model, arrays)

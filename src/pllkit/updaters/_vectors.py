@@ -12,7 +12,7 @@ from pllkit._storage import Arrays
 from pllkit.candidates import Ints
 from pllkit.labels import Table
 
-_WIDEST = 512  # wider vectors are projected, which bounds their memory to a kilobyte a row
+_WIDTH = 512  # wider vectors are projected, which bounds their memory to a kilobyte a row
 _LEAST_SPREAD = 1e-3  # of the usual size of a column; float16 cannot tell less from rounding
 
 
@@ -37,19 +37,19 @@ def read_all_features(features: Array, num_rows: int) -> NDArray[Any]:
 
 @cache
 def _projection(width: int) -> Table:
-    return np.asarray(np.random.default_rng(0).standard_normal((width, _WIDEST), np.float32) / np.float32(width**0.5))
+    return np.asarray(np.random.default_rng(0).standard_normal((width, _WIDTH), np.float32) / np.float32(width**0.5))
 
 
-def _narrowed(table: NDArray[Any]) -> Table:
-    table = table.astype(np.float32, copy=False)
-    if table.shape[1] <= _WIDEST:
+def narrowed(table: NDArray[Any], widest: int = _WIDTH) -> NDArray[Any]:
+    """A random projection of a table that has more than ``widest`` columns."""
+    if table.shape[1] <= widest:
         return table
-    return np.asarray(table @ _projection(table.shape[1]))
+    return np.asarray(table.astype(np.float32, copy=False) @ _projection(table.shape[1]))
 
 
 def directions(table: NDArray[Any]) -> Table:
     """A network's vectors at length 1, since they grow as it trains and the late ones would drown the early."""
-    table = _narrowed(table)
+    table = narrowed(table).astype(np.float32, copy=False)
     return np.asarray(table / np.linalg.norm(table, axis=1, keepdims=True).clip(1e-12))
 
 
@@ -71,7 +71,7 @@ class RowVectors:
         centre = table.mean(0, np.float64)
         spread = table.std(0, np.float64).clip(1e-12)
         for block in row_blocks(*table.shape):
-            vectors.add(np.arange(block.start, block.stop), _narrowed((table[block] - centre) / spread))
+            vectors.add(np.arange(block.start, block.stop), narrowed((table[block] - centre) / spread))
         return vectors
 
     @property
@@ -89,7 +89,7 @@ class RowVectors:
         if self.width not in (0, table.shape[1]):
             raise ValueError(
                 f"features has vectors of another length than the earlier ones, which had {self.width}"
-                f"{' or more' if self.width == _WIDEST else ''} numbers. Always pass those of the same layer."
+                f"{' or more' if self.width == _WIDTH else ''} numbers. Always pass those of the same layer."
             )
 
     def add(self, rows: Ints, table: Table) -> None:

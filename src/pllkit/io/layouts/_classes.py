@@ -11,7 +11,7 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 from pllkit._checks import first_few
-from pllkit.candidates import Annotations, CandidateSet, Classes, Ints, Rows
+from pllkit.candidates import Annotations, CandidateSet, Classes, Ints, Rows, SortedNames
 from pllkit.io._headers import spelling_key
 from pllkit.io._limits import MAX_CLASSES, MAX_VALUES, SMALL_MATRIX, check_limit
 from pllkit.io._request import ContentError, Request
@@ -64,7 +64,7 @@ def find_classes(picks: Picks, request: Request) -> Classes:
     if all(map(_INTEGER.fullmatch, names)):
         numbers = sorted(map(int, names))
         return as_classes(numbers if picks.integers else list(map(str, numbers)))
-    return tuple(names)
+    return SortedNames(names)
 
 
 def match_classes(picks: Picks, classes: Classes, *, ids: bool = True) -> Ints:

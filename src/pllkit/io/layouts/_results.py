@@ -18,11 +18,13 @@ from pllkit.io._table import Place, Table, cells_of, refuse_formulas
 from pllkit.io.layouts._cells import whole_cells
 from pllkit.io.layouts._classes import match_classes, one_label_each
 from pllkit.io.layouts._picks import Picks, spell
-from pllkit.labels import UNSURE, did_you_mean, is_unsure
+from pllkit.labels import OTHER, UNSURE, did_you_mean, is_other, is_unsure
 
 _RESULTS = ["label", "probability", "runner_up", "missing_probability"]
+_LATER_RESULTS = ["doubt", "suggestion"]
+SETTINGS = "pllkit_settings"
 _ROUNDING = 0.011  # a spreadsheet may keep two decimals
-_REASONS = ("random", "useful")
+_REASONS = ("contested", "random", "useful")
 _WHOLE = re.compile(r"([-+]?\d{1,15})(?:[.,]0+)?")
 
 
@@ -35,9 +37,13 @@ def find_results(table: Table) -> list[int]:
     signs = len({*_RESULTS[1:]} & {*stems}) + (review is not None)  # one alone may be the user's own
     if len(found) < len(_RESULTS) and (signs > 1 or "missing_probability" in stems):
         found = sorted({*found, *(position for name in _RESULTS if (position := _latest(table, name)) is not None)})
+    if "missing_probability" in stems or (found and review is not None) or table.has(SETTINGS):
+        later = (_latest(table, name) for name in _LATER_RESULTS)
+        found += [position for position in later if position is not None and position > min(found, default=-1)]
     each_class = [position for position, name in enumerate(stems) if name.startswith("probability_of") and found]
     if review is None and found and stems[max(found) + 1 : max(found) + 3] == ["review", "checked"]:
         review = max(found) + 1 if not whole_cells(table.column(max(found) + 1), table.place).spellings else None
+    found += [position for position, name in enumerate(table.names) if name == SETTINGS]
     if review is None:
         return found + each_class
     checked = review + 1 if stems[review + 1 : review + 2] == ["checked"] else _latest(table, "checked")
@@ -69,11 +75,11 @@ def read_review(table: Table, position: int) -> NDArray[np.str_]:
     if odd := [code for code, reason in enumerate(reasons) if reason not in _REASONS]:
         raise ContentError(
             f"{table.place(cells.first_row(odd[0]))} holds {cells.spellings[odd[0]]!r:.60} under"
-            f" {table.names[position]!r}, which takes only 'random' or 'useful'. Answers go under"
+            f" {table.names[position]!r}, which takes only 'contested', 'random' or 'useful'. Answers go under"
             f" {_answers_column(table)}."
         )
-    review = np.full(len(table.frame), "", "U6")
-    review[cells.rows] = np.array(reasons, "U6")[cells.codes]
+    review = np.full(len(table.frame), "", "U9")
+    review[cells.rows] = np.array(reasons, "U9")[cells.codes]
     return review
 
 
@@ -83,9 +89,10 @@ def _answers_column(table: Table) -> str:
 
 
 def read_unsure(table: Table, positions: Sequence[int], checked: Any) -> dict[int, str]:
-    """By row, the answers which say that the person could not tell."""
+    """By row, the answers which say that the person could not tell, or that the row is of none of the classes."""
     cells = (cell for position in positions for cell in enumerate(cells_of(table.column(position))))
-    return {row: answer for row, answer in cells if is_unsure(answer) and (checked is None or checked[row] < 0)}
+    unanswered = ((row, answer) for row, answer in cells if checked is None or checked[row] < 0)
+    return {row: answer for row, answer in unanswered if is_unsure(answer) or is_other(answer)}
 
 
 def warn_of_edits(table: Table, results: Sequence[int], sets: CandidateSet, checked: Any, request: Request) -> None:
@@ -126,7 +133,7 @@ def read_checked(table: Table, positions: Sequence[int], classes: Classes, *, id
 
 def _read_answers(table: Table, position: int, classes: Classes, ids: bool) -> NDArray[np.int64]:
     refuse_formulas(table, position)
-    cells = _answers_in(table.column(position), table.place, classes)
+    cells = _answers_in(table.column(position), table.place, classes, UNSURE | OTHER)
     found = _match(cells, classes, ids)
     if found.min(initial=0) < 0:
         unknown = cells.keep(found[cells.codes] < 0)
@@ -135,14 +142,14 @@ def _read_answers(table: Table, position: int, classes: Classes, ids: bool) -> N
         raise ContentError(
             f"{table.place(int(unknown.rows[0]))} has {answer!r:.60} under {table.names[position]!r}, which is not"
             f" among the classes {first_few(classes, 12)}{more}.{did_you_mean(answer, classes)} If it is a new class,"
-            " pass classes= with all of them. If you cannot tell, write '?'."
+            " pass classes= with all of them. If it is none of them, write 'other', and if you cannot tell, '?'."
         )
     return one_label_each(cells.rows, found[cells.codes], len(table.frame), table.place)
 
 
 def answers_of(texts: list[str], classes: Classes) -> tuple[NDArray[np.int64], list[str]]:
     """Return the class id of each answer, or -1, and the answers that are no class, whose ids follow the classes'."""
-    cells = _answers_in(pd.Series(texts, dtype=object), str, classes)
+    cells = _answers_in(pd.Series(texts, dtype=object), str, classes, UNSURE)
     found, ids = _match(cells, classes, False), np.full(len(texts), -1)
     others = [spelling for spelling, number in zip(cells.spellings, found, strict=True) if number < 0]
     found[found < 0] = len(classes) + np.arange(len(others))
@@ -150,8 +157,8 @@ def answers_of(texts: list[str], classes: Classes) -> tuple[NDArray[np.int64], l
     return ids, others
 
 
-def _answers_in(column: pd.Series, place: Place, classes: Classes) -> Picks:
-    blanks = (MISSING | UNSURE | {"-1", "-1.0"}) - {key for name in classes for key in _keys(name)}
+def _answers_in(column: pd.Series, place: Place, classes: Classes, no_class: frozenset[str]) -> Picks:
+    blanks = (MISSING - OTHER | no_class | {"-1", "-1.0"}) - {key for name in classes for key in _keys(name)}
     return whole_cells(column, place).without(blanks)
 
 

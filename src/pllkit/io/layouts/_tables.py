@@ -32,11 +32,12 @@ from pllkit.io.layouts._items import doubt_single_labels, name_annotators
 from pllkit.io.layouts._long import one_row_an_item
 from pllkit.io.layouts._paths import with_paths
 from pllkit.io.layouts._picks import Listed, Picks, spell
-from pllkit.io.layouts._results import find_results, read_checked, read_review, read_unsure, warn_of_edits
+from pllkit.io.layouts._results import SETTINGS, find_results, read_checked, read_review, read_unsure, warn_of_edits
 from pllkit.io.layouts._roles import about_labels, check_header, find_candidates, find_plain_label, find_truth
 from pllkit.io.layouts._scores import with_scores
 from pllkit.io.layouts._tools import as_exported
 
+_READ_RESULTS = ("review", "checked", SETTINGS)
 _FEW_CLASSES = 20  # so many may be real however few the rows
 _NUMBERING = re.compile(r"(?i)\d+(st|nd|rd|th)?|first|second|third|fourth|fifth")
 
@@ -76,7 +77,7 @@ def from_table(table: Table, request: Request, folder: Path) -> Data:
     positions = [at for name in request.candidates or () for at in columns.asked("candidates", name)]
     earlier = [i for i in find_results(table) if i not in {*content, *truth_at, *positions, *columns.features}]
     results = columns.take([i for i in earlier if i not in columns.taken or i in checked_at])
-    if carried := [position for position in results if stem(table.names[position]) not in ("review", "checked")]:
+    if carried := [position for position in results if stem(table.names[position]) not in _READ_RESULTS]:
         request.notes.append(f"The columns {table.named(carried)} are earlier results, and nothing in them is read.")
     if not positions:
         positions = columns.take(find_candidates(table, columns.free, request))

@@ -6,35 +6,35 @@ from typing import Any, Literal
 
 import numpy as np
 import scipy.sparse
-import torch
 from numpy.typing import NDArray
-from sklearn.utils.extmath import randomized_svd
-from torch import Tensor
 
 Scale = Literal["standard", "rank", "range", "even"]
 Floats = NDArray[np.float64]
 
-_WIDEST, _REDUCED_WIDTH = 4096, 512
-_FITTED_ROWS, _FITTED_CELLS = 10_000, 8_000_000  # whichever is less; means and quantiles need no larger sample
-_QUANTILES, _RANKED_CELLS = 100, 200_000
+WIDEST = 4096  # columns; a wider table is first reduced
+_REDUCED_WIDTH = 512
+_FITTED_ROWS = 10_000  # means and quantiles need no larger sample
+_FITTED_CELLS = 8_000_000
+_QUANTILES = 100
+_RANKED_CELLS = 200_000
 _CLIP = 8.0  # standard deviations; one wild value must not decide every distance
 _WILD = 100  # spans of the middle 98% of a column; a value further out is a typing error or a code for "missing"
 LARGEST = 1e100  # its square is still finite
 _EMBEDDING_WIDTH = 16  # narrower rows of one length are more likely angles or one-hot codes
 
 
-class Features(dict[Scale, Tensor]):
-    """The forms of some rows. Each is made when it is first read."""
+class ScaledRows(dict[Scale, NDArray[Any]]):
+    """Some rows in each of the scales. Each is made when it is first read."""
 
-    def __init__(self, make: Callable[[Scale], Tensor]) -> None:
+    def __init__(self, make: Callable[[Scale], NDArray[Any]]) -> None:
         self.make = make
 
-    def __missing__(self, scale: Scale) -> Tensor:
+    def __missing__(self, scale: Scale) -> NDArray[Any]:
         self[scale] = self.make(scale)
         return self[scale]
 
-    def take(self, rows: Any) -> "Features":
-        return Features(lambda scale: self[scale][rows])
+    def take(self, rows: Any) -> "ScaledRows":
+        return ScaledRows(lambda scale: self[scale][rows])
 
 
 @dataclass
@@ -61,7 +61,7 @@ class FeatureScaler:
 
     @classmethod
     def fit(cls, table: Any, seed: int) -> "FeatureScaler":
-        wide = table.shape[1] > _WIDEST
+        wide = table.shape[1] > WIDEST
         most = _FITTED_ROWS if wide else min(_FITTED_ROWS, _FITTED_CELLS // table.shape[1])
         if table.shape[0] > most:
             table = table[np.sort(np.random.default_rng(seed).permutation(table.shape[0])[:most])]
@@ -95,10 +95,10 @@ class FeatureScaler:
     def varies(self) -> NDArray[np.bool_]:
         return self.range > 0
 
-    def __call__(self, table: Any, dtype: torch.dtype, device: torch.device | None = None) -> Features:
+    def __call__(self, table: Any, dtype: Any = np.float32) -> ScaledRows:
         values = _dense(table, self.projection)
         values = np.where(np.isnan(values), self.fill, values).clip(self.low, self.high)
-        return Features(lambda scale: torch.tensor(self._form(values, scale), dtype=dtype, device=device).contiguous())
+        return ScaledRows(lambda scale: np.ascontiguousarray(self._form(values, scale), dtype))
 
     def _form(self, values: Floats, scale: Scale) -> Floats:
         if scale == "rank":
@@ -131,6 +131,8 @@ def _ranks(values: Floats, quantiles: Floats) -> Floats:
 
 def _fit_projection(table: Any, seed: int) -> Floats:
     """The matrix that takes a wide table to its leading singular directions, once each column's largest value is 1."""
+    from sklearn.utils.extmath import randomized_svd  # a training loop never comes here, and may lack scikit-learn
+
     table = _without_nan(table)
     largest = abs(table).max(axis=0)
     largest = np.ravel(largest.toarray() if scipy.sparse.issparse(largest) else largest)

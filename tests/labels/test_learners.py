@@ -2,14 +2,12 @@
 
 import numpy as np
 import pytest
-import torch
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge as ReferenceRidge
 
-from pllkit.estimator._features import _quantiles
-from pllkit.estimator.learners import FeatureSpace, predictor_of
-from pllkit.estimator.learners._ridge import Basis, Ridge
-from pllkit.labels import Block, Centres, Neighbours, Plan, log_share
+from pllkit.labels import Block, Centres, FeatureSpace, Neighbours, Plan, log_share
+from pllkit.labels._ridge import Basis, Ridge
+from pllkit.labels._scaler import _quantiles
 
 ROWS = np.arange(23)
 PLAN = Plan([Block(ROWS[:10]), Block(ROWS[10:])], ROWS % 5, 5)
@@ -24,7 +22,7 @@ LEARNERS = {
 
 @pytest.fixture
 def space():
-    return FeatureSpace(np.random.default_rng(0).normal(size=(23, 4)), ROWS, 3, torch.device("cpu"), 0)
+    return FeatureSpace(np.random.default_rng(0).normal(size=(23, 4)), ROWS, 3, 0)
 
 
 @pytest.fixture
@@ -34,13 +32,13 @@ def targets():
 
 def scores(learner, targets):
     for block in PLAN.blocks:
-        learner.teach(block, targets[block.rows])
+        learner.accumulate(block, targets[block.rows])
     learner.solve(targets)
     return np.concatenate([learner.scores(block, targets[block.rows]) for block in PLAN.blocks])
 
 
 def test_the_ridge_shortcut_equals_refitting_without_the_row(space, targets):
-    learner, rows = LEARNERS["ridge"](space), space.of_sample["standard"].numpy()
+    learner, rows = LEARNERS["ridge"](space), space.of_sample["standard"]
     found, rows = scores(learner, targets), rows / np.sqrt(np.square(rows).sum(1).mean())
     for row in ROWS:
         others = (row != ROWS) & (PLAN.folds != 4)
@@ -49,7 +47,7 @@ def test_the_ridge_shortcut_equals_refitting_without_the_row(space, targets):
 
 
 def test_the_centres_shortcut_equals_refitting_without_the_row(space, targets):
-    found, rows = scores(LEARNERS["centres"](space), targets), space.of_sample["even"].numpy()
+    found, rows = scores(LEARNERS["centres"](space), targets), space.of_sample["even"]
     for row in ROWS:
         others = (row != ROWS) & (PLAN.folds != 4)
         centres = targets[others, 4].T @ rows[others] / (targets[others, 4].sum(0)[:, None] + 1)
@@ -61,7 +59,7 @@ def test_the_kept_kernel_is_a_ridge_regression_on_all_rows(space, targets):
     scores(learner, targets)
     ridge = KernelRidge(learner.ridge, kernel="laplacian", gamma=learner.kernel.gamma)
     expected = ridge.fit(rows, targets.mean(1) - mean).predict(rows) + mean
-    np.testing.assert_allclose(learner.finish()(space.of_sample), log_share(expected), atol=1e-4)
+    np.testing.assert_allclose(learner.predictor()(space.of_sample), log_share(expected), atol=1e-4)
 
 
 @pytest.mark.parametrize("name", LEARNERS)
@@ -76,19 +74,18 @@ def test_a_learner_reads_neither_the_rows_own_target_nor_a_held_out_one(space, t
 @pytest.mark.parametrize("name", ["centres", "neighbours", "ridge"])
 def test_the_kept_predictor_scores_a_row_as_the_learner_does_one_that_it_never_saw(name, space, targets):
     plan = Plan([Block(ROWS)], np.minimum(ROWS, 1), 1)
-    space.sample, space.of_sample = ROWS[1:], space.of_sample.take(ROWS[1:])
+    space.is_sampled, space.sample, space.of_sample = True, ROWS[1:], space.of_sample.take(ROWS[1:])
     learner = {"centres": Centres, "neighbours": Neighbours}.get(name, lambda *given: Ridge(*given, Basis("even"), 23))
     learner = learner(space, plan)
-    learner.teach(plan.blocks[0], targets[:, :1])
+    learner.accumulate(plan.blocks[0], targets[:, :1])
     learner.solve(targets[:, :1])
-    expected = torch.tensor(learner.scores(plan.blocks[0], targets[:, :1])[0]).log_softmax(1)
-    predictor = predictor_of(space, {name: learner}, {name: 1.0}, np.zeros(3, np.float32))
-    np.testing.assert_allclose(predictor(space.table[:1]), expected, atol=1e-4)
+    expected = learner.scores(plan.blocks[0], targets[:, :1])[0]
+    np.testing.assert_allclose(learner.predictor()(space.scaler(space.table[:1])), expected, atol=1e-4)
 
 
 def test_noisy_targets_get_a_stronger_ridge_than_clean_ones(space, targets):
     clean, noisy = LEARNERS["ridge"](space), LEARNERS["ridge"](space)
-    scores(clean, space.of_sample["standard"].numpy()[:, None, :3].repeat(5, 1))
+    scores(clean, space.of_sample["standard"][:, None, :3].repeat(5, 1))
     scores(noisy, targets)
     assert noisy.ridge > 10 * clean.ridge
 
