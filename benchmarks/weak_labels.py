@@ -41,6 +41,7 @@ def snorkel(case, seed):
 
 # Each with its module, and the name to install it by.
 PEERS = {"Dawid-Skene": (dawid_skene, "crowdkit", "crowd-kit"), "Snorkel": (snorkel, "snorkel", "snorkel")}
+PEERS_FEWEST_VOTERS = 3  # Snorkel refuses fewer
 
 
 def pllkit_scores(case, seed, shares=False):
@@ -79,7 +80,7 @@ def alternatives(case, seed):
     if case.features is not None:
         found["logistic regression on it"] = regression(scaled(case.features), plain).predict(scaled(case.features))
     for name, (peer, module, _) in PEERS.items():
-        if case.kind == "votes" and importlib.util.find_spec(module):
+        if case.kind == "votes" and case.labels.shape[1] >= PEERS_FEWEST_VOTERS and importlib.util.find_spec(module):
             found[name] = peer(case, seed)
     lot = np.random.default_rng(seed).integers(case.num_classes, size=len(plain))
     right = {name: np.where(labels < 0, lot, labels) == case.truth for name, labels in found.items()}
