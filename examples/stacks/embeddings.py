@@ -2,6 +2,7 @@
 
 import argparse
 
+import numpy as np
 import sentences
 import torch
 import transformers
@@ -33,7 +34,7 @@ def main(argv=None):
     sets = corruption.unreliable(topics[:300], 4, missing_rate=0.1, flip_rate=0.3, seed=args.seed)
     model = PartialLabelClassifier(random_state=args.seed).fit(vectors[:300], CandidateSet(sets, sentences.TOPICS))
 
-    accuracy = (model.predict(vectors[300:]) == model.classes_[topics[300:]]).mean()
+    accuracy = (model.predict(vectors[300:]) == np.take(sentences.TOPICS, topics[300:])).mean()
     print(f"test accuracy {accuracy:.2%}")
     return accuracy
 

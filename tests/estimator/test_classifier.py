@@ -100,7 +100,8 @@ def test_sorted_classes_give_scikit_learns_scorers_the_right_columns(blobs):
     ordered = quick(epochs=60).fit(features, sets)
     assert ordered.classes_.tolist() == sorted(names)
     assert (ordered.classes_[ordered.label_probs_.argmax(1)] == truth).mean() > 0.95
-    assert ordered.score(features, sets.to_numpy()) == ordered.score(features, sets) > 0.95
+    covered = np.mean([name in row for name, row in zip(ordered.predict(features), sets.to_lists(), strict=True)])
+    assert ordered.score(features, sets.to_numpy()) == ordered.score(features, sets) == covered
     ordered.fit(features, CandidateSet(mask, np.delete(names, 1)))
     assert get_scorer("roc_auc_ovr")(ordered, features, truth) > 0.99
 
