@@ -11,7 +11,7 @@ import pytest
 import scipy.stats
 from sklearn.base import BaseEstimator
 
-from pllkit import CandidateSet
+from pllkit import CandidateSet, PartialLabelClassifier
 from pllkit.evaluation import Comparison, compare
 from tests.support import ROOT
 
@@ -93,6 +93,16 @@ def test_truth_may_be_names_or_partly_unknown():
 def test_truth_is_in_the_codes_of_the_candidates():
     result = compare(FEATURES, [[10 * label] for label in LABELS], {"right": Rule()}, truth=10 * LABELS, splits=1)
     assert result.runs["accuracy"].tolist() == [1]
+
+
+@pytest.mark.parametrize("names", [["z", "a", "m"], [2, 0, 1]])
+def test_classes_in_any_order_are_scored_rightly(names):
+    truth = np.arange(90) % 3
+    features = np.eye(3)[truth] + np.random.default_rng(0).normal(0, 0.05, (90, 3))
+    sets = CandidateSet(np.eye(3, dtype=bool)[truth], names)
+    methods = {"default": PartialLabelClassifier()}
+    runs = compare(features, sets, truth=np.take(names, truth), methods=methods, splits=1).runs
+    assert runs["accuracy"].tolist() == runs["covering_rate"].tolist() == [1]
 
 
 def test_a_named_method_never_sees_the_truth():

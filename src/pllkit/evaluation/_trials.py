@@ -29,8 +29,10 @@ class Choice:
         split, start = data.split(number), time.process_time()
         chosen, model = self._select(split)
         seconds = time.process_time() - start
-        recovered = split.train.accuracy(model.label_probs_) if hasattr(model, "label_probs_") else None
-        scores = _scores(split.test, _predict(model, split.test, split.num_classes))
+        recovered = None
+        if hasattr(model, "label_probs_"):
+            recovered = split.train.accuracy(_by_class_id(model.label_probs_, model, split))
+        scores = _scores(split.test, _predict(model, split.test, split))
         return Record(label, number, chosen, *scores, recovered, seconds)
 
     def _select(self, split: Split) -> tuple[str, Any]:
@@ -40,16 +42,19 @@ class Choice:
             return name, _fit(estimator, train, split.seed)
         if all(isinstance(estimator, PartialLabelClassifier) for estimator in estimators.values()):
             models = ((name, _fit(estimator, train, split.seed)) for name, estimator in estimators.items())
-            return max(models, key=lambda pair: train.rate(pair[1].held_out_probs_, self.selection))
+            return max(models, key=lambda pair: self._rate_held_out(pair[1], split))
         rows = np.arange(len(train))
         inner, held = train.take(rows[rows % 5 > 0]), train.take(rows[::5])
 
         def rate(name: str) -> float:
             model = _fit(estimators[name], inner, split.seed)
-            return held.rate(_predict(model, held, split.num_classes), self.selection)
+            return held.rate(_predict(model, held, split), self.selection)
 
         name = max(estimators, key=rate)
         return name, _fit(estimators[name], train, split.seed)
+
+    def _rate_held_out(self, model: Any, split: Split) -> float:
+        return split.train.rate(_by_class_id(model.held_out_probs_, model, split), self.selection)
 
 
 @dataclass(frozen=True)
@@ -91,10 +96,20 @@ def _fit(estimator: Any, part: Part, seed: int) -> Any:
     return model
 
 
-def _predict(model: Any, part: Part, num_classes: int) -> Probs:
+def _predict(model: Any, part: Part, split: Split) -> Probs:
     probs = np.asarray(model.predict_proba(part.features), np.float64)
-    check_shape(f"the result of {type(model).__name__}.predict_proba", probs.shape, (len(part), num_classes))
-    return probs
+    check_shape(f"the result of {type(model).__name__}.predict_proba", probs.shape, (len(part), split.num_classes))
+    return _by_class_id(probs, model, split)
+
+
+def _by_class_id(probs: Probs, model: Any, split: Split) -> Probs:
+    """A model that knows the classes by name has its columns in the order of its ``classes_``."""
+    assert split.train.candidates is not None
+    names = split.train.candidates.classes or ()
+    columns = {name: column for column, name in enumerate(getattr(model, "classes_", ()))}
+    if not names or columns.keys() != set(names):
+        return probs
+    return probs[:, [columns[name] for name in names]]
 
 
 def _scores(test: Part, probs: Probs) -> tuple[float | None, float | None, float | None]:
