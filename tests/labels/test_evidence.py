@@ -181,3 +181,10 @@ def test_an_item_that_every_worker_answers_takes_little_memory():
 def test_votes_that_name_every_class_still_count_for_each():
     result = audit(Annotations.from_counts([[7, 3]] * 50 + [[0, 10]] * 45 + [[10, 0]] * 5))
     assert (result.class_counts.tolist(), result.rare) == ([55, 95], ())
+
+
+def test_classes_that_are_listed_unevenly_by_chance_start_as_equals():
+    sets = corruption.unreliable(np.arange(1500) % 150, 150, missing_rate=0, flip_rate=0.05, seed=0)
+    mask = sets.to_numpy()
+    odds = LabelUpdater(sets).label_probs * mask.sum(1, keepdims=True)
+    assert odds[mask].std() < 0.15

@@ -31,8 +31,16 @@ def weigh_candidates(listed: Any) -> Any:
     joining, weights = _best_reading(listed)
     weighted = listed.copy()
     if joining != "clustered":
-        weighted.data *= weights[weighted.indices]
+        weighted.data *= weights[weighted.indices] ** _beyond_chance(listed)
     return weighted
+
+
+def _beyond_chance(listed: Any) -> float:
+    """From 0 to 1: the share of the differences in how often classes are listed that chance cannot explain."""
+    sets = listed[np.diff(listed.indptr) > 0]
+    frequency = _frequency(sets)
+    by_chance = (frequency * (1 - frequency)).mean() / sets.shape[0]
+    return float(1 - by_chance / max(frequency.var(), by_chance))
 
 
 def _best_reading(listed: Any) -> tuple[Joining, Table]:
