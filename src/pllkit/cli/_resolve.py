@@ -15,7 +15,7 @@ from pllkit.cli import _settings
 from pllkit.cli._hints import next_name, resolve_command
 from pllkit.cli._outputs import Outputs, model_path, report_path
 from pllkit.cli._reading import Source, encode, has_features, no_features_error, read_groups, read_labels
-from pllkit.cli._summary import summary_lines
+from pllkit.cli._summary import answered_rows, summary_lines
 from pllkit.cli._told import told
 
 if TYPE_CHECKING:
@@ -60,8 +60,7 @@ def resolve(options: Namespace) -> Result:
     result = _fit(options, source, options.review)
     had_all = any(name.startswith("probability_of_") for name in data.result_columns)  # they must not go stale
     audit, columns = _audit(source, result), result.to_frame(probabilities=options.probabilities or had_all).round(6)
-    answered = np.asarray(result.checked) >= 0
-    answered[list(result.other or ())] = True
+    answered = answered_rows(result)
     if result.review is not None and data.review is not None:
         columns["review"] = np.where(pd.notna(_answers(data)), data.review, result.review)
     if (marks := columns.get("review", data.review)) is not None:

@@ -30,12 +30,17 @@ def summary_lines(data: io.Data, result: "Resolution", audit: "Audit", guessed: 
     return lines + _accuracy_lines(data, result)
 
 
+def answered_rows(result: "Resolution") -> Any:
+    """True for each row that was checked, also if it is of none of the classes."""
+    answered = np.asarray(result.checked) >= 0
+    answered[list(result.other or ())] = True
+    return answered
+
+
 def _drawn_rows(data: io.Data, result: "Resolution") -> Any:
     """The numbers of the rows that were drawn at random and have been checked, if they can measure anything."""
     measured = result.accuracy_interval is not None
-    answered = np.asarray(result.checked) >= 0
-    answered[list(result.other or ())] = True
-    return np.flatnonzero(answered & (data.review == "random") & measured)
+    return np.flatnonzero(answered_rows(result) & (data.review == "random") & measured)
 
 
 def _missing_lines(data: io.Data, result: "Resolution") -> list[str]:

@@ -9,9 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pllkit import estimator
-from pllkit._backend import to_numpy
 from pllkit._checks import check_count, row_blocks
 from pllkit._machine import check_device
+from pllkit.candidates import as_list
 from pllkit.evaluation._figures import (
     Changes,
     alpha_of,
@@ -227,7 +227,7 @@ def resolve(
 
     labels = outcome.labels
     probs = outcome.label_probs()
-    written = [] if checked is None else _as_list(in_row_order(checked, features, candidates))
+    written = [] if checked is None else as_list("checked", in_row_order(checked, features, candidates))
     no_class = {
         row: answer for row, answer in enumerate(written) if isinstance(answer, str) and labels.answers[row] < 0
     }
@@ -267,10 +267,6 @@ def resolve(
         suggestions=labels.class_ids(outcome.suggestions),
         verdict=outcome.verdict,
     )
-
-
-def _as_list(values: Any) -> list[Any]:
-    return list(values if isinstance(values, list | tuple) else to_numpy(values).tolist())
 
 
 def _fit_model(settings: dict[str, Any], candidates: Any, **given: Any) -> Any:

@@ -11,11 +11,9 @@ from pllkit.labels._checked import (
     read_aligned,
     read_drawn,
 )
-from pllkit.labels._counts import Counts, Crowd
-from pllkit.labels._default import Job, Settled
+from pllkit.labels._default import Job
 from pllkit.labels._em import Estimate, e_step
 from pllkit.labels._given import Given
-from pllkit.labels._guesses import Guesses
 from pllkit.labels._learners import Centres, Learner, Neighbours
 from pllkit.labels._people import People
 from pllkit.labels._plan import FOLDS, LARGE_CELLS, Block, Plan, assign_folds
@@ -41,7 +39,6 @@ from pllkit.labels._tables import (
     softmax,
 )
 from pllkit.labels._told import class_places, place_of, read_known
-from pllkit.labels._votes import Votes
 
 __all__ = [
     "BEYOND_CHANCE",
@@ -57,14 +54,11 @@ __all__ = [
     "Block",
     "CentreModel",
     "Centres",
-    "Counts",
-    "Crowd",
     "Ensemble",
     "Estimate",
     "FeatureScaler",
     "FeatureSpace",
     "Given",
-    "Guesses",
     "Ids",
     "Job",
     "Kernel",
@@ -80,11 +74,9 @@ __all__ = [
     "Scale",
     "ScaledRows",
     "Sets",
-    "Settled",
     "Source",
     "Table",
     "Verdict",
-    "Votes",
     "assign_folds",
     "clamp_checked",
     "class_places",

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from pllkit._backend import to_numpy
 from pllkit._checks import first_few
-from pllkit.candidates import CandidateSet
+from pllkit.candidates import CandidateSet, as_list
 from pllkit.labels._suggest import is_clearly_more
 from pllkit.labels._tables import Ids
 from pllkit.labels._told import class_places
@@ -57,7 +57,7 @@ def read_others(checked: Any, answers: Ids) -> NDArray[np.bool_]:
     """Which rows are of none of the classes. ``answers`` is what :func:`read_checked` made of ``checked``."""
     if checked is None:
         return np.zeros(len(answers), bool)
-    given = checked if isinstance(checked, list | tuple) else to_numpy(checked).tolist()
+    given = as_list("checked", checked)
     return np.asarray(np.array(list(map(is_other, given)), bool) & (answers < 0))
 
 
