@@ -77,6 +77,9 @@ class Run:
             if self.device.type == "cuda":
                 self.device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
                 torch.cuda.set_device(self.device)
+            # torch imports this with the first optimiser, and its default arguments then keep the group alive. The
+            # group's threads would outlive destroy_process_group, and now and then abort the process as it exits.
+            importlib.import_module("torch.distributed.nn")
             dist.init_process_group("nccl" if self.device.type == "cuda" else "gloo")
         self.data = data_sets.load(args)
         self.data.x = self.data.x.to(self.device)

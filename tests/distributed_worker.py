@@ -1,5 +1,6 @@
 """What each of two real processes does for test_distributed.py."""
 
+import os
 import sys
 from datetime import timedelta
 from types import SimpleNamespace
@@ -112,3 +113,4 @@ def main(folder):
 
 if __name__ == "__main__":
     main(sys.argv[1])
+    os._exit(0)  # torch's mesh and wrappers keep the group's threads alive, which can abort an orderly exit

@@ -190,7 +190,9 @@ def test_a_method_runs_under_torchrun_as_in_one_process(tmp_path):
     script = tmp_path / "plain.py"
     script.write_text(
         f"import sys; sys.path.insert(0, {str(ROOT / 'examples')!r})\n"
-        "import augment, baselines; augment.view = lambda x, strength, data: x; baselines.main()"
+        "import augment, baselines; augment.view = lambda x, strength, data: x; baselines.main()\n"
+        "from torch.distributed.nn import all_reduce\n"
+        "assert all_reduce.__defaults__[-1] is None, 'the process group and its threads outlive the run'"
     )
     flags = f"{EASY} --method pop --model linear --limit 100 --resume {tmp_path}"
     torchrun(script, *f"{flags}/two.pt --device cpu".split())
