@@ -48,6 +48,13 @@ def test_a_sheet_remembers_its_settings_unless_a_flag_says_otherwise(ok, pets_sh
     assert json.loads(ok("resolve sheet.csv --source people --json -o b.csv"))["source"] == "people"
 
 
+def test_a_flag_with_its_default_value_wins_over_the_sheet(ok, pets):
+    ok("resolve pets.csv --seed 5 --accept-suggestions --review 4 -o sheet.csv")
+    ok("resolve sheet.csv --seed 0 --no-accept-suggestions --review 4 -o next.csv")
+    settings = json.loads(pd.read_csv("next.csv")["pllkit_settings"].dropna().iloc[0])
+    assert (settings["seed"], settings["accept_suggestions"]) == (0, False)
+
+
 @pytest.mark.parametrize(("cell", "error"), [("ranked", "was edited"), ('{"version": 99}', "99")])
 def test_settings_that_cannot_be_read_are_refused(run, pets_sheet, cell, error):
     pets_sheet.assign(pllkit_settings=cell).to_csv("sheet.csv", index=False)

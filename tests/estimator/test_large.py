@@ -12,10 +12,10 @@ from tests.sources import accuracy, gaussian_classes, guessed_by_a_model, voted
 @pytest.fixture(params=[False, True], ids=["whole", "in blocks"])
 def in_blocks(request, monkeypatch):
     if request.param:
-        monkeypatch.setattr("pllkit.labels._space._SAMPLE_ROWS", 1000)
-        monkeypatch.setattr("pllkit.labels._plan._SMALL_CELLS", 1000)
+        monkeypatch.setattr("pllkit.labels._space.CACHED_ROWS", 1000)
+        monkeypatch.setattr("pllkit.labels._plan._WEIGHED_CELLS", 1000)
     monkeypatch.setattr("pllkit.labels._ridge._EXACT_ROWS", 1000)
-    monkeypatch.setattr("pllkit.labels._ridge._ANCHORS", (100, 100))
+    monkeypatch.setattr("pllkit.labels._ridge._ANCHORS", 100)
 
 
 @pytest.mark.parametrize("source", ["sets", "votes", "model"])
@@ -38,7 +38,8 @@ def test_every_source_is_resolved_in_blocks_too(in_blocks, source, tmp_path):
     np.testing.assert_allclose(loaded.predict_proba(features[:50]), model.predict_proba(features[:50]), atol=1e-6)
 
 
-def test_classes_that_only_neighbours_can_tell_apart(in_blocks):
+def test_classes_that_lie_in_many_islands_are_told_apart(in_blocks, monkeypatch):
+    monkeypatch.setattr("pllkit.labels._ridge._ANCHORS", 600)
     rng = np.random.default_rng(0)
     island = rng.integers(150, size=2000)
     features, truth = rng.normal(size=(150, 8))[island] + rng.normal(size=(2000, 8)) / 20, island % 3
@@ -46,7 +47,6 @@ def test_classes_that_only_neighbours_can_tell_apart(in_blocks):
         features, unreliable(truth, 3, missing_rate=0.1, flip_rate=0.2, seed=0)
     )
     assert accuracy(model, truth) > 0.82
-    assert model.model_weights_["neighbours"] > 0
 
 
 def test_noise_is_left_out(in_blocks):

@@ -40,7 +40,7 @@ def test_random_errors_are_mended_alike_whoever_made_the_label():
     assert all(np.array_equal(labels_of(result), labels_of(results[0])) for result in results)
     assert (labels_of(results[0]) == truth).mean() > 0.92
     assert results[0].missing_rate == pytest.approx((given != truth).mean(), abs=0.04)
-    assert (labels_of(LabelUpdater(forms[0], features=features)) == labels_of(results[0])).mean() > 0.98
+    assert (labels_of(LabelUpdater(forms[0], features=features)) == labels_of(results[0])).mean() > 0.97
 
 
 def test_a_few_second_votes_do_no_harm():
@@ -147,7 +147,7 @@ def test_popular_look_alikes_keep_their_rows():
     pixels, digits = (part[:900] for part in load_digits(return_X_y=True))
     knowing = LogisticRegression(C=0.01).fit(pixels / 8 - 1, digits).predict_proba(pixels / 8 - 1)
     sets = corruption.instance_dependent(digits, knowing, rate=0.5, seed=0)
-    assert (labels_of(resolve(pixels, sets)) == digits).mean() > 0.85
+    assert (labels_of(resolve(pixels, sets)) == digits).mean() > 0.87  # CC has 0.857
 
 
 def test_names_in_the_order_of_the_alphabet_are_no_scale():

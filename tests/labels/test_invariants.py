@@ -133,8 +133,8 @@ def test_reading_the_rows_in_blocks_changes_nothing(kind, monkeypatch):
     features, _, _ = gaussian_classes(0, rows=1500, width=20, spread=0.7)
     labels = with_features(0, kind)[0].take(np.arange(1500) % 300)
     features = features / 4 + with_features(0, kind)[1][np.arange(1500) % 300]
-    monkeypatch.setattr("pllkit.labels._plan._SMALL_CELLS", 1000)
-    monkeypatch.setattr("pllkit.labels._ridge._ANCHORS", (100, 100))
+    monkeypatch.setattr("pllkit.labels._plan._WEIGHED_CELLS", 1000)
+    monkeypatch.setattr("pllkit.labels._ridge._ANCHORS", 100)
     whole = fit(labels, features)
     monkeypatch.setattr("pllkit.labels._plan.row_blocks", lambda rows, _: np.array_split(np.arange(rows), 7))
     assert np.abs(fit(labels, features).label_probs_ - whole.label_probs_).mean() < 1e-3

@@ -112,7 +112,7 @@ def test_a_row_with_no_vote_has_no_loss_until_something_is_known_of_it():
 
 
 @pytest.mark.parametrize(
-    ("told", "recall"), [({"otherwise": 0}, 0.5), ({"class_shares": [0.85, 0.05, 0.05, 0.05]}, 0.85)]
+    ("told", "recall"), [({"otherwise": 0}, 0.8), ({"class_shares": [0.85, 0.05, 0.05, 0.05]}, 0.85)]
 )
 def test_rare_classes_survive_where_most_rows_list_every_class(told, recall):
     features, _, truth = gaussian_classes(0, rows=1500, classes=4, spread=1.5, shares=[0.85, 0.05, 0.05, 0.05])

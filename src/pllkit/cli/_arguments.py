@@ -14,6 +14,7 @@ READER_ARGUMENTS = (
 )  # fmt: skip
 TOLD_ARGUMENTS = ("source", "class_shares", "otherwise", "ordered", "accept_suggestions")
 _LISTS = ("class_shares", "candidates", "features", "ignore", "classes", "methods", "item")
+_YES_OR_NO = argparse.BooleanOptionalAction  # a flag that is left out stays None, so that a sheet can fill it in
 _FORMATS = "CSV, TSV, .xlsx, Parquet, JSON, .npz or .mat"
 _OUTPUTS = ".csv, .tsv, .xlsx, .parquet or .jsonl (required)"
 _PROBABILITIES = "also write the probability of every class"
@@ -83,11 +84,11 @@ def _add_command(commands: Any, name: str, purpose: str) -> argparse.ArgumentPar
     """A command that reads labels."""
     command = _new_command(commands, name, purpose, "FILE")
     command.add_argument("file", nargs="?", metavar="FILE", help=_FORMATS)
-    command.add_argument("--seed", type=_count, default=0, help="one seed gives one result (default: 0)")
+    command.add_argument("--seed", type=_count, help="one seed gives one result (default: 0)")
     add = command.add_argument_group("what FILE holds").add_argument
     ranked = "each row lists its candidates best first, as a model gave them; or numbered columns are annotators"
-    add("--ranked", action=argparse.BooleanOptionalAction, help=ranked)
-    add("--free-text", action="store_true", help="look for the names in --classes in each written-out answer")
+    add("--ranked", action=_YES_OR_NO, help=ranked)
+    add("--free-text", action=_YES_OR_NO, help="look for the names in --classes in each written-out answer")
     add("--text", metavar="COLUMN", help="learn from these texts, through a pretrained encoder")
     add("--image", metavar="COLUMN", help="learn from the images at these paths, which start at FILE's folder")
     add("--encoder", metavar="NAME", help="a model's name on the hub, its folder, or tfidf, which downloads nothing")
@@ -104,7 +105,7 @@ def _add_command(commands: Any, name: str, purpose: str) -> argparse.ArgumentPar
     add("--ignore", **names, help="columns or keys that are neither features nor labels")
     add("--classes", **{**names, "metavar": "NAME"}, help="the classes; any other name is then an error")
     add("--separator", type=_unescape, metavar="TEXT", help="between the names within a cell")
-    add("--on-empty", choices=["error", "full"], default="error", help="full: a row without candidates is unlabelled")
+    add("--on-empty", choices=["error", "full"], help="full: a row without candidates is unlabelled")
     _add_spelling(add)
     add("--class-axis", type=int, choices=[0, 1], help="the axis of the classes in a stored matrix")
     return command
@@ -116,8 +117,8 @@ def _add_fitting(command: argparse.ArgumentParser) -> None:
     shares = "roughly how common each class is, such as ham=0.9 spam=0.1"
     add("--class-shares", nargs="+", action=_Names, metavar="NAME=SHARE", help=shares)
     add("--otherwise", metavar="NAME", help="the likely class of a row on which nothing was said")
-    add("--ordered", action="store_true", help="the classes are a scale: numbers, or in the order of --classes")
-    add("--accept-suggestions", action="store_true", help="make the changes that nothing in FILE can vouch for")
+    add("--ordered", action=_YES_OR_NO, help="the classes are a scale: numbers, or in the order of --classes")
+    add("--accept-suggestions", action=_YES_OR_NO, help="make the changes that nothing in FILE can vouch for")
     add = command.add_argument
     add("--report", metavar="OUT.html", help="also write one self-contained page with plots and doubtful rows")
     add("--groups", metavar="COLUMN", help="rows with one value here belong together, and are held out together")

@@ -57,7 +57,7 @@ def read_labels(options: Namespace) -> io.Data:
     encoded = [name for name in (options.text, options.image) if name is not None]
     if options.encoder is not None and len(encoded) != 1:
         raise ValueError("--encoder needs either --text or --image, to say which column it reads.")
-    arguments = {name: getattr(options, name) for name in READER_ARGUMENTS}
+    arguments = {name: getattr(options, name) for name in READER_ARGUMENTS if getattr(options, name) is not None}
     arguments["where"] = {}
     for name, _, value in (condition.partition("=") for condition in options.where or ()):
         arguments["where"].setdefault(name, []).append(value)

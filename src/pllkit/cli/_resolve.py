@@ -129,7 +129,7 @@ def _fit(options: Namespace, source: Source, review: int = 0) -> "Resolution":
         source.features,
         source.labels,
         votes=data.votes if data.annotations is None else None,
-        seed=options.seed,
+        seed=options.seed or 0,
         progress=not options.quiet,
         checked=None if data.checked is None and not data.unsure else _answers(data),
         drawn=None if data.review is None else data.review == "random",

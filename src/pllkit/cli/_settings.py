@@ -20,15 +20,10 @@ _REMEMBERED = (
     "groups",
     "seed",
 )
-_NOT_GIVEN: dict[str, Any] = {"on_empty": "error", "free_text": False, "ordered": False, "accept_suggestions": False}
-
-
-def _is_given(options: Namespace, name: str) -> bool:
-    return bool(getattr(options, name) != (0 if name == "seed" else _NOT_GIVEN.get(name)))
 
 
 def to_cell(options: Namespace) -> str:
-    given = {name: getattr(options, name) for name in _REMEMBERED if _is_given(options, name)}
+    given = {name: getattr(options, name) for name in _REMEMBERED if getattr(options, name) is not None}
     return json.dumps({"version": _VERSION, **given}, ensure_ascii=False)
 
 
@@ -47,7 +42,7 @@ def restore(options: Namespace) -> None:
             f"{source} was edited, or holds the settings of several sheets. Delete it, and pass the flags yourself."
         ) from None
     check_version(source, version, _VERSION)
-    restored = {name: stored[name] for name in _REMEMBERED if name in stored and not _is_given(options, name)}
+    restored = {name: stored[name] for name in _REMEMBERED if name in stored and getattr(options, name) is None}
     vars(options).update(restored)
     if restored:
         say(options, [f"The sheet remembers {command(as_words(_as_flags(restored)))}"])

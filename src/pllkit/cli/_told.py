@@ -17,7 +17,7 @@ def told(options: Namespace, classes: tuple[Any, ...]) -> dict[str, Any]:
             f"--otherwise is {options.otherwise!r}, but the classes are {first_few(classes, 10)}. If it is a class that"
             " no label names, list all classes in --classes."
         )
-    given = {name: getattr(options, name) for name in TOLD_ARGUMENTS}
+    given = {name: getattr(options, name) for name in TOLD_ARGUMENTS if getattr(options, name) is not None}
     return given | {"class_shares": options.class_shares and _read_shares(options.class_shares)}
 
 

@@ -9,15 +9,27 @@ from numpy.typing import NDArray
 
 from pllkit._checks import check_number
 from pllkit.estimator._labels import Labels
-from pllkit.labels import FOLDS, LARGE_CELLS, Estimate, Ids, Job, Sets, Table, assign_folds, log, sharpen, softmax
+from pllkit.labels import (
+    FOLDS,
+    LARGE_CELLS,
+    Estimate,
+    Ids,
+    Job,
+    Sets,
+    Table,
+    assign_folds,
+    log,
+    sample_of,
+    sharpen,
+    softmax,
+)
 from pllkit.metrics import Interval, accuracy_interval
 
-_SHARPNESS = (0.02, 3.0)
+_SHARPNESS = (0.02, 3.0)  # from nearly even probabilities, to the most that a few lucky answers may buy
 # The usual shares of rows whose annotations are wrong in a way that leaves no trace. Only checked rows can show them.
 _UNTRACED_OF_VOTES = 0.1
 _UNTRACED_OF_SINGLE = 0.2
 _USUAL_GAP = 0.15  # between the mean probability and the accuracy, before any answer
-_SAMPLE_CELLS = 500_000
 _RISK = 0.1  # that the checked rows happen to be so easy that a model's sets hold less than they promise
 
 
@@ -107,9 +119,9 @@ def _sharpness_by_answers(probs: Table, answers: Ids) -> float:
 
 def _sharpness_by_beliefs(estimate: Estimate) -> float:
     """A prediction has learnt the labels with their errors, so it may be no surer than they are of what it says."""
-    stride = 1 + estimate.belief.size // _SAMPLE_CELLS
-    probs = estimate.held_out[::stride]
-    expected_accuracy = float(estimate.belief[::stride][np.arange(len(probs)), probs.argmax(1)].mean())
+    rows = sample_of(np.arange(len(estimate.belief)), estimate.belief.shape[1])
+    probs = estimate.held_out[rows]
+    expected_accuracy = float(estimate.belief[rows, probs.argmax(1)].mean())
     return _sharpness_for(probs, expected_accuracy) if expected_accuracy < probs.max(1).mean() else 1.0
 
 

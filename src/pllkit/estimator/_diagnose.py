@@ -5,53 +5,16 @@ import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 
 from pllkit.estimator._labels import Labels
-from pllkit.labels import NEIGHBOURS, Estimate, Ids, Job, People, Table, log, softmax
+from pllkit.labels import BEYOND_CHANCE, NEIGHBOURS, Estimate, Ids, Job, People, Table, log, sample_of, softmax
 from pllkit.metrics import estimate_noise
 
-_ROWS = 5000  # that are looked at
 _CHANCE_GAIN = 8.0  # nats that four weights fitted to noise stay below
-_CHANCE_ERRORS = 2.0  # standard errors
 _SHARED_ERRORS = 0.03  # a correlation; independent annotators stay below it
 _OPEN_RANGE = 0.15  # between the fitted missing rate and how often the surest predictions miss the set
 _MANY_COPIES = 0.1  # of the rows
 _ENOUGH_CHECKED = 30  # random rows; with fewer, the accuracy is not known to within 15 points
 _STRAY_GAIN = 0.35  # of the usual row's
 _APART = 0.85  # the share of a cluster's neighbours that are in it; where two classes overlap, it is far less
-
-_CONSISTENT_ERRORS = (
-    "{} the same errors on similar rows. Such errors leave no trace, so the probabilities cannot be verified without"
-    " rows that were drawn at random and checked."
-)
-_MAKERS = {
-    "model": "The labels come from models, which make",
-    "rules": "The votes come from rules, which make",
-    "people": "There is one label a row, and whoever made it may make",
-}
-_MAYBE_A_MODEL = (
-    "Every row has the same number of labels, as a model's guesses do. If a model made them, the probabilities are far"
-    " too high until rows drawn at random have been checked."
-)
-_ERR_TOGETHER = (
-    "The annotators tend to err on the same rows, so their agreement proves less than it seems to. The probabilities"
-    " are likely to be too high until rows drawn at random have been checked."
-)
-_WEAK_FEATURES = "The features predict the labels too weakly to show how many rows lack their true label."
-_NOTHING_TO_COMPARE = (
-    "There are no features, and too few votes on each row to check one against another. The probabilities only restate"
-    " the annotations."
-)
-_NO_SIGNAL = (
-    "The features tell nothing about the labels. The labels come from the annotations, and a prediction for a new row"
-    " is no better than the commonest class."
-)
-ONLY_CORRECTIONS = (
-    "Of the rows that were drawn at random, only those with a wrong label seem to have been answered, so the accuracy"
-    " cannot be estimated. Answer the others too, also where the label is right."
-)
-PLAIN_KEPT = (
-    "In the checked rows, changing the majority vote or first guess spoils {:,} labels and mends {:,}. So the labels"
-    " were left as they were given."
-)
 
 
 def diagnose(job: Job, labels: Labels, estimate: Estimate, repeated: int | None) -> tuple[list[str], bool]:
@@ -61,8 +24,7 @@ def diagnose(job: Job, labels: Labels, estimate: Estimate, repeated: int | None)
         repeated: The number of copies among the features, or ``None`` if there are no features.
     """
     num_rows = labels.shape[0]
-    rows = np.arange(num_rows) if job.space is None else job.space.sample
-    rows = rows[:: 1 + len(rows) // _ROWS]
+    rows = sample_of(np.arange(num_rows), labels.shape[1])
     useless = repeated is not None and _tell_nothing(estimate, rows)
     telling = repeated is not None and not useless
     caveat = _caveat(job, labels, estimate, rows, telling)
@@ -72,7 +34,13 @@ def diagnose(job: Job, labels: Labels, estimate: Estimate, repeated: int | None)
     warnings = []
     if caveat and checked < _ENOUGH_CHECKED and not labels.answered.all():
         warnings.append(caveat)
-    warnings += [_NO_SIGNAL] if useless else _strays(job, estimate)
+    if useless:
+        warnings.append(
+            "The features tell nothing about the labels. The labels come from the annotations, and a prediction for a"
+            " new row is no better than the commonest class."
+        )
+    else:
+        warnings += _strays(job, estimate)
     if labels.given.votes is not None:
         warnings += labels.given.votes.notes()
     if repeated and repeated > _MANY_COPIES * num_rows:
@@ -93,24 +61,37 @@ def _caveat(job: Job, labels: Labels, estimate: Estimate, rows: Ids, telling_fea
     """Why the probabilities may be too high until random rows have been checked."""
     given = labels.given
     model = estimate.model
-    if given.known.source != "people":
-        return _CONSISTENT_ERRORS.format(_MAKERS[given.known.source])
+    if given.known.source == "model":
+        return _leave_no_trace("The labels come from models, which make")
+    if given.known.source == "rules":
+        return _leave_no_trace("The votes come from rules, which make")
     if not (given.is_single or given.are_sets):
-        err_together = (
-            isinstance(model, People) and model.error_correlation(rows, estimate.belief[rows]) > _SHARED_ERRORS
-        )
-        return _ERR_TOGETHER if err_together else None
+        if isinstance(model, People) and model.error_correlation(rows, estimate.belief[rows]) > _SHARED_ERRORS:
+            return _leave_no_trace("The annotators tend to err on the same rows, and so may make")
+        return None
     if not telling_features:
-        return _NOTHING_TO_COMPARE
+        return (
+            "There are no features, and too few votes on each row to check one against another. The probabilities only"
+            " restate the annotations."
+        )
     if given.is_single:
-        return None if job.errs_at_random else _CONSISTENT_ERRORS.format(_MAKERS["people"])
+        return None if job.errs_at_random else _leave_no_trace("There is one label a row, and whoever made it may make")
     sets = labels.targets.sets
     if labels.guessed and len(np.unique(sets.sizes[~model.silent])) == 1:
-        return _MAYBE_A_MODEL
+        return _leave_no_trace("Every row has the same number of labels, as a model's guesses do, and a model makes")
     mask = sets[rows][:, labels.seen]
     least = float((estimate.belief[rows] * ~mask).sum(1).mean())
     most = estimate_noise(softmax(3 * log(estimate.held_out[rows])), mask).missing_rate  # it caps a vague model's rate
-    return _WEAK_FEATURES if most - least > _OPEN_RANGE else None
+    if most - least > _OPEN_RANGE:
+        return "The features predict the labels too weakly to show how many rows lack their true label."
+    return None
+
+
+def _leave_no_trace(who_makes: str) -> str:
+    return (
+        f"{who_makes} the same errors on similar rows. Such errors leave no trace, so the probabilities cannot be"
+        " verified without rows that were drawn at random and checked."
+    )
 
 
 def _tell_nothing(estimate: Estimate, rows: Ids) -> bool:
@@ -120,7 +101,7 @@ def _tell_nothing(estimate: Estimate, rows: Ids) -> bool:
     named = estimate.model.annotation_probs(rows[~estimate.model.silent[rows]])
     predicted = estimate.held_out[rows[~estimate.model.silent[rows]]].argmax(1)
     lead = named[np.arange(len(named)), predicted] - named[:, named.sum(0).argmax()]
-    return bool(lead.sum() <= _CHANCE_ERRORS * np.linalg.norm(lead))
+    return bool(lead.sum() <= BEYOND_CHANCE[0] * np.linalg.norm(lead))
 
 
 def _gains(estimate: Estimate, rows: Ids) -> Table:
@@ -133,7 +114,7 @@ def _gains(estimate: Estimate, rows: Ids) -> Table:
 def _strays(job: Job, estimate: Estimate) -> list[str]:
     """Look for rows that lie apart from all others, and whose annotations the features do not explain."""
     labelled = ~estimate.model.silent
-    if job.space is None or job.space.is_sampled or not labelled.any():
+    if job.space is None or not job.space.is_searchable or not labelled.any():
         return []
     blocks = job.plan.blocks
     order = np.concatenate([block.rows for block in blocks]).argsort()

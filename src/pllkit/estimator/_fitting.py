@@ -78,5 +78,5 @@ def _predictor(job: Job, estimate: Estimate) -> tuple[Any, dict[str, float]]:
     weights = {name: weight for name, weight in estimate.weights.items() if weight}
     if job.space is None or not weights:
         return SharesPredictor(torch.tensor(estimate.bias)), {}
-    models = {name: job.learners[name].predictor() for name in weights}
+    models = {name: job.learners[name].predictor(estimate.targets) for name in weights}
     return ScaledPredictor(job.space.scaler, Ensemble(models, weights, estimate.bias)), weights

@@ -10,9 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from pllkit._backend import to_numpy
 from pllkit._checks import first_few, row_blocks
-from pllkit.labels import Ids
-
-_CHANCE_ROWS = 5000  # enough to tell how common each value is
+from pllkit.labels import Ids, sample_of
 
 
 def read_groups(groups: Any, num_rows: int) -> Ids:
@@ -44,7 +42,8 @@ def find_copies(table: Any, candidates: Any) -> Ids:
         keys[block] = [hash(row.tobytes()) for row in _flat(table[block])]
     repeated = np.flatnonzero(pd.Series(keys).duplicated(keep=False))
     ids = np.arange(len(keys))
-    sample = _flat(table[:: -(-len(keys) // _CHANCE_ROWS)]) if len(repeated) else None
+    # A value's frequency needs many rows, however wide they are.
+    sample = _flat(sample_of(table, width=100)) if len(repeated) else None
     copies, marks = [], []
     for block in row_blocks(len(repeated), max(int(np.prod(table.shape[1:])), candidates.num_classes), 1 << 23):
         rows = repeated[block]

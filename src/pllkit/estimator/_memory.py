@@ -2,7 +2,6 @@
 
 from pllkit._machine import memory_limit
 
-_GIGABYTE = 1e9
 _TABLES = 4  # of float32: the belief, the held-out predictions, and two second opinions on single labels
 _WORKING_BYTES = 0.5e9  # the sample and the blocks
 
@@ -13,10 +12,11 @@ class TooLargeError(MemoryError, ValueError):
 
 def check_fits(num_rows: int, num_classes: int, *, copies: int = 1) -> None:
     """``copies`` is how many results are held at once."""
-    needed, limit = 4 * _TABLES * copies * num_rows * num_classes + _WORKING_BYTES, memory_limit()
+    needed = 4 * _TABLES * copies * num_rows * num_classes + _WORKING_BYTES
+    limit = memory_limit()
     if needed > limit:
         raise TooLargeError(
-            f"{num_rows:,} rows of {num_classes:,} classes need about {needed / _GIGABYTE:,.1f} GB of memory, and there"
-            f" are {limit / _GIGABYTE:,.1f} GB. Fit on a sample of the rows and predict the others, merge rare classes,"
+            f"{num_rows:,} rows of {num_classes:,} classes need about {needed / 1e9:,.1f} GB of memory, and there"
+            f" are {limit / 1e9:,.1f} GB. Fit on a sample of the rows and predict the others, merge rare classes,"
             " or train a network with pllkit.nn, whose losses need no table of rows by classes."
         )

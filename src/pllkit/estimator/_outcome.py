@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
 from pllkit.estimator._calibrate import Judged, calibrate_beliefs, without_own_answers
-from pllkit.estimator._diagnose import ONLY_CORRECTIONS, PLAIN_KEPT, diagnose
+from pllkit.estimator._diagnose import diagnose
 from pllkit.estimator._folds import held_together
 from pllkit.estimator._labels import Labels, missing_probability, over_all_classes
 from pllkit.labels import (
@@ -122,11 +122,17 @@ def fit_and_judge(job: Job, labels: Labels, groups: Ids, seed: int, repeated: in
     wins, losses = (0, 0) if only_corrections else _wins_and_losses(labels, judged)
     plain_kept = is_clearly_more(losses, wins) and not (accepted and verdict.answered)
     if only_corrections:
-        warnings.append(ONLY_CORRECTIONS)
+        warnings.append(
+            "Of the rows that were drawn at random, only those with a wrong label seem to have been answered, so the"
+            " accuracy cannot be estimated. Answer the others too, also where the label is right."
+        )
     if plain_kept:
         put_first(estimate.belief, plain)
         put_first(judged.belief, labels.given.plain_labels(judged.belief, judged.rows))
-        warnings.append(PLAIN_KEPT.format(losses, wins))
+        warnings.append(
+            f"In the checked rows, changing the majority vote or first guess spoils {losses:,} labels and mends"
+            f" {wins:,}. So the labels were left as they were given."
+        )
 
     accuracy = calibrate_beliefs(job, estimate, labels, judged)
     clamp_checked(estimate.belief, labels.answers)

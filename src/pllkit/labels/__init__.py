@@ -20,6 +20,7 @@ from pllkit.labels._plan import FOLDS, LARGE_CELLS, Block, Plan, assign_folds
 from pllkit.labels._pool import Pool
 from pllkit.labels._popularity import shares_if_random, weigh_candidates
 from pllkit.labels._predictors import CentreModel, Ensemble, Kernel, KernelModel, NeighbourModel
+from pllkit.labels._ridge import Ridge
 from pllkit.labels._scaler import LARGEST, WIDEST, FeatureScaler, Scale, ScaledRows
 from pllkit.labels._sets import BEYOND_CHANCE, Sets
 from pllkit.labels._slips import err_at_random, least_slip
@@ -30,10 +31,10 @@ from pllkit.labels._tables import (
     Table,
     clamp_checked,
     log,
-    log_share,
     put_first,
     ramp,
     runs_of_rows,
+    sample_of,
     shares_of,
     sharpen,
     softmax,
@@ -71,6 +72,7 @@ __all__ = [
     "People",
     "Plan",
     "Pool",
+    "Ridge",
     "Scale",
     "ScaledRows",
     "Sets",
@@ -89,7 +91,6 @@ __all__ = [
     "is_unsure",
     "least_slip",
     "log",
-    "log_share",
     "place_of",
     "put_first",
     "ramp",
@@ -97,6 +98,7 @@ __all__ = [
     "read_drawn",
     "read_known",
     "runs_of_rows",
+    "sample_of",
     "shares_if_random",
     "shares_of",
     "sharpen",

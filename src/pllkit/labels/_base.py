@@ -9,9 +9,9 @@ from pllkit.labels._tables import Ids, Table, log, shares_of, softmax
 
 Source = Literal["people", "rules", "model"]
 
-ROWS_PER_CLASS = 5  # fewer cannot tell anything about the share of one class
+PRIOR_COUNT = 5  # the imagined rows with which a class's share or an annotator's skill starts; fewer tell nothing
 SHARES_FIRMNESS = 2.0  # a class that is a tenth short of its given share has its odds raised by about a fifth
-_OTHERWISE_ODDS = 19.0  # against all other classes together; only clear features overrule that
+_OTHERWISE_ODDS = 19.0  # of that class in a silent row, before its features are seen
 
 
 @dataclass(frozen=True)
@@ -86,8 +86,9 @@ class LabelModel:
 
     def _of_silence(self) -> Table:
         table = np.zeros(self.shape[1], np.float32)
-        if self.known.otherwise is not None:
-            table[self.known.otherwise] = np.log(_OTHERWISE_ODDS * (self.shape[1] - 1))
+        if (otherwise := self.known.otherwise) is not None:
+            share = (self.annotation_shares if self.known.shares is None else self.known.shares)[otherwise]
+            table[otherwise] = np.log(max(_OTHERWISE_ODDS * (1 - share) / share, 1))
         return table
 
     def evidence_weight(self, rows: Ids) -> Table:
@@ -111,7 +112,7 @@ class LabelModel:
     def m_step(self) -> None:
         """Learn from all that was accumulated since the last call."""
         start = self.annotation_shares if self.learns_shares else self.shares
-        believed = shares_of(self._believed + ROWS_PER_CLASS * self.shape[1] * start)
+        believed = shares_of(self._believed + PRIOR_COUNT * self.shape[1] * start)
         self._believed = np.zeros(self.shape[1])
         if self.learns_shares:
             self.shares = believed

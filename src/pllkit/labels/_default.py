@@ -1,5 +1,6 @@
 """The default model, which docs/tables.md states in a page. It overrules a label only on evidence."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,7 +15,7 @@ from pllkit.labels._em import Estimate, run_em
 from pllkit.labels._given import Given
 from pllkit.labels._guesses import Guesses
 from pllkit.labels._learners import Centres, Learner, Neighbours
-from pllkit.labels._plan import Plan
+from pllkit.labels._plan import LARGE_CELLS, Plan
 from pllkit.labels._popularity import asymmetry
 from pllkit.labels._ridge import default_ridges
 from pllkit.labels._rules import Rules
@@ -22,11 +23,11 @@ from pllkit.labels._sets import Sets
 from pllkit.labels._slips import err_at_random
 from pllkit.labels._space import FeatureSpace
 from pllkit.labels._suggest import GUESS_POWER, Verdict, cluster, judge_suggestions
-from pllkit.labels._tables import Ids, Table, clamp_checked, log, put_first, runs_of_rows, softmax
+from pllkit.labels._tables import Ids, Table, clamp_checked, log, put_first, runs_of_rows, sample_of, softmax
 
 _UNPROVEN_SLIP = 0.02  # where nothing shows that labels slip; with 0, one wrong label could outweigh all other rows
 _IMITATED = 0.25  # the share of a belief that is the prediction alone, since a label may err just where that does
-_TESTED_CELLS = 1_000_000  # rows x classes, on which the evidence is weighed
+_LOOK_ALIKE_ROUNDS = 3  # with more, a class that is nearly always listed beside another takes that one's rows
 
 
 class Settled(NamedTuple):
@@ -74,11 +75,14 @@ class Job:
     @classmethod
     def with_features(cls, given: Given, table: Any, groups: Ids, seed: int) -> "Job":
         """Rows with one number in ``groups`` are held out together."""
-        space = FeatureSpace(table, groups, given.shape[1], seed)
+        space = FeatureSpace(table, groups, seed)
         if not space.width:
             return cls(given, Plan.of(given.shape))
-        plan = Plan.for_learners(groups, given.shape[1], space.width, space.is_sampled, seed)
-        learners: dict[str, Learner] = {"centres": Centres(space, plan), "neighbours": Neighbours(space, plan)}
+        is_large = not space.is_searchable or math.prod(given.shape) > LARGE_CELLS
+        plan = Plan.for_learners(groups, given.shape[1], space.width, is_large, seed)
+        learners: dict[str, Learner] = {"centres": Centres(space, plan)}
+        if space.is_searchable:
+            learners["neighbours"] = Neighbours(space, plan)
         return cls(given, plan, space, learners | default_ridges(space, plan))
 
     @property
@@ -141,9 +145,11 @@ class Job:
             return self._run(model, answers)
         if self.given.is_single and not self.errs_at_random:
             model.most_slip = _UNPROVEN_SLIP
-        if self.given.joining == "clustered" and self._are_bags:
-            model = self.given.as_sets(discounts_popular=True)
-        return self._run(model, answers)
+        if self.given.joining != "clustered":
+            return self._run(model, answers)
+        if self._are_bags:
+            return self._run(self.given.as_sets(discounts_popular=True), answers)
+        return self._run(model, answers, _LOOK_ALIKE_ROUNDS)
 
     @cached_property
     def _are_bags(self) -> bool:
@@ -154,7 +160,7 @@ class Job:
         """
         found = []
         for discounts_popular in (False, True):
-            belief = self._run(self.given.as_sets(discounts_popular), self.no_answers).belief
+            belief = self._run(self.given.as_sets(discounts_popular), self.no_answers, _LOOK_ALIKE_ROUNDS).belief
             found.append(asymmetry(self.given.leaders, belief))
         return found[1] < found[0]
 
@@ -169,7 +175,7 @@ class Job:
         rows = np.flatnonzero(self.given.agreed >= 0)
         if not (self.learners and len(rows)):
             return False
-        rows = rows[:: 1 + len(rows) * self.given.shape[1] // _TESTED_CELLS]
+        rows = sample_of(rows, self.given.shape[1])
         return err_at_random(log(self._first_prediction[rows]), self.given.agreed[rows])
 
     @property
@@ -229,6 +235,7 @@ class Job:
         proposal = self._propose(answers)
         learnt = self._run(Guesses.of_belief(proposal.belief, self.given.known), answers, max_rounds=1)
         estimate = replace(proposal, held_out=learnt.held_out, weights=learnt.weights, bias=learnt.bias)
+        estimate.targets = learnt.targets
         return Settled(estimate, self._doubt(proposal.belief), proposal.belief.argmax(1))
 
     def _doubt(self, belief: Table) -> Table:

@@ -7,7 +7,7 @@ import numpy as np
 
 from pllkit.labels._base import LabelModel
 from pllkit.labels._learners import Learner
-from pllkit.labels._plan import Block, Plan
+from pllkit.labels._plan import CACHED_ROWS, Block, Plan
 from pllkit.labels._pool import Pool
 from pllkit.labels._tables import Ids, Table, clamp_checked, log, softmax
 
@@ -21,6 +21,7 @@ class Estimate:
         belief: From annotations and features, ``[N, K]``. The answers are not imposed on it.
         held_out: From the features alone, ``[N, K]``.
         weights: Of the learners' scores in the logits of a prediction, to which ``bias`` is added.
+        targets: What the learners were last taught, on the mean of the chains, ``[N, K]``. Large data has none.
     """
 
     model: LabelModel
@@ -28,6 +29,7 @@ class Estimate:
     held_out: Table
     weights: dict[str, float]
     bias: Table
+    targets: Table | None
     rounds: int
     converged: bool
 
@@ -69,7 +71,7 @@ class _Loop:
     def m_step(self) -> None:
         self.model.m_step()
         for learner in self.learners.values():
-            learner.solve(self.targets)
+            learner.solve()
 
     def e_step(self) -> float:
         """Return the mean change of a row's target."""
@@ -94,10 +96,9 @@ class _Loop:
 
     def _weigh(self, rows: Ids, scores: Mapping[str, Table]) -> None:
         held_out = {name: self.plan.held_part(table, rows) for name, table in scores.items()}
-        min_gains = {name: learner.min_gain_nats for name, learner in self.learners.items()}
         log_likelihood = self.model.log_likelihood(rows)
         log_likelihood += log(clamp_checked(np.ones_like(log_likelihood), self.answers[rows]))
-        self.pool.fit(held_out, min_gains, log_likelihood, self.model)
+        self.pool.fit(held_out, log_likelihood, self.model)
 
     def beliefs(self) -> Table:
         table = self.targets[:, 0] if self.plan.chains == 1 else np.empty_like(self.held_out)  # to spare large data
@@ -138,4 +139,5 @@ def run_em(
         if learners and pool.learns:
             model.learn_from_held_out(plan.blocks[0].rows, loop.held_out[plan.blocks[0].rows])
     bias = pool.bias + model.prior_correction
-    return Estimate(model, loop.beliefs(), loop.held_out, pool.weights, bias, rounds, converged)
+    targets = loop.targets.mean(1) if learners and len(answers) <= CACHED_ROWS else None
+    return Estimate(model, loop.beliefs(), loop.held_out, pool.weights, bias, targets, rounds, converged)

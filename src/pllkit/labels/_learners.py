@@ -9,27 +9,22 @@ from pllkit.labels._predictors import CENTRE_SHARPNESS, CentreModel, NeighbourMo
 from pllkit.labels._space import NEIGHBOURS, FeatureSpace
 from pllkit.labels._tables import Table, log_share, shares_of, sparse
 
-_SEARCH_GAIN_NATS = 0.02  # on large data, the search for all rows' neighbours takes longer than all the rest
-
 
 class Learner:
     """Predicts the label from the features, in each chain of a plan. Its tables are ``[n, chains, K]``."""
 
-    min_gain_nats = 0.0
-    """What it must add on each row to get a weight. One without a weight scores no rows beyond the first block."""
-
     def accumulate(self, block: Block, targets: Table) -> None:
         """Note some rows for the next :meth:`solve`. The plan's first block starts afresh."""
 
-    def solve(self, targets: Table) -> None:
-        """Fit to what was accumulated, which is these targets of all rows."""
+    def solve(self) -> None:
+        """Fit to what was accumulated."""
 
     def scores(self, block: Block, targets: Table) -> Table:
         """Logits for some rows, which owe nothing to these targets of their own."""
         raise NotImplementedError
 
-    def predictor(self) -> Predictor:
-        """The same for new rows, as last solved."""
+    def predictor(self, targets: Table | None) -> Predictor:
+        """The same for new rows. ``targets`` ``[N, K]`` are the settled ones, if the estimate kept them."""
         raise NotImplementedError
 
 
@@ -53,7 +48,7 @@ class Centres(Learner):
         self.next_sums = self.next_sums + np.tensordot(self.space.vectors(block).T, targets, 1)
         self.next_counts = self.next_counts + targets.sum(0)
 
-    def solve(self, targets: Table) -> None:
+    def solve(self) -> None:
         self.sums = self.next_sums
         self.counts = self.next_counts
 
@@ -66,7 +61,7 @@ class Centres(Learner):
         squares = np.square(self.sums).sum(0) - own_weight * (2 * products + own_product)
         return np.asarray((products - squares / (2 * counts)) * (CENTRE_SHARPNESS / counts))
 
-    def predictor(self) -> Predictor:
+    def predictor(self, targets: Table | None) -> Predictor:
         return CentreModel((self.sums.sum(1) / self.counts.sum(0)).T.copy())
 
 
@@ -76,19 +71,23 @@ class Neighbours(Learner):
     def __init__(self, space: FeatureSpace, plan: Plan, count: int = NEIGHBOURS) -> None:
         self.space = space
         self.count = count
-        self.trains = plan.trains(space.sample)
+        self.plan = plan
         self.fade = min(max(1 - 2 / count, 0.6), 0.8)
-        self.min_gain_nats = _SEARCH_GAIN_NATS * space.is_sampled
+        self.next_targets: dict[Block, Table] = {}
 
-    def solve(self, targets: Table) -> None:
-        self.targets = targets[self.space.sample]
-        self.weighted = (self.targets * self.trains).reshape(len(self.targets), -1)
+    def accumulate(self, block: Block, targets: Table) -> None:
+        self.next_targets[block] = targets * self.plan.trains(block.rows)
+
+    def solve(self) -> None:
+        order = np.concatenate([block.rows for block in self.next_targets]).argsort()
+        self.targets = np.concatenate(list(self.next_targets.values()))[order].reshape(len(order), -1)
 
     def scores(self, block: Block, targets: Table) -> Table:
         nearest = self.space.nearest(block)[:, : self.count]
         rows, places = np.nonzero(nearest >= 0)
-        links = sparse(rows, nearest[rows, places], self.fade**places, (len(nearest), len(self.weighted)))
-        return log_share(shares_of((links @ self.weighted).reshape(targets.shape)))
+        links = sparse(rows, nearest[rows, places], self.fade**places, (len(nearest), len(self.targets)))
+        return log_share(shares_of((links @ self.targets).reshape(targets.shape)))
 
-    def predictor(self) -> Predictor:
-        return NeighbourModel("even", self.space.of_sample["even"], self.targets.mean(1), self.count, self.fade)
+    def predictor(self, targets: Table | None) -> Predictor:
+        assert targets is not None  # large data has no neighbours
+        return NeighbourModel("even", self.space.all_rows["even"], targets, self.count, self.fade)

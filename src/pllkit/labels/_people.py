@@ -4,15 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from pllkit.labels._base import Known
+from pllkit.labels._base import PRIOR_COUNT, Known
 from pllkit.labels._counts import Crowd
 from pllkit.labels._tables import Ids, Table, log, ramp, shares_of, sparse
 from pllkit.labels._votes import NEGLIGIBLE, Votes
 
-_USUAL_VOTES = 5.0  # of the crowd's mean skill, with which an annotator starts
-_CROWD_VOTES = 10.0  # wrong votes for each class with which the crowd starts
 _VARIED = 0.3  # of the share of other answers on the same rows; an annotator who gives fewer counts for less
-_EXPECTED = (10.0, 5.0)  # other answers, over which giving none of them comes to be chance
 
 
 class People(Crowd):
@@ -52,12 +49,12 @@ class People(Crowd):
         self.seen = seen
         self.true_totals = votes.by_annotator(seen).toarray()
         pooled = (sparse(votes.label, columns, self.weights, (width, len(columns))) @ seen).toarray().T
-        self.mistakes = shares_of((pooled + _CROWD_VOTES / width) * (1 - np.eye(width)))  # [true, vote]
+        self.mistakes = shares_of((pooled + PRIOR_COUNT / width) * (1 - np.eye(width)))  # [true, vote]
         self.skills = self.mean_by_annotator(votes.right(seen), (pooled.trace() + 1) / (pooled.sum() + 2))
 
     def mean_by_annotator(self, sums: Any, usual: float) -> Any:
         """From the sums over each column's votes to the mean over each annotator's, which starts at ``usual``."""
-        return (self.votes.by_annotator(sums) + _USUAL_VOTES * usual) / (self.true_totals.sum(1) + _USUAL_VOTES)
+        return (self.votes.by_annotator(sums) + PRIOR_COUNT * usual) / (self.true_totals.sum(1) + PRIOR_COUNT)
 
     def expected(self, annotator: Ids, label: Ids) -> Any:
         """What :meth:`chances` would be, were the annotators like the crowd but for their skill."""
@@ -91,7 +88,7 @@ class People(Crowd):
         right = self.votes.label[votes.col] == belief.argmax(1)[votes.row]
         annotator, weights = self.votes.annotator[votes.col], self.weights[votes.col]
         usual = right.sum() / max(len(right), 1)
-        skills = (np.bincount(annotator, right) + _USUAL_VOTES * usual) / (np.bincount(annotator) + _USUAL_VOTES)
+        skills = (np.bincount(annotator, right) + PRIOR_COUNT * usual) / (np.bincount(annotator) + PRIOR_COUNT)
         surprise = weights * (right - skills[annotator])
         together = np.square(np.bincount(votes.row, surprise)).sum() - np.square(surprise).sum()
         return float(together / (((np.bincount(votes.row)[votes.row] - 1) * np.square(surprise)).sum() + 1))
@@ -115,5 +112,6 @@ def _variety(votes: Votes) -> Table:
     disagreeing = (others - others_for_favourite) / others.clip(NEGLIGIBLE)
     expected = np.bincount(annotator, cast.data * disagreeing, len(votes.names))
 
-    variety = np.maximum(ramp(varied / np.maximum(expected, 1), 0, _VARIED), ramp(expected, *_EXPECTED))
+    may_be_chance = ramp(expected, 2 * PRIOR_COUNT, PRIOR_COUNT)
+    variety = np.maximum(ramp(varied / np.maximum(expected, 1), 0, _VARIED), may_be_chance)
     return np.asarray(variety.clip(NEGLIGIBLE))  # a row's only vote still stands

@@ -9,8 +9,8 @@ from pllkit.labels._tables import Ids, Table, runs_of_rows
 
 FOLDS = 5
 LARGE_CELLS = 2_000_000  # rows x classes; each chain keeps a table of that size
-_SMALL_ROWS, _SMALL_CELLS = 1800, 100_000  # such data misses a fifth of its rows more than it minds twice the folds
-_WEIGHED_ROWS = 500  # or _SMALL_CELLS if that is more; a few weights need no larger sample
+CACHED_ROWS = 25_000  # up to here, the scaled features and kernels of all rows take under a gigabyte
+_WEIGHED_CELLS = 100_000  # a few weights need no larger sample, and are fitted in every round
 
 
 def assign_folds(groups: Ids, count: int, seed: int) -> Ids:
@@ -40,7 +40,6 @@ class Plan:
         folds: The fold of each row. Chain ``c`` holds out fold ``c``.
         max_rounds: The most that the loop may take.
         tolerance: It ends sooner if a row's target changes by less than this on the mean.
-        weights: How many rows each one counts as when it teaches, ``[N]``. By default, one.
     """
 
     blocks: list[Block]
@@ -48,7 +47,6 @@ class Plan:
     chains: int = 1
     max_rounds: int = 50
     tolerance: float = 0.001
-    weights: Table | None = None
 
     @classmethod
     def of(cls, shape: tuple[int, int]) -> "Plan":
@@ -56,26 +54,25 @@ class Plan:
         return cls([*map(Block, runs_of_rows(shape))], np.ones(shape[0], np.intp))
 
     @classmethod
-    def for_learners(cls, groups: Ids, num_classes: int, num_features: int, sampled: bool, seed: int) -> "Plan":
-        """Rows of one group are held out together. Larger data gets fewer chains and fewer rounds."""
-        cells, order = len(groups) * num_classes, np.random.default_rng([seed, 1]).permutation(len(groups))
-        small, large = len(groups) <= _SMALL_ROWS and cells <= _SMALL_CELLS, sampled or cells > LARGE_CELLS
-        folds = assign_folds(groups, 2 * FOLDS if small or large else FOLDS, seed)
-        chains = 1 if large else int(folds.max()) + 1
-        weighed = np.sort(order[folds[order] < chains][: max(_WEIGHED_ROWS, _SMALL_CELLS // num_classes)])
+    def for_learners(cls, groups: Ids, num_classes: int, num_features: int, is_large: bool, seed: int) -> "Plan":
+        """Rows of one group are held out together. Large data gets one chain, which misses only a tenth of the rows."""
+        folds = assign_folds(groups, 2 * FOLDS if is_large else FOLDS, seed)
+        chains = 1 if is_large else int(folds.max()) + 1
+        order = np.random.default_rng([seed, 1]).permutation(len(groups))
+        held_out = order[folds[order] < chains]
+        weighed = np.sort(held_out[: _WEIGHED_CELLS // min(num_classes, 200)])
         others = np.delete(np.arange(len(groups)), weighed)
         blocks = [others[rows] for rows in row_blocks(len(others), max(chains * num_classes, num_features, 256))]
-        rounds = int(np.clip(LARGE_CELLS // cells, 5, 20))
-        return cls([*map(Block, [weighed, *blocks])], folds, chains, rounds, 0.01 if large else 0.003)
+        rounds = int(np.clip(LARGE_CELLS // (len(groups) * num_classes), 5, 20))
+        return cls([*map(Block, [weighed, *blocks])], folds, chains, rounds, 0.01 if is_large else 0.003)
 
     def whole(self) -> "Plan":
         """The same blocks in one chain, which holds out nothing."""
         return Plan(self.blocks, np.ones_like(self.folds))
 
     def trains(self, rows: Ids) -> Table:
-        """The weight with which each row teaches each chain, ``[n, chains, 1]``."""
-        weights = 1 if self.weights is None else self.weights[rows, None]
-        return np.asarray(weights * (self.folds[rows, None] != np.arange(self.chains)), np.float32)[..., None]
+        """1 where a row teaches a chain, ``[n, chains, 1]``."""
+        return np.asarray(self.folds[rows, None] != np.arange(self.chains), np.float32)[..., None]
 
     def held_part(self, table: Table, rows: Ids) -> Table:
         """From ``[n, chains, K]``, take each row's values in the chain that predicts it."""

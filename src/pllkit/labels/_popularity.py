@@ -9,13 +9,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from pllkit.labels._tables import Table, runs_of_rows, shares_of
+from pllkit.labels._tables import RAREST, Table, runs_of_rows, shares_of
 
 Joining = Literal["random", "popular", "clustered"]
 """All classes join with one chance, each joins with its own, or they come in groups."""
 
 _NOISE = 3.0  # standard errors that chance can explain
-_LEAST_CHANCE = 1e-4
 _PAIRED_CLASSES = 100  # the most listed ones; all pairs of thousands of classes would not fit in memory
 _CLUSTERED = 0.1  # unexplained covariance over variance; look-alikes and real sets have 0.2 or more
 _MIN_GAIN_NATS = 0.02  # a row, to give up the simplest reading; leaving out the full sets alone makes it half that
@@ -53,7 +52,7 @@ def _best_reading(listed: Any) -> tuple[Joining, Table]:
         of_joining = frequency * np.log(chances) + (1 - frequency) * np.log1p(-chances)
         return float(of_joining.sum() + np.log(sets @ (shares / chances)).mean())
 
-    as_listed = shares_of(sets.T @ (1 / sizes[sizes > 0]) + _LEAST_CHANCE)
+    as_listed = shares_of(sets.T @ (1 / sizes[sizes > 0]) + RAREST)
     shares = max((as_listed, shares_of(np.ones(len(frequency)))), key=log_likelihood)
     joining: Joining = "popular"
     if_random = shares_if_random(sets)
@@ -75,15 +74,15 @@ def shares_if_random(sets: Any) -> Table | None:
         return None
     # A share is about as large as its error where it seems to be 0, or chance would rule out the rare classes.
     excess = frequency - chance
-    return shares_of(excess + np.hypot(excess, 2 * error) + _LEAST_CHANCE)
+    return shares_of(excess + np.hypot(excess, 2 * error) + RAREST)
 
 
 def _frequency(sets: Any) -> Any:
-    return (sets.sum(0) / sets.shape[0]).clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
+    return (sets.sum(0) / sets.shape[0]).clip(RAREST, 1 - RAREST)
 
 
 def _chances_of_joining(frequency: Any, shares: Table) -> Any:
-    return ((frequency - shares) / (1 - shares)).clip(_LEAST_CHANCE)
+    return ((frequency - shares) / (1 - shares)).clip(RAREST)
 
 
 def _explains_pairs(sets: Any, shares: Table) -> bool:

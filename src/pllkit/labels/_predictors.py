@@ -9,13 +9,12 @@ from numpy.typing import NDArray
 
 from pllkit.labels._scaler import Scale, ScaledRows
 from pllkit.labels._space import search
-from pllkit.labels._tables import log_share
+from pllkit.labels._tables import IMPOSSIBLE, log_share
 
 Values = NDArray[Any]
 Predictor = Callable[[ScaledRows], Values]
 
 CENTRE_SHARPNESS = 20.0  # as if a class had a variance of 0.05 in each direction, in rows of length 1
-_LEAST_EXPONENT = -20.0  # subnormal numbers make matrix products many times slower
 
 
 @dataclass
@@ -42,7 +41,7 @@ class Kernel:
         return np.asarray(distances.clip(0))
 
     def __call__(self, rows: Values) -> Values:
-        return np.asarray(np.exp((-self.gamma * self.distances(rows)).clip(_LEAST_EXPONENT)))
+        return np.asarray(np.exp((-self.gamma * self.distances(rows)).clip(IMPOSSIBLE)))
 
 
 @dataclass

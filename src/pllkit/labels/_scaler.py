@@ -8,15 +8,16 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
+from pllkit.labels._tables import sample_of
+
 Scale = Literal["standard", "rank", "range", "even"]
 Floats = NDArray[np.float64]
 
 WIDEST = 4096  # columns; a wider table is first reduced
-_REDUCED_WIDTH = 512
+_REDUCED_WIDTH = 512  # about as many as an embedding has
 _FITTED_ROWS = 10_000  # means and quantiles need no larger sample
-_FITTED_CELLS = 8_000_000
-_QUANTILES = 100
-_RANKED_CELLS = 200_000
+_FITTED_CELLS = 8_000_000  # bounds the memory of that sample
+_QUANTILES = 100  # finer ranks do not change a distance
 _CLIP = 8.0  # standard deviations; one wild value must not decide every distance
 _WILD = 100  # spans of the middle 98% of a column; a value further out is a typing error or a code for "missing"
 LARGEST = 1e100  # its square is still finite
@@ -75,7 +76,7 @@ class FeatureScaler:
         unit = np.where(span > 0, span, 1)
         variances = ((values - mean) / unit).var(0)  # in spans, so that no square can overflow
         quantiles = _quantiles(values, np.linspace(0, 1, min(_QUANTILES, len(values))))
-        ranks = _ranks(values[:: 1 + values.size // _RANKED_CELLS], quantiles)
+        ranks = _ranks(sample_of(values, values.shape[1]), quantiles)
         return cls(
             projection,
             fill,

@@ -29,12 +29,18 @@ def slip_profile(logits: Table, ratios: Table) -> Table:
     return best
 
 
+def _profile_of_labels(logits: Table, labels: Ids) -> Table:
+    num_classes = logits.shape[1]
+    return slip_profile(logits, np.float32(num_classes) * (labels[:, None] == np.arange(num_classes)))
+
+
+def _lower_end(profile: Table, nats: float) -> float:
+    return float(SLIPS[np.argmax(profile >= profile.max() - nats)] - SLIPS[0])
+
+
 def least_slip(logits: Table, labels: Ids, nats: float = _INTERVAL_NATS) -> float:
     """The lower end of an interval for the share of these single labels that were drawn at random."""
-    num_classes = logits.shape[1]
-    ratios = np.float32(num_classes) * (labels[:, None] == np.arange(num_classes))
-    profile = slip_profile(logits, ratios)
-    return float(SLIPS[np.argmax(profile >= profile.max() - nats)] - SLIPS[0])
+    return _lower_end(_profile_of_labels(logits, labels), nats)
 
 
 def err_at_random(logits: Table, labels: Ids, nats: float = _INTERVAL_NATS) -> bool:
@@ -45,7 +51,10 @@ def err_at_random(logits: Table, labels: Ids, nats: float = _INTERVAL_NATS) -> b
     hit_rate = (logits.argmax(1) == labels).mean()
     if hit_rate < _NEARLY * np.bincount(labels).max() / len(labels):
         return False
-    wrong_share = least_slip(logits, labels, nats) * (1 - 1 / num_classes)
+    profile = _profile_of_labels(logits, labels)
+    wrong_if_slipped = 1 - 1 / num_classes
+    least_wrong = wrong_if_slipped * _lower_end(profile, nats)
+    likeliest_wrong = wrong_if_slipped * SLIPS[profile.argmax()]
     # Labels that are hardly right more often than by chance may just lean on the features, as a sentiment on a topic.
     most_wrong = 1 - 2 / max(num_classes, 3)
-    return bool(_CLEAR_SHARE * (1 - hit_rate) < wrong_share < most_wrong)
+    return bool(least_wrong > _CLEAR_SHARE * (1 - hit_rate) and likeliest_wrong < most_wrong)

@@ -11,7 +11,9 @@ from pllkit._checks import row_blocks
 Table = NDArray[np.float32]
 Ids = NDArray[np.intp]
 
-_IMPOSSIBLE = -30.0  # the lowest log-probability; subnormal numbers make matrix products many times slower
+IMPOSSIBLE = -30.0  # the lowest log-probability; subnormal numbers make matrix products many times slower
+RAREST = 1e-4  # the lowest share or chance of a class; 0 would rule it out whatever was said
+_SAMPLE_CELLS = 500_000  # are enough to fit a few numbers on
 _LEAD = 1.01  # enough to outlast rounding
 _LINEAR_BELOW = 0.1  # smaller estimates of a probability are mostly noise
 
@@ -23,11 +25,11 @@ def shares_of(table: Any) -> Table:
 
 
 def softmax(logits: Any) -> Table:
-    return shares_of(np.exp(np.maximum(logits - logits.max(-1, keepdims=True), _IMPOSSIBLE)))
+    return shares_of(np.exp(np.maximum(logits - logits.max(-1, keepdims=True), IMPOSSIBLE)))
 
 
 def log(probs: Any) -> Table:
-    return np.asarray(np.log(probs + np.float32(np.exp(_IMPOSSIBLE))), np.float32)
+    return np.asarray(np.log(probs + np.float32(np.exp(IMPOSSIBLE))), np.float32)
 
 
 def log_share(estimate: Any) -> NDArray[Any]:
@@ -66,6 +68,11 @@ def sparse(rows: Any, columns: Any, values: Any, shape: tuple[int, int]) -> Any:
     """A sparse table, in which the values of one cell are added up."""
     places = np.asarray(rows, np.int32), np.asarray(columns, np.int32)
     return scipy.sparse.csr_array((np.asarray(values, np.float32), places), shape=shape)
+
+
+def sample_of(rows: Any, width: int) -> Any:
+    """Some evenly spaced rows, or row numbers, of a table that has ``width`` columns."""
+    return rows[:: 1 + rows.shape[0] * width // _SAMPLE_CELLS]
 
 
 def runs_of_rows(shape: tuple[int, int]) -> list[Ids]:

@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 from pllkit._checks import check_choice, first_few
 from pllkit.candidates import Annotations, CandidateSet, SortedNames
 from pllkit.labels._base import Known, Source
-from pllkit.labels._tables import Ids, Table, shares_of, sparse
+from pllkit.labels._tables import RAREST, Ids, Table, shares_of, sparse
 from pllkit.labels._votes import TELLING
 
-_RAREST = 1e-4  # a share of 0 would rule a class out whatever was said
-_NEARLY_ALL = 0.8
-_SOME = 0.05
+_NEARLY_ALL = 0.8  # of the annotators; a few rules may name several classes
+_SOME = 0.05  # of the annotators, or of the rows; fewer may be button-pressers, or rows that were skipped
 
 
 def class_places(classes: NDArray[Any], *, or_ids: bool = True) -> dict[Any, int]:
@@ -48,7 +47,7 @@ def read_shares(shares: Any, classes: NDArray[Any]) -> Table:
         )
     if not (np.isfinite(values).all() and values.min() >= 0 and values.any()):
         raise ValueError(f"class_shares must be finite, not negative and not all 0, got {first_few(values, 10)}.")
-    return shares_of(shares_of(values.astype(np.float64)).clip(_RAREST))
+    return shares_of(shares_of(values.astype(np.float64)).clip(RAREST))
 
 
 def read_known(

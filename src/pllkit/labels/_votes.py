@@ -15,7 +15,6 @@ _COPIED = (0.94, 1.0)  # the share of equal votes over which two annotators come
 TELLING = (10, 30)  # the votes over which a habit, such as agreeing with another, comes to be more than chance
 NEGLIGIBLE = 1e-3  # smaller beliefs are not counted, which keeps the counts of many classes sparse
 _CROWDED = 100  # equal votes on one row, such as a test question, whose pairs would not fit in memory
-_NAMED = 0.6  # of the way to being a copy
 
 
 class Votes:
@@ -90,8 +89,8 @@ class Votes:
         return cast, self.by_annotator(self.right(seen)) / np.where(cast > 0, cast, np.nan)
 
     def copies(self) -> list[tuple[Hashable, Hashable]]:
-        """The pairs of annotators that nearly always vote alike."""
-        pairs = zip(*scipy.sparse.triu(self.likeness > _NAMED).nonzero(), strict=True)
+        """The pairs of annotators that are more copies of each other than not."""
+        pairs = zip(*scipy.sparse.triu(self.likeness > 0.5).nonzero(), strict=True)
         return [(self.names[first], self.names[second]) for first, second in pairs]
 
     def notes(self) -> list[str]:

@@ -3,9 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from pllkit.labels import BEYOND_CHANCE, Ids, LabelModel, Pool, Table, log, ramp, softmax
+from pllkit.labels import BEYOND_CHANCE, Block, Ids, LabelModel, Pool, Ridge, Table, log, ramp, softmax
 from pllkit.updaters._balance import class_offsets
-from pllkit.updaters._ridge import Ridge
 from pllkit.updaters._soft import SoftTable
 
 # The weights add up to about 2.5, which sharpens the prediction. The targets must settle in the first epochs, before
@@ -53,6 +52,7 @@ class Forecast:
         heard: NDArray[np.bool_],
     ) -> None:
         self.predictions = predictions
+        self.targets = targets
         self.heard = heard
         self.ridge = ridge
         log_likelihood = model.log_likelihood(sample)
@@ -62,7 +62,7 @@ class Forecast:
 
         scores = self._scores(sample)
         self.pool = Pool(model.shape[1])
-        self.pool.fit(scores, {"ridge": 0.0}, log_likelihood, model)
+        self.pool.fit(scores, log_likelihood, model)
         self.pool.bias += model.prior_correction
 
         logits = self._joined(sample, scores)
@@ -76,7 +76,9 @@ class Forecast:
         self.of_sample = logits + self.offsets[heard[sample].astype(int)]
 
     def _scores(self, rows: Ids) -> dict[str, Table]:
-        return {} if self.ridge is None else {"ridge": self.ridge.scores(rows)}
+        if self.ridge is None:
+            return {}
+        return {"ridge": self.ridge.scores(Block(rows), self.targets.read(rows)[:, None])[:, 0]}
 
     def _joined(self, rows: Ids, scores: dict[str, Table]) -> Table:
         held_out = self.pool.logits(scores, (len(rows), self.predictions.shape[1]))

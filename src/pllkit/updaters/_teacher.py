@@ -28,7 +28,6 @@ from pllkit.labels import (
 )
 from pllkit.updaters._balance import class_offsets
 from pllkit.updaters._forecast import Forecast, Predictions
-from pllkit.updaters._ridge import Ridge
 from pllkit.updaters._soft import SoftTable
 from pllkit.updaters._start import first_model, load_model, load_parameters, state_of
 from pllkit.updaters._vectors import RowVectors, narrowed
@@ -121,7 +120,7 @@ class Teacher:
 
     def _forecast(self) -> Forecast:
         teaching = np.flatnonzero(self.labelled & self.vectors.present)
-        ridge = Ridge(self.vectors, self.beliefs, teaching) if len(teaching) > 1 else None
+        ridge = self.vectors.ridge(self.beliefs, teaching) if len(teaching) > 1 else None
         # Where only the features speak for a row, the network has nothing to add but its own first guess.
         heard = self.predictions.present & (self.labelled | ~self.encoded)
         return Forecast(self.model, self.predictions, self.beliefs, ridge, self.sample, heard)

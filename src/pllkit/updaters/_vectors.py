@@ -1,6 +1,6 @@
 """A vector for each row: an encoder's, or the mean of those that the network has shown."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,11 @@ from pllkit._backend import Array, to_numpy
 from pllkit._checks import first_few, row_blocks
 from pllkit._storage import Arrays
 from pllkit.candidates import Ints
-from pllkit.labels import Table
+from pllkit.labels import Block, Ids, Plan, Ridge, Table
+from pllkit.updaters._soft import SoftTable
 
 _WIDTH = 512  # wider vectors are projected, which bounds their memory to a kilobyte a row
+_PENALTY = 1.0  # on vectors of length 1; from 0.2 to 1 the accuracy is the same
 _LEAST_SPREAD = 1e-3  # of the usual size of a column; float16 cannot tell less from rounding
 
 
@@ -110,6 +112,26 @@ class RowVectors:
         mean, square = sums / len(rows)
         spread = np.sqrt((square - mean**2).clip(0)) + _LEAST_SPREAD * np.sqrt(square) + 1e-12
         return mean.astype(np.float32), spread.astype(np.float32)
+
+    def ridge(self, targets: SoftTable, teaching: Ids) -> Ridge:
+        """A regression from the vectors to the targets of the rows ``teaching``, each of which has a vector."""
+        centre, spread = self.moments()
+
+        @lru_cache(1)
+        def points(block: Block) -> Table:
+            """Standardised, and of length 1. A row without a vector is at the origin."""
+            table = (self.read(block.rows) - centre) / spread
+            lengths = np.linalg.norm(table, axis=1).clip(1e-12)
+            return np.asarray(table * ((self.counts[block.rows] > 0) / lengths)[:, None])
+
+        folds = np.zeros(len(self.counts), np.intp)  # the one chain holds out fold 0
+        folds[teaching] = 1
+        blocks = [Block(teaching[rows]) for rows in row_blocks(len(teaching), max(self.width, targets.shape[1]))]
+        ridge = Ridge(points, _PENALTY * np.eye(self.width), Plan(blocks, folds))
+        for block in blocks:
+            ridge.accumulate(block, targets.read(block.rows)[:, None])
+        ridge.solve()
+        return ridge
 
     def state(self) -> Arrays:
         return {"vectors.values": self.values, "vectors.counts": self.counts}
