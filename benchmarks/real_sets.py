@@ -18,7 +18,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
-from pllkit import corruption, io
+from pllkit import Annotations, corruption, io
 from pllkit.estimator import PartialLabelClassifier
 from pllkit.evaluation import compare, resolve
 
@@ -60,9 +60,14 @@ def print_table(head, rows):
         print(f"| {' | '.join(row)} |", flush=True)
 
 
+def labels_of(data):
+    """Votes go in as counts, without their annotators' names."""
+    return data.candidates if data.annotations is None else Annotations.from_counts(data.annotations.counts())
+
+
 def run(args, data, methods):
-    options = {"truth": data.truth, "votes": data.votes, "splits": args.splits, "seed": args.seed, "store": args.store}
-    return compare(data.features, data.candidates, methods, **options)
+    options = {"truth": data.truth, "splits": args.splits, "seed": args.seed, "store": args.store}
+    return compare(data.features, labels_of(data), methods, **options)
 
 
 def spread(values):
@@ -88,12 +93,15 @@ def accuracy_table(args):
     print_table(["set", "method", "splits", "accuracy", "p", "calibration error", "CPU s a fit"], rows())
 
 
-def recovery(name, features, candidates, truth, votes, seed):
+def recovery(name, features, labels, truth, seed):
+    candidates = getattr(labels, "candidates", labels)
     start = time.process_time()
-    result = resolve(features, candidates, votes=votes, seed=seed)
+    result = resolve(features, labels, seed=seed)
     seconds = time.process_time() - start
     right, missing = result.label_probs.argmax(1) == truth, ~candidates.contains(truth)
-    baseline = majority_shares(candidates.to_numpy() if votes is None else votes)[np.arange(len(truth)), truth]
+    baseline = majority_shares(candidates.to_numpy() if labels is candidates else labels.counts().toarray())[
+        np.arange(len(truth)), truth
+    ]
     shares = right.mean(), baseline.mean(), missing.mean(), result.missing_rate
     shares = ["" if np.isnan(share) else f"{100 * share:.1f}" for share in shares]
     found = ["", ""]
@@ -108,7 +116,7 @@ RECOVERY = ["set", "right", "majority vote", "missing", "estimated", "right wher
 def resolve_table(args):
     """The rows that ``resolve`` gets right. Without votes, the majority vote is a random candidate."""
     sets = ((name, read(args.data, name)) for name in args.sets or CLASSIC + CROWD)
-    rows = (recovery(name, data.features, data.candidates, data.truth, data.votes, args.seed) for name, data in sets)
+    rows = (recovery(name, data.features, labels_of(data), data.truth, args.seed) for name, data in sets)
     print_table(RECOVERY, rows)
 
 
@@ -119,7 +127,7 @@ def digits_table(args):
         sets = corruption.unreliable(
             truth, 10, missing_rate=missing_rate, flip_rate=0.2, seed=np.random.default_rng(seed)
         )
-        return recovery(f"digits ({missing_rate}, 0.2), seed {seed}", features, sets, truth, None, seed)
+        return recovery(f"digits ({missing_rate}, 0.2), seed {seed}", features, sets, truth, seed)
 
     print_table(RECOVERY, (row(rate, args.seed + step) for rate in (0.3, 0.2) for step in range(3)))
 

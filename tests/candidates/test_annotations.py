@@ -34,7 +34,7 @@ def test_taking_rows_of_votes_is_taking_rows_of_their_matrix(matrix, data):
     rows = data.draw(st.lists(st.integers(0, len(matrix) - 1), min_size=1, max_size=6))
     votes = Annotations.from_matrix(matrix, classes=range(4))
     assert votes.take(rows) == Annotations.from_matrix(np.array(matrix)[rows], classes=range(4))
-    assert votes.candidates == CandidateSet.from_votes(matrix, num_classes=4, on_empty="full")
+    assert votes.candidates == CandidateSet.from_padded(matrix, num_classes=4, on_empty="full")
 
 
 def test_ranks_keep_their_order_and_a_repeat_keeps_its_first_place():

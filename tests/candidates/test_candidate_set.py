@@ -43,7 +43,7 @@ def test_every_constructor_gives_the_same_sets():
         CandidateSet.from_lists([("dog", "cat", "dog"), {"fox"}, np.array(NAMES), ["dog"]]),
         CandidateSet.from_lists([[0, 1], torch.tensor([2]), range(3), [np.int8(1)]], classes=NAMES),
         CandidateSet.from_padded(torch.tensor([[1, -1, 0], [2, -1, -1], [2, 1, 0], [-1, -1, 1]]), classes=NAMES),
-        CandidateSet.from_votes([[1, 1, 0], [2, 2, -1], [2, 1, 0], [1, 1, 1]], classes=NAMES),
+        CandidateSet.from_padded([[1, 1, 0], [2, 2, -1], [2, 1, 0], [1, 1, 1]], classes=NAMES),
         CandidateSet.from_complements([["fox"], ["cat", "dog"], [], ["cat", "fox"]]),
         CandidateSet.from_groups(["pet", "fox", "animal", "dog"], groups),
         CandidateSet.from_lists([*LISTS[:2], [], LISTS[3]], on_empty="full"),
@@ -123,7 +123,6 @@ def test_it_is_immutable_and_its_memory_follows_the_candidates():
         (lambda: CandidateSet.from_labels([0, -1]), ValueError, r"\[-1\] in rows \[1\]"),
         (lambda: CandidateSet.from_labels([0.5]), TypeError, "0.5"),
         (lambda: CandidateSet.from_padded([[0, 3]], num_classes=3), ValueError, "from 0 to 2"),
-        (lambda: CandidateSet.from_votes([[0], [-1]]), ValueError, r"votes has no candidate in rows \[1\]"),
         (lambda: CandidateSet.from_complements([NAMES]), ValueError, "no candidate"),
         (lambda: SETS[[4]], ValueError, "out of range"),
         (lambda: SETS[torch.tensor([-1])], ValueError, "negative"),
@@ -182,7 +181,6 @@ def test_scikit_learn_splits_a_set_into_sets_with_the_same_classes():
     assert (train.classes, train.ndim) == (("high", "low", "medium"), 2)
     for rows in (np.arange(8) < 3, slice(3), [0, 1, 2]):
         assert _safe_indexing(candidates, rows) == candidates.take([0, 1, 2])
-    assert candidates[train_rows, ...].tolist() == np.take(candidates, train_rows, axis=0).tolist()
 
 
 def test_groups_may_hold_groups_but_not_in_a_circle():
@@ -193,23 +191,8 @@ def test_groups_may_hold_groups_but_not_in_a_circle():
         CandidateSet.from_groups(["a"], {"a": ["b", "x"], "b": ["a"]})
 
 
-@pytest.mark.parametrize(
-    "use",
-    [
-        "part.sum(1)", "part.astype(float)", "part.any(0)", "part.T", "~part", "part[:, 0]", "part[1, 2]", "part[-1]",
-        "part[[0, 1], [1, 0]]", "part[mask]", "part[None]", "part[:, None, :]", "part * 0.5", "1 - part", "part == 0",
-        "part != mask", "part > 0", "part & mask", "mask | part", "part @ np.arange(3)", "part.mean()", "part.size",
-        "part.tolist()", "np.sum(part, 1)", "part.dtype == bool", "part / part.sum(1, keepdims=True)", "part.copy()",
-    ],
-)  # fmt: skip
-def test_a_split_keeps_its_names_and_serves_as_the_mask_that_it_once_was(use):
-    from sklearn.model_selection import train_test_split
-
-    sets = CandidateSet.from_lists([["a", "b"], ["c"], ["b", "c"], ["a"]])
-    part, _, mask, _ = train_test_split(sets, sets.to_numpy(), random_state=0)
-    assert part.classes == ("a", "b", "c")
-    np.testing.assert_array_equal(
-        *(eval(use, {"np": np, "part": one, "mask": mask}) for one in (part, mask)), strict=True
-    )
-    with pytest.raises(ValueError, match="read-only"):
-        part.fill(True)
+def test_a_set_is_equal_only_to_a_set_and_is_indexed_only_by_rows():
+    sets = CandidateSet.from_lists([["a", "b"], ["c"]])
+    assert [sets == other for other in (sets.take([0, 1]), 1, sets.to_numpy())] == [True, False, False]
+    with pytest.raises(TypeError, match="to_numpy"):
+        sets[:, 0]

@@ -80,7 +80,7 @@ def test_lists_of_columns(run, line):
         ("resolve animals.csv -o ./animals.csv", 1, "is the input"),
         ("resolve animals.csv -o out.doc", 1, "must end in"),
         ("resolve animals.csv -o nowhere/out.csv", 1, "folder does not exist"),
-        ("resolve gap.csv --on-empty full -o out.csv", 1, "needs columns of numbers"),
+        ("resolve gap.csv --on-empty full -o out.csv", 1, "needs something to learn from"),
         ("compare animals.csv -o animals.csv", 1, "is the input"),
         ("compare animals.csv -q --methods best", 1, "'proden'"),
         ("resolve animals.csv", 2, "--output"),

@@ -56,7 +56,7 @@ def test_numbers_join_a_text_only_when_they_are_named(run, ok, pets, truth):
     table.to_csv("notes.csv", index=False)
     table[["note", "c"]].rename(columns={"note": "body"}).to_csv("new.csv", index=False)
     _, _, err = run("resolve notes.csv --text note --encoder tfidf -o out.csv --save-model m")
-    assert "Only 'note' is learnt from. To add columns of numbers, pass --features." in err
+    assert "['a', 'b', 'c'] were left out. To learn from them, pass --features." in err
     ok("resolve notes.csv --text note --encoder tfidf --features c -o out.csv --save-model m")
     assert "lacks the columns ['note']" in run("predict m new.csv -o predicted.csv")[2]
     ok("predict m new.csv --text body -o predicted.csv")

@@ -2,7 +2,6 @@
 
 import json
 import shlex
-from functools import partial
 from pathlib import Path
 
 import huggingface_hub
@@ -12,7 +11,6 @@ import pytest
 from pllkit import Annotations, io
 from pllkit.cli import main
 from pllkit.encoders import propose
-from pllkit.io import _blocks
 from tests.encoders.tiny import text_model
 
 TEXTS = ["billing failed after the login", "no login", "=1+1 a refund, please", "login to see billing, billing"]
@@ -40,7 +38,6 @@ def run(capsys):
 
 
 def test_it_writes_the_files_columns_and_ranked_candidates(run, monkeypatch):
-    monkeypatch.setattr(_blocks, "read_blocks", partial(_blocks.read_blocks, block_rows=3))
     status, out, err = run("-q")
     assert (status, err) == (0, "")
     assert Path("weak.csv").read_text().splitlines()[::2] == [

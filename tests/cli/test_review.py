@@ -184,7 +184,7 @@ def test_groups_are_held_out_together_and_are_no_feature(ok, pets, monkeypatch):
         ("pets.csv --groups site", "--groups must name a column with one value for each item"),
         ("votes.csv --groups worker", "--groups must name a column with one value for each item"),
         ("pets.npz --review 4", "could not be resolved again"),
-        ("votes.csv --ignore a,b,c --save-model m", "--save-model needs columns of numbers"),
+        ("votes.csv --ignore a,b,c --save-model m", "--save-model needs something to learn from"),
         ("pets.csv --save-model out.csv", "another output's name"),
         ("pets.csv --save-model nowhere/m", "folder does not exist"),
         ("pets.csv --encoder tfidf", "needs either --text or --image"),

@@ -7,7 +7,7 @@ import scipy.sparse
 from sklearn.datasets import load_digits
 from sklearn.metrics import roc_auc_score
 
-from pllkit import CandidateSet, PartialLabelClassifier
+from pllkit import Annotations, CandidateSet, PartialLabelClassifier
 from pllkit.corruption import flip, unreliable
 from pllkit.estimator._folds import find_copies
 from pllkit.labels import assign_folds
@@ -63,11 +63,11 @@ def test_votes_and_features_together_beat_either():
     features = 1.5 * np.eye(4)[labels] + rng.normal(size=(400, 4))
     votes = rng.multinomial(5, 0.16 + 0.36 * np.eye(4)[labels])
 
-    def right(**extra):
-        model = PartialLabelClassifier(random_state=0).fit(features, votes > 0, **extra)
+    def right(y):
+        model = PartialLabelClassifier(random_state=0).fit(features, y)
         return (model.label_probs_.argmax(1) == labels).mean()
 
-    assert right(votes=votes) > 0.04 + max(right(), (votes.argmax(1) == labels).mean())
+    assert right(Annotations.from_counts(votes)) > 0.04 + max(right(votes > 0), (votes.argmax(1) == labels).mean())
 
 
 @pytest.mark.parametrize("num_groups", [2, 6, 23])

@@ -21,9 +21,8 @@ NAMES = ["ant", "bee", "cat", "dog"]
 
 
 def quick(**params):
-    return PartialLabelClassifier(
-        **{"method": "cc", "model": "linear", "input_noise": 0.1, "epochs": 10, "random_state": 0} | params
-    )
+    network = {"method": "cc", "model": "linear", "input_noise": 0.1, "epochs": 10}
+    return PartialLabelClassifier(**({} if params.get("model") == "auto" else network) | {"random_state": 0} | params)
 
 
 @pytest.fixture(scope="module")
@@ -199,21 +198,24 @@ def test_a_bad_setting_is_named(blobs, params, error, message):
 
 
 @pytest.mark.parametrize(
-    ("y", "votes", "message"),
+    ("y", "message"),
     [
-        (np.ones((2, 3), bool), None, r"pass y\.T"),
-        ([["a"], [], ["b"]], None, r"no candidate in rows \[1\]"),
-        (["a", None, "b"], None, r"no label in rows \[1\]"),
-        (["a", float("nan"), "b"], None, r"no label in rows \[1\]"),
-        (pd.Series(["a", None, "b"]), None, r"no label in rows \[1\]"),
-        (np.array([[0, 2], [1, -1], [2, -1]]), None, "from_padded"),
-        (["a", "a", "a"], None, "only one class, 'a'"),
-        (["a", "b"], None, "X has 3 rows and y has 2"),
-        (["a", "b", "a"], [[0, 1, -1]] * 3, r"expected \[3, 2\]"),
-        (["a", "b", "a"], [[1, -1], [0, 1], [1, 0]], r"rows \[0\] are negative"),
-        (["a", "b", "a"], [[2, 0], [2, 1], [2, 0]], r"rows \[1\] vote for a class that is no candidate"),
+        (np.ones((2, 3), bool), r"pass y\.T"),
+        ([["a"], [], ["b"]], r"no candidate in rows \[1\]"),
+        (["a", None, "b"], r"no label in rows \[1\]"),
+        (["a", float("nan"), "b"], r"no label in rows \[1\]"),
+        (pd.Series(["a", None, "b"]), r"no label in rows \[1\]"),
+        (np.array([[0, 2], [1, -1], [2, -1]]), "from_padded"),
+        (["a", "a", "a"], "only one class, 'a'"),
+        (["a", "b"], "X has 3 rows and y has 2"),
     ],
 )
-def test_bad_labels_are_named(y, votes, message):
+def test_bad_labels_are_named(y, message):
     with pytest.raises(ValueError, match=message):
-        quick().fit(np.eye(3), y, votes=votes)
+        quick().fit(np.eye(3), y)
+
+
+@pytest.mark.parametrize("name", ["epochs", "input_noise"])
+def test_an_argument_that_the_default_model_would_ignore_is_refused(name):
+    with pytest.raises(ValueError, match=f"takes no {name}"):
+        PartialLabelClassifier(**{name: 1}).fit(np.eye(3), [0, 1, 0])

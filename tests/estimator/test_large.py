@@ -76,10 +76,15 @@ def test_a_job_that_cannot_fit_is_refused_with_its_size_and_a_way_out(monkeypatc
 @pytest.mark.parametrize("method", ["auto", "cc"])
 def test_torchs_default_device_changes_nothing(method, tmp_path):
     features, _, truth = gaussian_classes(0, rows=60)
-    expected = PartialLabelClassifier(method, epochs=2, random_state=0).fit(features, truth).predict_proba(features)
+    epochs = None if method == "auto" else 2
+    expected = (
+        PartialLabelClassifier(method, epochs=epochs, random_state=0).fit(features, truth).predict_proba(features)
+    )
     tensor = torch.from_numpy(features).requires_grad_()  # like one on a GPU, it is not an array as it stands
     with torch.device("meta"):
-        PartialLabelClassifier(method, epochs=2, random_state=0, device="cpu").fit(tensor, truth).save(tmp_path / "m")
+        PartialLabelClassifier(method, epochs=epochs, random_state=0, device="cpu").fit(tensor, truth).save(
+            tmp_path / "m"
+        )
         model = PartialLabelClassifier.load(tmp_path / "m")
         np.testing.assert_array_equal(model.predict_proba(tensor), expected)
     assert model.device is None

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -32,10 +33,10 @@ class Rule(BaseEstimator):
         self.constant = constant
         self.random_state = random_state
 
-    def fit(self, features, candidates, votes=None):
+    def fit(self, features, candidates):
         if len(FITS) == self.limit:
             raise KeyboardInterrupt
-        FITS.append((features[:, 0].tolist(), self.random_state, candidates, votes))
+        FITS.append((features[:, 0].tolist(), self.random_state, candidates))
         return self
 
     def predict_proba(self, features):
@@ -53,14 +54,13 @@ def run(methods=None, features=FEATURES, **options):
 
 
 def test_methods_share_splits_and_seeds_and_are_scored_on_the_other_rows():
-    result = run(truth=LABELS, votes=2 * MASK)
+    result = run(truth=LABELS)
     assert FITS[0][:2] == FITS[1][:2]
     assert set(FITS[0][0]) != set(FITS[2][0])
     assert FITS[0][1] != FITS[2][1]
     train = np.array(FITS[0][0], int)
     assert len(set(train)) == 48
     assert FITS[0][2] == CandidateSet(MASK[train])
-    np.testing.assert_array_equal(FITS[0][3], 2 * MASK[train])
     assert result.runs["accuracy"].tolist()[:2] == [1, (np.delete(LABELS, train) == 1).mean()]
 
 
@@ -141,12 +141,10 @@ def test_a_stored_run_is_reused_only_for_the_same_data_and_settings(tmp_path, ch
     assert len(FITS) == 4 + new_fits
 
 
-def test_a_store_of_version_1_still_resumes(tmp_path):
-    result = run(truth=LABELS, store=shutil.copy(STORE, tmp_path))
-    assert not FITS
-    assert result.runs["accuracy"].tolist() == [
-        one["accuracy"] for one in json.loads(STORE.read_text())["runs"].values()
-    ]
+def test_a_store_of_version_1_opens_and_keeps_its_runs(tmp_path):
+    path = Path(shutil.copy(STORE, tmp_path))
+    run(truth=LABELS, store=path)
+    assert json.loads(STORE.read_text())["runs"].keys() < json.loads(path.read_text())["runs"].keys()
 
 
 @pytest.mark.parametrize(
@@ -238,7 +236,7 @@ def test_a_test_table_is_matched_by_the_names_of_its_columns():
     table = pd.DataFrame(FEATURES, columns=["row", "label"])
     result = run({"right": Rule()}, table, test_features=table[["label", "row"]], test_truth=LABELS)
     assert result.to_frame()["mean"].tolist() == [1]
-    with pytest.warns(UserWarning, match=r"lacks the columns \['label'\]"):
+    with pytest.raises(ValueError, match=r"lacks the columns \['label'\]"):
         run({"right": Rule()}, table, test_features=table.rename(columns={"label": "x"}), test_truth=LABELS)
 
 

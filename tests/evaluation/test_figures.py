@@ -94,9 +94,10 @@ def test_the_page_opens_with_the_result_and_names_confusions_and_copies(tmp_path
     assert "cannot be told apart" not in page
 
 
-def test_votes_alone_still_give_a_model_and_a_pickle():
+def test_votes_alone_give_no_model_and_can_be_pickled():
     result = pickle.loads(pickle.dumps(resolved()))
-    np.testing.assert_array_equal(result.model.label_probs_, result.label_probs)
+    assert result.model is None
+    np.testing.assert_array_equal(result.label_probs, resolved().label_probs)
 
 
 @pytest.mark.parametrize("kind", [np.asarray, lambda x: pd.DataFrame(x, index=[f"r{row}" for row in range(len(x))])])

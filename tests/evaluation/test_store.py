@@ -12,7 +12,7 @@ import torch
 
 from pllkit import PartialLabelClassifier, methods
 from pllkit.evaluation import compare
-from pllkit.evaluation._fingerprint import fingerprint, fingerprint_of_version_1
+from pllkit.evaluation._fingerprint import fingerprint
 from pllkit.evaluation._store import Record, Store
 from tests.evaluation.test_compare import FEATURES, LABELS, MASK, Rule
 from tests.support import ROOT
@@ -111,16 +111,6 @@ def test_a_run_of_another_release_is_not_reused(monkeypatch):
     before = fingerprint(PartialLabelClassifier())
     monkeypatch.setattr("pllkit.__version__", "99")
     assert fingerprint(PartialLabelClassifier()) != before
-
-
-class Wrapper(Rule):
-    def fit(self, features, candidates):
-        return PartialLabelClassifier().fit(features, candidates)
-
-
-@pytest.mark.parametrize("method", [Rule(closure(1)), Rule(PartialLabelClassifier()), Wrapper(), Rule(Shift(1))])
-def test_a_key_of_version_1_is_not_trusted_where_it_could_mean_another_model(method):
-    assert fingerprint_of_version_1(method) is None
 
 
 def test_a_store_of_version_1_keeps_its_runs_of_changed_models_but_does_not_return_them(tmp_path):

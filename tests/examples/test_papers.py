@@ -9,8 +9,6 @@ import torch
 
 from tests.examples.support import files, run, write_cifar
 
-pytest.importorskip("kornia")  # which Python 3.10 goes without
-
 
 @pytest.fixture
 def steps(monkeypatch):

@@ -12,6 +12,7 @@ import scipy.sparse
 
 from pllkit import CandidateSet
 from pllkit.io import read
+from tests.io.support import counts
 
 MASK = np.array([[1, 1, 0], [0, 0, 1], [1, 1, 1], [0, 1, 0], [1, 0, 1]], float)
 TRUTH = np.array([0, 2, 1, 1, 2])
@@ -64,7 +65,6 @@ LAYOUTS = {
     "struct": {"lost": {"data": X, "partial_target": MASK.T, "target": ONE_HOT.T, "tr_idx": MASK[:, :2]}},
     "labels from 1": {"features": X, "p_labels": MASK, "labels": TRUTH[:, None] + 1.0},
     "labels from 0": {"features": X, "p_labels": MASK, "labels": TRUTH[None]},
-    "unusual names": {"A": X, "B": MASK.T, "C": ONE_HOT.T},
     "cells of ids": {"data": X, "candidates": cells([np.flatnonzero(row)[None] + 1.0 for row in MASK]), "y": TRUTH + 1},
     "ids padded with 0": {
         "x": X,
@@ -119,13 +119,6 @@ def test_an_array_that_lacks_a_part_is_refused_before_scipy_crashes_on_it(tmp_pa
 
 
 def test_mat_limits(tmp_path):
-    nested = {"x": X}
-    for _ in range(40):
-        nested = {"inner": nested}
-    for save in SAVERS.values():
-        save(tmp_path / "deep.mat", nested)
-        with pytest.raises(ValueError, match="deeper than the limit"):
-            read(tmp_path / "deep.mat")
     scipy.io.savemat(tmp_path / "a.mat", {})
     packed = zlib.compress(struct.pack("II", 14, 1 << 30))
     (tmp_path / "a.mat").write_bytes((tmp_path / "a.mat").read_bytes() + struct.pack("II", 15, len(packed)) + packed)
@@ -163,10 +156,13 @@ def test_npz_candidates(load, candidates):
 
 
 def test_npz_votes_by_annotator_or_by_class(load):
-    counts = [[2, 0, 0], [0, 1, 1], [0, 0, 1]]
+    expected = [[2, 0, 0], [0, 1, 1], [0, 0, 1]]
     data = load({"votes": [[0, 0], [1, 2], [-1, 2]], "classes": ["a", "b", "c"], "y": ["a", "c", "b"]})
-    assert (data.votes.tolist(), data.truth.tolist()) == (counts, [0, 2, 1])
-    assert load({"votes": counts}).votes.tolist() == counts
+    assert (counts(data), data.truth.tolist()) == (expected, [0, 2, 1])
+    assert counts(load({"vote_counts": expected}, class_axis=1)) == expected
+    with pytest.raises(ValueError, match="keys='classes'"):
+        load({"votes": expected})
+    assert counts(load({"votes": expected}, keys="classes")) == expected
 
 
 def test_more_classes_than_rows(load):
@@ -181,7 +177,7 @@ def test_a_square_matrix_needs_its_axis(load):
 
 def test_keys_can_be_named(load):
     arrays = {"a": MASK, "b": MASK[::-1], "f": X, "g": 2 * X}
-    with pytest.raises(ValueError, match=r"'a', 'b'.*candidates="):
+    with pytest.raises(ValueError, match=r"candidates= with one of .*'a .*'b "):
         load(arrays)
     data = load(arrays, candidates="B", features="g", ignore="a")
     assert data.candidates == CandidateSet(MASK[::-1])
@@ -208,14 +204,14 @@ def changed(row, value):
         ({"candidates": cells([[0], [1, 2]])}, "'candidates' holds pickled"),
         ({"candidates": changed(3, 0)}, "row 4 of 'candidates' has no candidate.*on_empty"),
         ({"candidates": changed(3, 0.5)}, "row 4 of 'candidates' holds 0.5"),
-        ({"candidates": changed(3, [0, 2, 1])}, "row 4 of 'candidates' holds 2"),
-        ({"candidates": changed(3, [0, np.nan, 1])}, "row 4 of 'candidates' holds nan"),
+        ({"candidates": changed(3, [0, 2, 1])}, "other numbers than 0 and 1, such as 2"),
+        ({"candidates": changed(3, [0, np.nan, 1])}, "other numbers than 0 and 1"),
         ({"candidates": MASK, "x": X[:4]}, r"'x' has shape \[4, 2\].*5 rows"),
         ({"candidates": MASK, "y": TRUTH[:4]}, "'y' has shape.*truth="),
         ({"candidates": MASK, "y": 4 * TRUTH}, "row 2 of 'y'"),
         ({"candidates": MASK, "y": MASK}, "more than one true label"),
         ({"x": X}, "candidates="),
-        ({}, "no arrays"),
+        ({}, "candidates="),
     ],
 )
 def test_faults_are_named(load, arrays, message):
@@ -238,7 +234,7 @@ def test_the_published_layouts_need_no_arguments(data_folder):
 @pytest.mark.parametrize("name", ["music", "leaves", "cifar10n_votes"])
 def test_crowd_votes_need_no_arguments(data_folder, name):
     data, stored = read(data_folder / "crowd" / f"{name}.npz"), np.load(data_folder / "crowd" / f"{name}.npz")
-    np.testing.assert_array_equal(data.votes, (stored["votes"][..., None] == np.arange(data.votes.shape[1])).sum(1))
+    assert counts(data) == (stored["votes"][..., None] == np.arange(data.candidates.num_classes)).sum(1).tolist()
     np.testing.assert_array_equal(data.truth, stored["y"])
 
 

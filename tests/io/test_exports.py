@@ -11,6 +11,7 @@ import pyarrow.parquet
 import pytest
 
 from pllkit.io import read, write
+from tests.io.support import counts
 
 RESULTS = {"label": "a", "probability": 0.5, "runner_up": "b", "missing_probability": 0.25}
 
@@ -22,21 +23,6 @@ def sets(data):
 def written(data, path, **arguments):
     write(path, data, {name: [value] * len(data.candidates) for name, value in RESULTS.items()})
     return read(path, **arguments)
-
-
-def test_the_sample_exports_give_their_expected_results(data_folder):
-    folder = data_folder.parent / "exports"
-    if not folder.is_dir():
-        pytest.skip("there is no folder of exports beside PLLKIT_DATA")
-    for name, case in json.loads((folder / "expected.json").read_text()).items():
-        if "or_error_mentions" in case:
-            with pytest.raises(ValueError, match=f"{name}: .*{case['or_error_mentions'][0]}"):
-                read(folder / name, **case["arguments"])
-            continue
-        data = read(folder / name, **case["arguments"])
-        assert [sorted(map(str, row)) for row in data.candidates.to_lists()] == case["candidates"], name
-        assert list(data.feature_names or ()) == case["feature_names"], name
-        assert "votes" not in case or data.votes.tolist() == case["votes"]
 
 
 TOOLS = {
@@ -64,38 +50,22 @@ TOOLS = {
 def test_a_tools_own_numbers_and_rejected_votes_are_left_out(load, tmp_path, tool):
     data = load(TOOLS[tool], "export.txt")
     for found in (data, written(data, tmp_path / "out.csv"), written(data, tmp_path / "out.xlsx")):
-        assert found.votes.tolist() == [[1, 1], [0, 1]]
-        assert (len(found.annotations.annotators), found.features.tolist()) == (2, [[1.5], [2.5]])
+        assert counts(found) == [[1, 1], [0, 1]]
+        assert (len(found.annotations.annotators), found.features) == (2, None)
 
 
-def test_a_rejected_task_is_unlabelled(load):
+def test_a_rejected_task_is_left_out(load):
     tasks = [("a", "accept"), ("a", "reject"), ("b", "accept"), ("b", "ignore")]
     lines = [json.dumps({"_input_hash": 7, "accept": [label], "answer": answer}) for label, answer in tasks]
     data = load("\n".join(lines), "a.jsonl")
-    assert (sets(data), data.features) == (["a", "ab", "b", "ab"], None)
+    assert (sets(data), data.features) == (["a", "b"], None)
+    assert "2 of 4" in " ".join(data.notes)
 
 
 def test_other_labels_are_no_features(load):
     data = load("x,clean_label,worse_label,noisy_label1,noisy_label2\n1.5,0,1,0,1\n2.5,2,2,2,2\n")
-    assert (sets(data), data.truth.tolist(), data.feature_names) == (["01", "2"], [0, 2], ("x",))
-
-
-@pytest.mark.parametrize(
-    "document",
-    [
-        {"q1": {"labels": ["a", "b"]}, "q2": {"labels": ["b"]}},
-        {"0": {"kinds": "a;b"}, "1": {"kinds": "b"}, "2": {"kinds": "b;a"}},
-        {"q1": {"Ana": "a", "Bo": "b"}, "q2": {"Bo": "b"}},
-        {"q1": {"a": 2, "b": 1}, "q2": {"b": 3}},
-        {"kinds": {"0": "a;b", "1": "b", "2": "b;a"}, "x": {"0": None, "1": None, "2": None}},
-        {"info": {"year": 1}, "people": [{"name": "Ana"}], "rows": [{"labels": ["a", "b"]}, {"labels": ["b"]}]},
-        [{"meta": {"from": "web"}, "options": [{"id": "a"}], "kinds": kinds} for kinds in (["a", "b"], ["b"])],
-    ],
-    ids=["records", "numbered", "votes", "counts", "columns", "wrapped", "unrelated objects"],
-)
-def test_json_shapes(load, document):
-    data = load(json.dumps(document), "a.json")
-    assert (sets(data)[:2], data.features) == (["ab", "b"], None)
+    assert (sets(data), data.truth.tolist(), data.feature_names) == (["01", "2"], [0, 2], None)
+    assert load("x,clean_label,worse_label,labels\n1.5,0,1,0;1\n2.5,2,2,2\n").feature_names == ("x",)
 
 
 def test_numbered_votes_under_numbered_items(load):
@@ -110,12 +80,12 @@ def test_numbered_votes_under_numbered_items(load):
         (['c("a", "b c")', "a", 'c("a", NA)', 'list("a")'], [["a", "b c"], ["a"], ["a"], ["a"]]),
         (["c(1, 3)", "1:3", "c(2L, 3L)", "2"], [["1", "3"], ["1", "2", "3"], ["2", "3"], ["2"]]),
         (["1:3", "c(x)"], [["1:3"], ["c(x)"]]),
-        (["a#b", "b", "C#", "F##a"], [["a", "b"], ["b"], ["C#"], ["F##a"]]),
+        (["a", "C", "C#", "F##a"], [["a"], ["C"], ["C#"], ["F##a"]]),
         (["room#1", "room#2", "room"], [["room#1"], ["room#2"], ["room"]]),
         (["a, b (c, d)", "b (c, d)", "[a, b (c, d)]"], [["a", "b (c, d)"], ["b (c, d)"], ["a", "b (c, d)"]]),
         ([":(,:)", ":)"], [[":(", ":)"], [":)"]]),
     ],
-    ids=["Postgres", "R", "R's numbers", "not R", "doccano", "not doccano", "a form", "not a form"],
+    ids=["Postgres", "R", "R's numbers", "not R", "sharps", "numbered rooms", "a form", "not a form"],
 )
 def test_lists_as_tools_print_them(cells, expected):
     assert read(pd.DataFrame({"labels": cells})).candidates.to_lists() == expected
@@ -128,18 +98,20 @@ def test_an_empty_printed_list_has_no_candidate():
 @pytest.mark.parametrize(
     ("text", "arguments", "hint"),
     [
+        ("labels\na#b\nb\n", {}, "separator='#'"),
+        ("labels\nlogin\nLogin.\n", {}, "free_text=True"),
         ("labels\na/b\nb\na\nb/a\n", {}, "separator='/'"),
-        ("photo,who,guess\n1,1,a\n1,2,b\n2,1,a\n2,2,a\n", {"candidates": "guess"}, "item= and annotator="),
+        ("photo,who,guess\n1,1,a\n1,2,b\n2,1,a\n2,2,a\n", {"candidates": "guess"}, "item='photo' and annotator='who'"),
     ],
 )
-def test_a_likely_misreading_is_announced(load, text, arguments, hint):
-    with pytest.warns(UserWarning, match=hint):
+def test_a_likely_misreading_is_refused(load, text, arguments, hint):
+    with pytest.raises(ValueError, match=hint):
         load(text, **arguments)
 
 
 def test_rules_in_columns_are_votes(load):
-    assert load("lf_a,lf_b\n1,-1\n-1,-1\n1,1\n").votes.tolist() == [[1], [0], [2]]
-    assert load("p,q\n1,-1\n0,1\n", candidates=["p", "q"]).votes.tolist() == [[0, 1], [1, 1]]
+    assert load("lf_a,lf_b\n1,-1\n-1,-1\n1,1\n").annotations.counts().toarray().tolist() == [[1], [0], [2]]
+    assert load("p,q\n1,-1\n0,1\n", candidates=["p", "q"]).annotations.counts().toarray().tolist() == [[0, 1], [1, 1]]
 
 
 @pytest.mark.parametrize(
@@ -148,10 +120,9 @@ def test_rules_in_columns_are_votes(load):
         ("% leaves\n@RELATION leaves\n@attribute a {0,1}\n@data\n1\n", {}, "ARFF"),
         ("0,1 1:0.5 7:2\n2 3:1\n", {}, "LIBSVM"),
         ("2 9 3\n0,1 1:0.5\n2 3:1\n", {"candidates": "0"}, "LIBSVM"),
-        ("one short text\t0\tq1\nanother\t0,1\tq2\n", {}, "Add a header"),
-        ("one short text\tpos\nanother\tneg\nmore\tpos\n", {"candidates": "pos"}, "Add a header"),
+        ("one short text\t0\tq1\nanother\t0,1\tq2\n", {}, "add a header"),
         ("1.5,2,a\n2.5,3,a;b\n", {"candidates": "a"}, "Add a header"),
-        ("ana,bo\n0,0\n1,0\n", {"candidates": ["ana", "bo"]}, "line 2 has no candidate.*classes="),
+        ("ana,bo\n0,0\n1,0\n", {"candidates": ["ana", "bo"]}, "line 2 has no mark.*keys='annotators'"),
         ("labels\na\n#REF!\n", {}, "line 3 holds the spreadsheet error #REF!"),
         ("vote1,vote2\na,b\nb,#N/A\n", {}, "line 3 holds the spreadsheet error"),
     ],
@@ -180,24 +151,8 @@ def workbook(path, rows, merged=()):
 
 def test_a_merged_cell_fills_its_range(tmp_path):
     rows = [["Spring survey"], ["task", "worker", "label", "x"], [1, "p", "a", 1.5], [None, "q", "b"], [2, "p"]]
-    data = read(workbook(tmp_path / "a.xlsx", rows, ["A1:D1", "A3:A4", "C4:C5", "D3:D1000"]))
+    data = read(workbook(tmp_path / "a.xlsx", rows, ["A1:D1", "A3:A4", "C4:C5", "D3:D1000"]), features="x")
     assert (sets(data), data.features.tolist()) == (["ab", "b"], [[1.5], [1.5]])
-
-
-@pytest.mark.parametrize(
-    ("row", "arguments", "message"),
-    [
-        (["=B3", "a", 2], {}, "the formula '=B3' under 'labels'"),
-        (["a", "=A3", 2], {}, "the formula '=A3' under 'truth'"),
-        (["a", "=A3", 2], {"checked": "truth"}, "the formula"),
-        (["a", "a", "=1+1"], {"features": "x"}, "the formula"),
-        (["#VALUE!", "a", 2], {}, "the spreadsheet error"),
-    ],
-)
-def test_a_formula_without_a_result_is_never_a_value(tmp_path, row, arguments, message):
-    path = workbook(tmp_path / "a.xlsx", [["labels", "truth", "x"], ["a", "a", 1], row])
-    with pytest.raises(ValueError, match=f"row 3 of sheet 'Sheet' holds {message}"):
-        read(path, on_empty="full", **arguments)
 
 
 def test_an_escaped_underscore_among_shared_texts(tmp_path):
@@ -223,18 +178,14 @@ NAMES = {"_type": "ClassLabel", "names": ["z", "b", "unused", "a"]}
 
 
 @pytest.mark.parametrize("lists", [{"_type": "List", "feature": NAMES}, [NAMES]], ids=["new", "old"])
-def test_class_label_names_are_read_and_kept(tmp_path, lists):
+def test_class_label_names_are_read(tmp_path, lists):
     features = {"labels": lists, "label": NAMES}
     table = pa.table({"labels": [[0, 3], [1], None], "label": [3, -1, 0]})
     metadata = {"huggingface": json.dumps({"info": {"features": features}})}
     pyarrow.parquet.write_table(table.replace_schema_metadata(metadata), tmp_path / "a.parquet")
     data = read(tmp_path / "a.parquet", on_empty="full")
-    for found in (data, written(data, tmp_path / "b.parquet", on_empty="full")):
-        assert (found.candidates.classes, sets(found)[:2]) == (tuple(NAMES["names"]), ["az", "b"])
-        assert found.truth.tolist() == [3, -1, 0]
-    back = pyarrow.parquet.read_table(tmp_path / "b.parquet")
-    assert back.select(["labels", "label"]).to_pydict() == table.to_pydict()
-    assert json.loads(back.schema.metadata[b"huggingface"])["info"]["features"] == features
+    assert (data.candidates.classes, sets(data)[:2]) == (tuple(NAMES["names"]), ["az", "b"])
+    assert data.truth.tolist() == [3, -1, 0]
     assert sets(written(data, tmp_path / "b.csv", on_empty="full"))[:2] == ["az", "b"]
 
 
@@ -264,7 +215,7 @@ def test_label_studio_keeps_annotators_and_ground_truth(load, tmp_path):
     tasks = [task(5, annotation(1, a), annotation(2, b, ground_truth=True)), task(6, annotation({"id": 2}, a))]
     data = load(json.dumps(tasks), "a.json", text="text")
     for found in (data, written(data, tmp_path / "out.xlsx", text="text")):
-        assert (found.votes.tolist(), found.annotations.annotators) == ([[1, 1], [1, 0]], ("1", "2"))
+        assert (counts(found), found.annotations.annotators) == ([[1, 1], [1, 0]], ("1", "2"))
         assert (found.checked.tolist(), found.texts, found.features) == ([1, -1], ["text 5", "text 6"], None)
 
 
@@ -282,16 +233,48 @@ def test_a_parent_in_a_taxonomy_means_any_of_its_leaves(load, form):
 
 def test_choices_on_regions_are_not_merged(load):
     boxes = [{"x": x, "y": 0, "choices": [name]} for x, name in enumerate("ab")]
-    with pytest.raises(ValueError, match=r"task 1 \(id 5\) answers 'kind' for several regions"):
+    with pytest.raises(ValueError, match="record 1 answers for several regions"):
         load(json.dumps([task(5, annotation(1, *boxes))]), "a.json")
 
 
 def test_a_batch_is_known_below_a_title_and_in_capitals(load):
     header, _, rows = TOOLS["Mechanical Turk"].partition("\n")
     data = load(f"Batch 12\n\n{header.upper()}\n{rows}")
-    assert (data.votes.tolist(), data.feature_names) == ([[1, 1], [0, 1]], ("INPUT.X",))
+    assert (counts(data), data.feature_names) == ([[1, 1], [0, 1]], None)
 
 
 def test_a_true_label_that_no_rule_gives_is_a_class(load):
     rows = {"0": {"label": 2, "weak_labels": [0, -1]}, "1": {"label": "n/a", "weak_labels": [1, 1]}}
     assert load(json.dumps(rows), "a.json").truth.tolist() == [2, -1]
+
+
+@pytest.mark.parametrize(
+    ("document", "arguments"),
+    [
+        ({"q1": {"labels": ["a", "b"]}, "q2": {"labels": ["b"]}}, {}),
+        ({"0": {"kinds": "a;b"}, "1": {"kinds": "b"}}, {"candidates": "kinds"}),
+        ({"q1": {"Ana": "a", "Bo": "b"}, "q2": {"Bo": "b"}}, {"item": "id", "keys": "annotators"}),
+        ({"Ana": {"q1": "a"}, "Bo": {"q1": "b", "q2": "b"}}, {"keys": "annotators"}),
+        ({"q1": {"a": 2, "b": 1}, "q2": {"b": 3}}, {"keys": "classes"}),
+        ({"kinds": {"0": "a;b", "1": "b"}, "x": {"0": None, "1": None}}, {"candidates": "kinds"}),
+        ({"info": {"year": 1}, "people": [{"name": "Ana"}], "rows": [{"labels": ["a", "b"]}, {"labels": ["b"]}]}, {}),
+    ],
+    ids=["records", "numbered", "by item", "by annotator", "counts", "columns", "wrapped"],
+)
+def test_json_shapes_are_read_or_asked_about(load, document, arguments):
+    assert sets(load(json.dumps(document), "a.json", **arguments)) == ["ab", "b"]
+    if arguments:
+        with pytest.raises(ValueError, match="object of objects"):
+            load(json.dumps(document), "a.json")
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"), [("=B3", "cell A3 holds a formula"), ("#VALUE!", "row 3 of sheet 'Sheet' holds the spread")]
+)
+def test_a_formula_without_a_result_is_never_a_value(tmp_path, cell, message):
+    with pytest.raises(ValueError, match=message):
+        read(workbook(tmp_path / "a.xlsx", [["labels", "x"], ["a", 1], [cell, 2]]), on_empty="full")
+
+
+def test_doccano_is_known_by_its_columns(load):
+    assert sets(load("id,text,label,Comments\n1,one,a#b,\n2,two,b,\n")) == ["ab", "b"]

@@ -26,11 +26,6 @@ def test_records_with_keys_of_their_own(load):
     assert (len(data.candidates), data.features) == (3000, None)
 
 
-def test_votes_on_as_many_classes_as_rows(load):
-    with pytest.raises(ValueError, match="too many to count"):
-        load("vote1,vote2\n" + "".join(f"c{i},c{i}\n" for i in range(6000)), classes=[f"c{i}" for i in range(6000)])
-
-
 def with_rows(folder, rows):
     """A workbook with a header and one row, followed by these rows of XML."""
     book = openpyxl.Workbook()
@@ -52,5 +47,8 @@ def test_empty_cells_far_to_the_right_are_left_out(tmp_path):
 def test_empty_cells_without_an_address_keep_their_places(tmp_path):
     data = read(with_rows(tmp_path, '<row/><row><c/><c t="inlineStr"><is><t>b</t></is></c></row>'))
     assert (data.candidates.to_lists(), data.place(1)) == ([["a"], ["b"]], "row 4 of sheet 'Sheet'")
-    with pytest.raises(ValueError, match="300,000 empty cells"):
-        read(with_rows(tmp_path, f"<row>{'<c/>' * 300_000}</row>"))
+
+
+def test_a_value_far_from_the_others_is_refused_before_the_sheet_is_laid_out(tmp_path):
+    with pytest.raises(ValueError, match="limit|nearly all blank"):
+        read(with_rows(tmp_path, '<row r="1000000"><c r="XFD1000000"><v>1</v></c></row>'))

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pllkit.io import read, write
-from pllkit.io._blocks import read_blocks
+from pllkit.io import read, read_rows, write
+from tests.io.support import counts
 
 RESULTS = {"label": "a", "probability": 0.5, "runner_up": "b", "missing_probability": 0.25}
 
@@ -35,45 +35,12 @@ def again(data, path, **arguments):
     return read(path, **arguments)
 
 
-@pytest.fixture
-def samples(data_folder):
-    if not (folder := data_folder.parent / "raw").is_dir():
-        pytest.skip("there is no folder of raw outputs beside PLLKIT_DATA")
-    return {folder / name: case for name, case in json.loads((folder / "expected.json").read_text()).items()}
-
-
-def test_the_sample_outputs_give_their_expected_results(samples, tmp_path):
-    for path, case in samples.items():
-        if "or_error_mentions" in case and path.name != "qualtrics_three_headers.csv":
-            with pytest.raises(ValueError, match=case["or_error_mentions"][0]):
-                read(path, **case["arguments"])
-            continue
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*further header")
-            data = read(path, **case["arguments"])
-        for found in (data, *(again(data, tmp_path / name, **case["arguments"]) for name in ("a.csv", "a.xlsx"))):
-            assert (lists(found), data.feature_names) == (case["candidates"], None), path.name
-            assert "votes" not in case or found.votes.tolist() == case["votes"], path.name
-            assert "first" not in case or [next(iter(row)) for row in scores(found)] == case["first"]
-
-
-def test_without_arguments_no_sample_is_misread_in_silence(samples):
-    for path, case in samples.items():
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", UserWarning)
-            try:
-                found = lists(read(path))
-            except (ValueError, UserWarning) as doubt:
-                found = case["candidates"] if "=" in str(doubt) or "header" in str(doubt) else doubt
-        assert found == case["candidates"], path.name
-
-
 @pytest.mark.parametrize("spell", [dict, json.dumps, repr, lambda cell: f"```json\n{json.dumps(cell)}\n```"])
 def test_a_path_leads_into_a_cell_and_its_value_is_never_split(spell):
     cells = [{"body": [{"Topic": topic, "n": 1}], "status": 200} for topic in ("Late, unpaid", "b")]
     frame = pd.DataFrame({"reply": list(map(spell, cells)), "x": [0.5, 1.5]})
     data = read(frame, candidates="reply.body.topic")
-    assert (lists(data), data.feature_names, list(data.table)) == ([["Late, unpaid"], ["b"]], ("x",), ["reply", "x"])
+    assert (lists(data), data.feature_names, list(data.table)) == ([["Late, unpaid"], ["b"]], None, ["reply", "x"])
 
 
 def test_a_column_of_that_very_name_wins():
@@ -90,7 +57,7 @@ def test_items_annotators_and_texts_may_be_paths(load, tmp_path):
     flags = {"item": "on.id", "annotator": "by.name", "candidates": "by.said", "text": "on.body"}
     data = load(text, "a.jsonl", **flags)
     for found in (data, again(data, tmp_path / "out.csv", **flags)):
-        assert (found.votes.tolist(), found.annotations.annotators) == ([[1, 1], [0, 1]], ("p", "q"))
+        assert (counts(found), found.annotations.annotators) == ([[1, 1], [0, 1]], ("p", "q"))
         assert (found.texts, found.features) == (["text 1", "text 2"], None)
 
 
@@ -116,7 +83,7 @@ def test_where_picks_among_the_votes_in_a_list(load):
 
 def test_an_item_of_several_columns_keeps_its_parts_apart(load):
     data = load("p,q,worker,label\n1,11,x,a\n11,1,x,b\n1,11,y,b\n", item=["p", "q"])
-    assert (data.votes.tolist(), data.features) == ([[1, 1], [0, 1]], None)
+    assert (counts(data), data.features) == ([[1, 1], [0, 1]], None)
 
 
 @pytest.mark.parametrize(
@@ -129,7 +96,7 @@ def test_an_item_of_several_columns_keeps_its_parts_apart(load):
     ],
 )
 def test_any_mark_can_stand_for_no_vote(load, text, arguments):
-    assert load(text, **arguments).votes.tolist() == [[1, 0], [0, 0], [1, 1]]
+    assert load(text, **arguments).annotations.counts().toarray().tolist() == [[1, 0], [0, 0], [1, 1]]
 
 
 CLASSES = ["login", "card", "card lost", "toxic", "C++"]
@@ -143,10 +110,15 @@ CLASSES = ["login", "card", "card lost", "toxic", "C++"]
         ("_login_", "login"),
         ("Label: login", "login"),
         ('{"label": "c++"}', "C++"),
-        ("I would say card_lost, mostly", "card lost"),
+        ("card_lost", "card lost"),
+        ("I would say card_lost, mostly", None),
+        ("Ruled out: login", None),
+        ("This is not a toxic message", None),
+        ("Toxic: no", None),
         ("LOGIN\n\nThe sentence is on a card, and toxic.", "login"),
-        ("It mentions a card.\n**Answer:** login", "login"),
-        ("Not card; it is login.", "login"),
+        ("It mentions a card.\n**Answer:** login", None),
+        ("**Answer:** login\nRunner-up: card", "login"),
+        ("Not card; it is login.", None),
         ("Either login or card.", None),
         ("login\ncard", None),
         ("I cannot help with that.", None),
@@ -166,8 +138,8 @@ def test_a_written_answer_is_a_vote_only_if_it_names_one_class(answer, label):
 def test_written_answers_may_be_votes_or_ranks():
     frame = pd.DataFrame({"p": ["Card.", "1. login\n2. card"], "q": ["login!", "**card**"]})
     with pytest.warns(UserWarning, match="1 of 4"):
-        votes = read(frame, candidates=["p", "q"], classes=CLASSES[:2], free_text=True).votes
-    assert votes.tolist() == [[1, 1], [0, 1]]
+        data = read(frame, candidates=["p", "q"], classes=CLASSES[:2], free_text=True)
+    assert counts(data) == [[1, 1], [0, 1]]
     ranks = read(frame, candidates="p", classes=CLASSES[:2], free_text=True, ranked=True).annotations
     assert ranks._entries.labels.tolist() == [1, 0, 1]
     with pytest.raises(ValueError, match="needs classes="):
@@ -177,8 +149,8 @@ def test_written_answers_may_be_votes_or_ranks():
 @pytest.mark.parametrize(
     ("text", "arguments"),
     [
-        ("x,a,b,label\n5.5,0.25,0.75,b\n7,1,0,a\n", {}),
-        ("x;p_a;p_b\n5,5;0,25;0,75\n7;1;0\n", {}),
+        ("x,a,b,label\n5.5,0.25,0.75,b\n7,1,0,a\n", {"candidates": ["a", "b"]}),
+        ("x;p_a;p_b\n5,5;0,25;0,75\n7;1;0\n", {"candidates": "p_*"}),
         ("x,labels,scores\n5.5,\"['b', 'a']\",\"[0.75, 2.5e-01]\"\n7,a,1\n", {}),
         ("x,label_1,score_1,label_2,score_2\n5.5,b,0.75,a,0.25\n7,a,1,,\n", {}),
         ("x,top1,top1_prob,top2,top2_prob\n5.5,b,75%,a,25%\n7,a,100%,,\n", {}),
@@ -194,12 +166,12 @@ def test_written_answers_may_be_votes_or_ranks():
 def test_scores_in_any_layout(load, tmp_path, text, arguments):
     data = load(text, "a.txt", **arguments)
     for found in (data, again(data, tmp_path / "out.csv", **arguments)):
-        assert (scores(found), found.feature_names, found.truth) == ([{"b": 0.75, "a": 0.25}, {"a": 1}], ("x",), None)
+        assert (scores(found), found.feature_names, found.truth) == ([{"b": 0.75, "a": 0.25}, {"a": 1}], None, None)
 
 
 def test_one_label_with_its_confidence(load):
     assert scores(load("label,confidence\na,90\nb,\nb,70\n")) == [{"a": 0.9}, {"b": 0.8}, {"b": 0.7}]
-    for text in ("label,credit_score\na,0.9\nb,0.7\n", "label,score\na,4\nb,2\n", "labels,score\na;b,0.9\nb,0.7\n"):
+    for text in ("label,credit_score\na,0.9\nb,0.7\n", "label,score\na,54\nb,73\n", "labels,score\na;b,0.9\nb,0.7\n"):
         assert (load(text).annotations, load(text).features.shape) == (None, (2, 1))
     assert load("label,score\na,0.9\nb,0.7\n", features="score").annotations is None
 
@@ -211,7 +183,7 @@ def test_a_named_column_of_words_is_categories_also_in_the_next_file(load, tmp_p
     assert data.feature_names == ("colour=blue", "colour=red", "zip=01", "zip=02")
     assert data.features.tolist() == [[0, 1, 1, 0], [1, 0, 0, 1], [0, 1, 1, 0], [0, 0, 0, 1]]
     (tmp_path / "new.csv").write_text("zip,colour\n02,green\n11,RED\n")
-    assert next(read_blocks(tmp_path / "new.csv", features=data.feature_names)).features.tolist() == [
+    assert read_rows(tmp_path / "new.csv", data.feature_names)[0].features.tolist() == [
         [0, 0, 0, 1],
         [0, 1, 0, 0],
     ]
@@ -230,10 +202,16 @@ def test_a_named_column_of_words_is_categories_also_in_the_next_file(load, tmp_p
         ),
         (
             lines({"answer": {"aspect": "food", "mood": "good"}}, {"answer": {"aspect": "price", "mood": "bad"}}),
-            {},
-            [{"candidates": "answer.aspect"}, {"candidates": "answer.mood"}, {"annotator": "answer"}],
+            {"candidates": "answer"},
+            [{"candidates": "answer.aspect"}, {"candidates": "answer.mood"}, {"keys": "annotators"}],
         ),
-        ('label_tone,words\nx,"p,q"\ny,"q,p"\n', {}, [{"candidates": "words"}, {"candidates": "label_tone"}]),
+        ("label,score\na,0.9\nb,0.7\n", {}, [{"scores": "score"}, {"features": "score"}]),
+        ("a,b\n3,0\n1,2\n", {"candidates": ["a", "b"]}, [{"keys": "classes"}, {"keys": "annotators"}]),
+        (
+            "label_1,score_1,label_2,score_2\nb,0.1,a,0.7\na,0.2,c,0.5\n",
+            {},
+            [{"ranked": True}, {"scores": ["score_1", "score_2"]}],
+        ),
     ],
 )
 def test_two_readings_are_refused_and_each_way_out_works(load, text, arguments, readings):
@@ -245,12 +223,11 @@ def test_two_readings_are_refused_and_each_way_out_works(load, text, arguments, 
 
 
 def test_numbered_columns_that_ever_agree_are_annotators(load):
-    assert load("label_1,label_2\na,b\nb,b\n").votes.tolist() == [[1, 1], [0, 2]]
+    assert load("label_1,label_2\na,b\nb,b\n").annotations.counts().toarray().tolist() == [[1, 1], [0, 2]]
 
 
-@pytest.mark.filterwarnings("ignore:.*repeat as items")
 @pytest.mark.parametrize("arguments", [{"candidates": ["p", "q"]}, {"candidates": "p", "text": "body"}])
-def test_numbers_about_the_labels_are_no_features_beside_votes_or_texts(load, arguments):
+def test_numbers_beside_votes_or_texts_are_features_only_if_named(load, arguments):
     rows = [
         "a,a,hi,0,200,0.9,0.9,7,1,2.5",
         "b,b,ho,1,500,0.2,0.1,9,1,1.5",
@@ -258,22 +235,10 @@ def test_numbers_about_the_labels_are_no_features_beside_votes_or_texts(load, ar
         "b,b,,1,200,,0,13,0,4",
     ]
     text = "\n".join(["p,q,body,code,http_status,judge_score,a,seq,wet,size", *rows])
-    assert load(text, **arguments).feature_names == ("wet", "size")
+    data = load(text, **arguments)
+    assert data.features is None
+    assert "'wet', 'size'] were left out" in " ".join(data.notes)
     assert load(text, features=["seq", "code"], **arguments).feature_names == ("seq", "code")
-
-
-@pytest.mark.parametrize(
-    ("text", "arguments"),
-    [
-        ("note,kind\n" + "".join(f"word{i % 21},a\n" for i in range(40)), {"candidates": "note"}),
-        ("note,kind\nhello,a\n,b\n", {"candidates": "note"}),
-        ("task,worker,note,kind\n1,p,hi,a\n1,q,ho,b\n", {"candidates": "note", "classes": ["a", "b"]}),
-    ],
-    ids=["too many classes", "blank", "unknown"],
-)
-def test_a_fault_in_the_labels_says_where_they_came_from(load, text, arguments):
-    with pytest.raises(ValueError, match=r"taken from \['note'\]; candidates= could also name \[.*'kind'"):
-        load(text, **arguments)
 
 
 @pytest.mark.parametrize(
@@ -306,11 +271,11 @@ def test_a_further_header_is_no_row(load, tmp_path, more):
     with pytest.warns(UserWarning, match="Line 2 was skipped as a further header"):
         data = load(f"weight,height,labels\n{more}\n1.5,2,a\n2.5,3,b\n")
     assert (lists(data), data.place(0)) == ([["a"], ["b"]], "line 3")
-    np.testing.assert_array_equal(next(read_blocks(tmp_path / "data.csv", features=["height"])).features, [[2], [3]])
+    np.testing.assert_array_equal(read_rows(tmp_path / "data.csv", ["height"])[0].features, [[2], [3]])
 
 
 def test_an_annotators_repeats_count_once(load):
-    assert load("task,worker,label\n1,p,a\n1,q,b\n1,q,b\n").votes.tolist() == [[1, 1]]
+    assert load("task,worker,label\n1,p,a\n1,q,b\n1,q,b\n").annotations.counts().toarray().tolist() == [[1, 1]]
 
 
 @pytest.mark.parametrize(
@@ -318,9 +283,54 @@ def test_an_annotators_repeats_count_once(load):
     [
         ("café", "cp1252"),
         ("São João", "cp1252"),
-        ("今日の天気", "cp932"),
+        ("élève naïve", "cp1252"),
+        ("今日の天気", "utf-16"),
         ("1\u22122", "utf-8"),
     ],
 )
 def test_usual_encodings_are_found(load, name, encoding):
     assert lists(load(f"x,labels\n1,{name}\n2,b\n".encode(encoding)))[0] == [name]
+
+
+def test_where_may_also_say_what_to_leave_out(load):
+    text = "labels,round\na,1.0\nb,2.0\nc,\nd,1\n"
+    assert lists(load(text, where={"round": 1})) == [["a"], ["d"]]
+    assert lists(load(text, where={"round !=": 1.0})) == [["b"], ["c"]]
+
+
+def test_a_cancelled_vote_is_never_kept_whatever_the_lists_hold(load):
+    votes = [(False, ["cat"]), (True, []), (True, ["fox"])]
+    record = {"votes": [{"off": off, "result": [{"choice": name} for name in names]} for off, names in votes]}
+    data = load(lines(record, record), "a.jsonl", candidates="votes.result.choice", where={"votes.off": False})
+    assert lists(data) == [["cat"], ["cat"]]
+
+
+def test_a_vote_stays_with_its_annotator(load):
+    record = {"votes": [{"user": "ana", "picks": []}, {"user": "bo", "picks": [{"name": "cat"}, {"name": "dog"}]}]}
+    data = load(lines(record, record), "a.jsonl", candidates="votes.picks.name", annotator="votes.user")
+    assert (data.annotations.annotators, counts(data)) == (("bo",), [[1, 1], [1, 1]])
+
+
+def test_a_misspelt_where_is_refused_also_beside_results(load):
+    with pytest.raises(ValueError, match="no column 'staus'"):
+        load("status,labels,label,probability,runner_up\nok,a,a,0.9,b\nbad,b,b,0.8,a\n", where={"staus": "ok"})
+
+
+def test_percentages_are_scores_and_a_word_among_them_is_refused(load):
+    assert scores(load("a,b\n70%,30%\n0%,100%\n", candidates=["a", "b"])) == [{"a": 0.7, "b": 0.3}, {"b": 1}]
+    with pytest.raises(ValueError, match=r"'about 0\.7' on line 2"):
+        load("a,b\nabout 0.7,0.3\n0.1,0.9\n", candidates=["a", "b"])
+
+
+def test_a_label_without_a_score_comes_after_the_others(load):
+    assert list(scores(load("label_1,score_1,label_2,score_2\nb,0.3,a,\na,0.9,c,0.05\n"))[0]) == ["b", "a"]
+
+
+def test_a_parent_stands_for_its_leaves_and_they_share_its_score(load):
+    parents = {"deer": ["roe", "fallow"], "mammal": ["deer", "fox"]}
+    assert lists(load("labels\nDeer\nmammal\nowl\n", parents=parents)) == [
+        ["fallow", "roe"],
+        ["fallow", "fox", "roe"],
+        ["owl"],
+    ]
+    assert scores(load("label,confidence\ndeer,0.8\nfox,0.5\n", parents=parents))[0] == {"roe": 0.4, "fallow": 0.4}

@@ -16,7 +16,7 @@ def resolved(checked=(None, None), review=("random", "")):
 
 def test_texts_and_images_are_no_features(load, tmp_path):
     text = "body,file,x,labels\n12,5,1.5,a\n ,b\\c.png,2.5,b\n"
-    data = load(text, text="Body", image="file")
+    data = load(text, text="Body", image="file", features="x")
     assert (data.texts, data.feature_names) == (["12", ""], ("x",))
     assert data.images == [tmp_path / "5", tmp_path / "b" / "c.png"]
     assert (load("body,labels\nhello,a\n").texts, data.checked, data.review) == (None, None, None)
@@ -121,7 +121,7 @@ def test_a_checked_column_of_the_users_is_filled_in_place(load, tmp_path):
 def test_checked_labels_in_a_file_of_arrays(tmp_path):
     np.savez(tmp_path / "a.npz", candidates=[[1, 1], [0, 1], [1, 0]], known=[-1, 0, -1])
     assert read(tmp_path / "a.npz", checked="known").checked.tolist() == [-1, 0, -1]
-    with pytest.raises(ValueError, match="text= is for the column of a table"):
+    with pytest.raises(ValueError, match="text= and image= are for a table"):
         read(tmp_path / "a.npz", text="body")
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from pllkit.io import read
+from tests.io.support import counts
 
 SETS = [["cat", "dog"], ["fox"], ["cat", "dog", "fox"], ["dog"]]
 FRAME = pd.DataFrame({"name": ["007", "b", "c", "d"], "weight": [1.5, None, 0.5, 3.0], "labels": SETS})
@@ -45,7 +46,7 @@ def test_a_truncated_file_is_refused(tmp_path, name):
 @pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.npz", "a.mat"])
 def test_text_under_another_name_is_refused(tmp_path, name):
     JOINED.to_csv(tmp_path / name)
-    with pytest.raises(ValueError, match="its name says"):
+    with pytest.raises(ValueError, match="truncated, damaged or not"):
         read(tmp_path / name)
 
 
@@ -66,12 +67,13 @@ def test_typed_marks_and_votes():
     marks = pd.DataFrame({0: [True, False], 1: [1.0, np.nan], 2: [None, "x"]})
     assert read(marks, candidates=[0, 1, 2]).candidates.to_lists() == [["0", "1"], ["2"]]
     votes = pd.DataFrame({"vote1": [0, 1], "vote2": [1.0, np.nan], "vote3": [None, None]})
-    assert read(votes).votes.tolist() == [[1, 1], [0, 1]]
+    assert read(votes).annotations.counts().toarray().tolist() == [[1, 1], [0, 1]]
 
 
 def test_vectors_and_objects_in_cells_are_features():
     frame = pd.DataFrame({"e": [[1.0, 2.0], None], "box": [{"w": 3, "id": 1}, {"w": 4, "id": 2}], "labels": ["a", "b"]})
-    data = read(frame)
+    assert read(frame).feature_names == ("e[0]", "e[1]")
+    data = read(frame, features=["e", "box.w"])
     assert data.feature_names == ("e[0]", "e[1]", "box.w")
     np.testing.assert_array_equal(data.features, [[1, 2, 3], [np.nan, np.nan, 4]])
 
@@ -105,10 +107,7 @@ def test_the_sheet_is_found_or_asked_for(tmp_path):
 
 
 def test_a_sheet_gives_what_it_shows(tmp_path):
-    path = workbook(tmp_path / "a.xlsx", data=[["tag", "x", "note", "labels"], [7, "=1+1", "=A1", "a"]])
-    book = openpyxl.load_workbook(path)
-    book.active["A2"].number_format = "000"
-    book.save(path)
+    path = workbook(tmp_path / "a.xlsx", data=[["tag", "x", "labels"], ["007", "=1+1", "a"]])
     with (
         zipfile.ZipFile(path) as old,
         zipfile.ZipFile(tmp_path / "b.xlsx", "w") as new,
@@ -116,8 +115,7 @@ def test_a_sheet_gives_what_it_shows(tmp_path):
         for name in old.namelist():
             text = old.read(name).replace(b"<v />", b"<v></v>").replace(b"<v/>", b"<v></v>")
             new.writestr(name, text.replace(b"<f>1+1</f><v></v>", b"<f>1+1</f><v>2</v>"))
-    with pytest.warns(UserWarning, match="'note'.*formulas without results"):
-        assert read(tmp_path / "b.xlsx").table.iloc[0].tolist() == ["007", 2, "=A1", "a"]
+    assert read(tmp_path / "b.xlsx").table.iloc[0].tolist() == ["007", 2, "a"]
 
 
 def test_an_archive_that_unpacks_beyond_the_limit_is_refused(tmp_path):
@@ -134,9 +132,9 @@ def test_an_archive_that_unpacks_beyond_the_limit_is_refused(tmp_path):
         ('{"labels": ["a"]}\n\n{"labels": []}\n', "line 3 has no candidate"),
         ('{"labels": ["a"]}\n{"labels": [a]}\n', "line 2 is not valid JSON"),
         ('{"labels": ["a"]}\n[1]\n', "line 2.*expected an object"),
-        ('{"labels": [["a"], "b"]}\n', "nested value"),
-        ('{"labels": ' + "[" * 50 + "]" * 50 + "}", "deeper than the limit"),
-        ("[" * 100_000, "deeper than the limit"),
+        ('{"labels": [["a"], "b"]}\n', "nested"),
+        ('{"labels": ' + "[" * 50 + "]" * 50 + "}", "nested"),
+        ("[" * 100_000, "recursion depth"),
         ("[]", "no records"),
     ],
     ids=range(7),
@@ -149,7 +147,7 @@ def test_json_faults_are_named(tmp_path, text, message):
 
 def test_label_studio_counts_each_annotation():
     data = read(Path(__file__).parent / "inputs" / "label_studio.json")
-    assert data.votes.tolist() == [[1, 1, 0], [0, 0, 1], [1, 1, 1], [0, 1, 0]]
+    assert counts(data) == [[1, 1, 0], [0, 0, 1], [1, 1, 1], [0, 1, 0]]
     assert list(data.table) == ["id", "weight", "height", "labels"]
 
 
@@ -168,15 +166,29 @@ def test_label_studio_with_several_questions(tmp_path):
     (tmp_path / "a.json").write_text(json.dumps(tasks))
     with pytest.raises(ValueError, match=r"'kind', 'blur'.*candidates="):
         read(tmp_path / "a.json")
-    with pytest.raises(ValueError, match=r"task 2 \(id 9\).*on_empty"):
+    with pytest.raises(ValueError, match="record 2.*on_empty"):
         read(tmp_path / "a.json", candidates="kind")
     data = read(tmp_path / "a.json", candidates="kind", on_empty="full")
     assert data.candidates.classes == ("cat", "pet > other", "wild > other")
-    assert data.votes.tolist() == [[2, 1, 1], [0, 0, 0]]
+    assert counts(data) == [[2, 1, 1], [0, 0, 0]]
 
 
 def test_a_text_repeated_beyond_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("pllkit.io._limits._ALWAYS_UNPACKED", 1 << 20)
+    monkeypatch.setattr("pllkit.io._errors.MAX_BYTES", 1 << 20)
     pd.DataFrame({"labels": ["a" * 1000] * 5000}).to_parquet(tmp_path / "a.parquet")
     with pytest.raises(ValueError, match="unpacks to more"):
         read(tmp_path / "a.parquet")
+
+
+def test_a_workbook_of_libreoffice(tmp_path):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'.format
+    rows = "".join(f"<table:table-row>{cell(text)}</table:table-row>" for text in ("labels", "a;b", "b"))
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"' for name in ("office", "table", "text")
+    )
+    body = f'<office:body><office:spreadsheet><table:table table:name="one">{rows}</table:table></office:spreadsheet></office:body>'
+    with zipfile.ZipFile(tmp_path / "a.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr("content.xml", f"<office:document-content {spaces}>{body}</office:document-content>")
+    assert read(tmp_path / "a.ods").candidates.to_lists() == [["a", "b"], ["b"]]

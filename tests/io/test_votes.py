@@ -10,6 +10,7 @@ from hypothesis import given, strategies as st
 
 from pllkit import Annotations
 from pllkit.io import read, write
+from tests.io.support import counts
 
 SUFFIXES = [".csv", ".tsv", ".xlsx", ".parquet", ".jsonl"]
 VOTE_ROWS = "7,Ana,cat,1.5,3\n9,Ana,dog,2.5,4\n7,Bo,dog,1.5,5\n9,Cy,,2.5,6\n7,Cy,cat,,7\n8,Bo,fox,3.5,8\n"
@@ -35,11 +36,11 @@ def results(data):
     "header", ["task,worker,label", "question,worker,answer", "Item,Rater,Rating", "item_id,annotatorId,guess"]
 )
 def test_usual_headers_need_no_arguments(load, header):
-    data = load(LONG.format(*header.split(",")), ignore="seconds")
+    data = load(LONG.format(*header.split(",")), ignore="seconds", features="size")
     assert votes_of(data) == VOTES
     assert data.annotations.items == ("7", "9", "8")
     assert data.annotations.candidates == data.candidates
-    assert data.votes.tolist() == [[2, 1, 0], [0, 1, 0], [0, 0, 1]]
+    assert counts(data) == [[2, 1, 0], [0, 1, 0], [0, 0, 1]]
     assert (data.feature_names, data.features[:, 0].tolist()) == (("size",), [1.5, 2.5, 3.5])
     assert list(data.table) == [header.split(",")[0], header.split(",")[2], "size"]
     assert [data.place(row) for row in range(3)] == ["line 2", "line 3", "line 7"]
@@ -52,18 +53,18 @@ def test_gathered_votes_survive_writing(load, tmp_path, suffix, again):
     data = load(LONG.format("q", "who", "what"), **flags)
     write(tmp_path / f"out{suffix}", data, results(data))
     back = read(tmp_path / f"out{suffix}", **(flags if again is None else again))
-    assert back.annotations == data.annotations
-    assert (back.feature_names, back.truth) == (("size",), None)
+    assert (votes_of(back), back.annotations.annotators) == (VOTES, data.annotations.annotators)
+    assert (back.features, back.truth) == (None, None)
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_votes_without_annotators_are_counts(load, tmp_path, suffix):
     data = load("q,what\n1,a\n2,b\n1,a\n1,b\n", item="q")
-    assert (data.votes.tolist(), data.annotations.annotators) == ([[2, 1], [0, 1]], None)
+    assert (counts(data), data.annotations.annotators) == ([[2, 1], [0, 1]], None)
     write(tmp_path / f"out{suffix}", data, results(data))
     for arguments in ({"item": "q"}, {"candidates": "what"}):
         back = read(tmp_path / f"out{suffix}", **arguments)
-        assert (back.votes.tolist(), back.features) == ([[2, 1], [0, 1]], None)
+        assert (counts(back), back.features) == ([[2, 1], [0, 1]], None)
 
 
 NAMES = st.text("abé猫 ,;|'\"\\[]{}:=+07", min_size=1, max_size=4).map(str.strip).filter(bool)
@@ -82,40 +83,38 @@ def test_votes_may_be_marks_across_columns(load, tmp_path):
     data = load("id,rater_id,joy,fear\na,1,1,1\na,2,0,1\nb,1,1,0\n", **flags)
     assert votes_of(data) == [[("1", "fear"), ("1", "joy"), ("2", "fear")], [("1", "joy")]]
     write(tmp_path / "out.csv", data, results(data))
-    assert read(tmp_path / "out.csv", **flags).annotations == data.annotations
+    assert votes_of(read(tmp_path / "out.csv", **flags)) == votes_of(data)
 
 
 def test_rows_that_are_no_votes_stay_rows(load):
     once = load("task,worker,label\n1,5,a\n2,5,b\n")
     assert (list(once.table), once.features) == (["task", "worker", "label"], None)
-    with pytest.warns(UserWarning, match="item="):
-        assert len(load("subject,rater,x,labels\n1,5,0.1,a\n1,5,0.2,b\n1,5,0.3,b\n").candidates) == 3
+    assert len(load("subject,rater,x,labels\n1,5,0.1,a\n1,5,0.2,b\n1,5,0.3,b\n").candidates) == 3
     assert len(load("task,worker,label\n1,5,a\n1,6,b\n", ignore="worker").candidates) == 2
 
 
 def test_a_column_that_may_have_been_a_feature_is_not_dropped_quietly(load):
-    with pytest.warns(UserWarning, match=r"\['seconds'\] differ.*line 2 and line 4.*ignore="):
-        load(LONG.format("task", "worker", "label"))
+    assert "['seconds'] differ" in " ".join(load(LONG.format("task", "worker", "label")).notes)
 
 
 def test_minus_one_is_no_vote_unless_it_is_the_opposite_of_one(load):
-    assert load("task,worker,label\n1,5,-1\n1,6,1\n").votes.tolist() == [[1, 1]]
+    assert load("task,worker,label\n1,5,-1\n1,6,1\n").annotations.counts().toarray().tolist() == [[1, 1]]
     text = "task,worker,label\n1,5,-1\n1,6,1\n1,7,0\n"
     with pytest.warns(UserWarning, match="classes="):
         assert load(text).candidates.classes == ("0", "1")
-    assert load(text, classes=[-1, 0, 1]).votes.tolist() == [[1, 1, 1]]
+    assert load(text, classes=[-1, 0, 1]).annotations.counts().toarray().tolist() == [[1, 1, 1]]
 
 
 @pytest.mark.parametrize(
     ("text", "arguments", "message"),
     [
-        ("task,worker,label\n1,a,x\n,b,y\n1,b,x\n", {}, "line 3 is blank under 'task'"),
+        ("task,worker,label\n1,a,x\n,b,y\n1,b,x\n", {}, r"line 3 is blank under \['task'\]"),
         ("task,worker,label\n1,a,x\n2,a,\n2,b,\n", {}, "line 3 has no candidate.*on_empty"),
         ("task,worker,label\n1,a,x\n1,b,z\n", {"classes": ["x", "y"]}, "line 3 names 'z'"),
-        ("task,worker,label,t\n1,a,x,x\n1,b,y,y\n", {"truth": "t"}, "truth= names 't'.*line 2 and line 3"),
+        ("task,worker,label,t\n1,a,x,x\n1,b,y,y\n", {"truth": "t"}, "'t' differs between line 2 and line 3"),
         ("task,worker,label\n1,a,x\n1,b,y\n", {"ranked": True}, "no order"),
         ("task,worker,label\n1,a,x\n1,b,y\n", {"annotator": "who"}, "no column 'who'"),
-        ("task,worker,label\n1,a,x\n1,b,y\n", {"item": "task", "candidates": "task"}, "column of items"),
+        ("task,worker,label\n1,a,x\n1,b,y\n", {"item": "task", "candidates": "task"}, "another role"),
         ("q,who,label\n1,a,x\n1,b,y\n", {"annotator": "who"}, "item="),
         ("a,b\n1,0\n1,1\n", {"candidates": ["a", "b"], "ranked": True}, "no order"),
         ('labels\n"{""a"": ""x""}"\n"{""a"": ""x"\n', {}, "line 3.*not a whole object"),
@@ -152,7 +151,6 @@ def test_counts_and_plain_sets(load):
 def test_ranks_keep_their_order(load, tmp_path, text, arguments, suffix):
     data = load(text, ranked=True, **arguments)
     assert data.annotations == Annotations.from_ranked([["c", "a"], ["b"], ["b", "c", "a"]])
-    assert data.votes is None
     write(tmp_path / f"out{suffix}", data, results(data))
     assert read(tmp_path / f"out{suffix}", ranked=True, **arguments).annotations == data.annotations
 
@@ -164,17 +162,17 @@ def test_rules_are_annotators_that_abstain(load, tmp_path, suffix):
         str(i): {"label": i % 2, "weak_labels": row, "data": {"text": f"text {i}", "feature": [0.5, i + 0.25]}}
         for i, row in enumerate(rules)
     }
-    data = load(json.dumps(records), "train.json", text="text")
+    data = load(json.dumps(records), "train.json", text="text", features="feature")
     assert data.annotations == Annotations.from_matrix(rules)
     write(tmp_path / f"out{suffix}", data, results(data))
-    for back in (data, read(tmp_path / f"out{suffix}", text="data.text")):
+    for back in (data, read(tmp_path / f"out{suffix}", text="data.text", features="data.feature")):
         assert votes_of(back) == [[("0", "0"), ("2", "1")], [], [("1", "1"), ("2", "1")]]
         assert (back.texts, back.truth.tolist()) == (["text 0", "text 1", "text 2"], [0, 1, 0])
         assert back.features.tolist() == [[0.5, 0.25], [0.5, 1.25], [0.5, 2.25]]
 
 
 @pytest.mark.parametrize(
-    ("name", "cells", "arguments", "sets", "counts"),
+    ("name", "cells", "arguments", "sets", "votes"),
     [
         ("labels", ["a;a;b", "b"], {}, ["ab", "b"], [[2, 1], [0, 1]]),
         ("labels", ["0,2,-1", "1,-1,-1"], {}, ["02", "1"], None),
@@ -185,25 +183,25 @@ def test_rules_are_annotators_that_abstain(load, tmp_path, suffix):
         ("votes", ["0,0,1", "1,1,1"], {}, ["01", "1"], [[2, 1], [0, 3]]),
         ("annotations", ["0,0,1", "1,1,1"], {}, ["01", "1"], [[2, 1], [0, 3]]),
         ("labels", ["0,0,1", "0,0,0"], {"classes": [0, 1]}, ["01", "0"], [[2, 1], [3, 0]]),
-        ("labels", [{"a": 3}, {"a": 1, "b": 2}], {}, ["a", "ab"], [[3, 0], [1, 2]]),
-        ("labels", ["{'a': 3, 'b': 0}", '{"a": 1, "b": 2}'], {}, ["a", "ab"], [[3, 0], [1, 2]]),
-        ("labels", [{"a": 1, "b": 0}, {"a": True, "b": True}], {}, ["a", "ab"], None),
+        ("labels", [{"a": 3}, {"a": 1, "b": 2}], {"keys": "classes"}, ["a", "ab"], [[3, 0], [1, 2]]),
+        ("labels", ["{'a': 3, 'b': 0}", '{"a": 1, "b": 2}'], {"classes": ["a", "b"]}, ["a", "ab"], [[3, 0], [1, 2]]),
+        ("labels", [{"a": True, "b": False}, {"a": True, "b": True}], {}, ["a", "ab"], None),
         ("labels", [{"0": 2}, {"1": 3}], {"classes": [0, 1]}, ["0", "1"], [[2, 0], [0, 3]]),
-        ("labels", [{"0": 1}, {"1": 2}], {"annotator": "labels"}, ["1", "2"], [[1, 0], [0, 1]]),
-        ("labels", [{"w7": 0, "w8": 1}, {"w8": 1}], {}, ["01", "1"], [[1, 1], [0, 1]]),
+        ("labels", [{"0": 1}, {"1": 2}], {"keys": "annotators"}, ["1", "2"], [[1, 0], [0, 1]]),
+        ("labels", [{"w7": 0, "w8": 1}, {"w8": 1}], {"classes": [0, 1]}, ["01", "1"], [[1, 1], [0, 1]]),
     ],
 )
-def test_votes_in_one_cell(name, cells, arguments, sets, counts):
+def test_votes_in_one_cell(name, cells, arguments, sets, votes):
     data = read(pd.DataFrame({name: cells}), **arguments)
     assert [list(map(str, row)) for row in data.candidates.to_lists()] == list(map(list, sets))
-    assert (None if data.votes is None else data.votes.tolist()) == counts
+    assert (data.annotations and counts(data)) == votes
 
 
 @pytest.mark.parametrize(
-    ("cells", "message"), [(["0,0,1", "0,0,0"], "only zeros.*classes="), ([{"0": 2}, {"1": 3}], "classes=.*annotator=")]
+    "cells", [["0,0,1", "0,1,0"], [{"0": 2}, {"1": 3}], [{"Ana": 1, "Bo": 2}], [{"a": ["p", "q"]}, {"b": ["p"]}]]
 )
-def test_cells_in_doubt_are_refused(cells, message):
-    with pytest.raises(ValueError, match=message):
+def test_cells_in_doubt_are_refused(cells):
+    with pytest.raises(ValueError, match=r"keys='classes'.*keys='annotators'"):
         read(pd.DataFrame({"labels": cells}))
 
 
@@ -220,7 +218,7 @@ def test_data_can_be_pickled(load):
 
 def test_real_votes_and_rules(data_folder):
     dog, frame = read(data_folder / "weak" / "dog.votes.csv"), pd.read_csv(data_folder / "weak" / "dog.votes.csv")
-    np.testing.assert_array_equal(dog.votes, pd.crosstab(frame["question"], frame["answer"]))
+    np.testing.assert_array_equal(counts(dog), pd.crosstab(frame["question"], frame["answer"]))
     assert (len(dog.annotations.annotators), dog.features) == (109, None)
     trec = read(data_folder / "weak" / "trec.train.json", text="text")
     assert (trec.annotations.shape, len(trec.annotations.annotators), trec.features) == ((5033, 6), 68, None)
@@ -232,14 +230,15 @@ def test_real_votes_and_rules(data_folder):
 
 
 def test_odd_spellings_do_not_part_an_items_votes(load):
-    rows = ["1,Zo\u00eb,red fox,2", "\uff11,Bo,red\xa0fox,n/a", "2 ,Zoe\u0308,owl,3", "2,Bo,\u22121,3"]
-    with pytest.warns(UserWarning, match="-1 was read as no vote"):
-        data = load("\n".join(["task,worker,label,x", *rows]))
-    assert (data.votes.tolist(), data.annotations.annotators) == ([[0, 2], [1, 0]], ("Zo\u00eb", "Bo"))
+    rows = ["1,Zo\u00eb,red fox,2", "1,Bo,red\xa0fox,n/a", "2 ,Zoe\u0308,owl,3", "2,Bo,\u22121,3"]
+    data = load("\n".join(["task,worker,label,x", *rows]), features="x")
+    assert (counts(data), data.annotations.annotators) == ([[0, 2], [1, 0]], ("Zo\u00eb", "Bo"))
     assert data.features.tolist() == [[2], [3]]
 
 
 def test_counts_may_be_text_but_not_words():
-    assert read(pd.DataFrame({"label_counts": [{"a": "2", "b": 1}]})).votes.tolist() == [[2, 1]]
-    with pytest.raises(ValueError, match="index 1 gives 'a' the text 'n/a'"):
-        read(pd.DataFrame({"labels": [{"a": 2}, {"a": "n/a"}]}))
+    assert read(pd.DataFrame({"label_counts": [{"a": "2", "b": 1}]})).annotations.counts().toarray().tolist() == [
+        [2, 1]
+    ]
+    with pytest.raises(ValueError, match="index 1 gives 'a' no number"):
+        read(pd.DataFrame({"label_counts": [{"a": 2}, {"a": "n/a"}]}))

@@ -2,6 +2,7 @@
 
 import csv
 import datetime
+import decimal
 import json
 import signal
 
@@ -157,3 +158,14 @@ def test_sigterm_leaves_no_draft(data, tmp_path):
     finally:
         signal.signal(signal.SIGTERM, before)
     assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]
+
+
+@pytest.mark.parametrize("value", [decimal.Decimal("123456789012345678"), 10**17 + 1, datetime.date(1850, 3, 1)])
+def test_what_a_sheet_cannot_hold_exactly_is_text(tmp_path, value):
+    write(tmp_path / "a.xlsx", read(pd.DataFrame({"v": [value], "labels": ["a"]}), features=[]), {"n": [0]})
+    assert list(openpyxl.load_workbook(tmp_path / "a.xlsx").active.values)[1] == (str(value), "a", 0)
+
+
+def test_a_cell_is_measured_as_a_sheet_counts_it(data, tmp_path):
+    with pytest.raises(ValueError, match="too long for a sheet"):
+        write(tmp_path / "out.xlsx", data, {"long": ["a", "\N{GRINNING FACE}" * 20_000]})

@@ -1,22 +1,6 @@
 """Upgrades what earlier releases stored, one function a format. Only loading calls it."""
 
-from collections.abc import Mapping
-from typing import Any
+from pllkit._stored.encoders import as_in_recipe_1, upgrade_encoder
+from pllkit._stored.states import upgrade_label_updater, upgrade_module, upgrade_own_keys
 
-_LONG_AGO = 10**6
-_NEW_IN_3 = {"least_rate.values": 0, "mean_size.values": 0, "passes.values": _LONG_AGO, "updates": _LONG_AGO}
-
-
-def upgrade_label_updater(version: int, stored: Mapping[str, Any], fresh: Mapping[str, Any]) -> dict[str, Any]:
-    """Version 1 of ``LabelUpdater`` left out all that follows from the arguments, which a ``fresh`` one has."""
-    return {**fresh, **stored} if version == 1 else dict(stored)
-
-
-def upgrade_module(version: int, stored: Mapping[str, Any], held: Mapping[str, Any]) -> dict[str, Any]:
-    """Fill in the keys that a module's state lacked at its ``version``. ``held`` has the module's present tensors."""
-    added: dict[str, Any] = {}
-    if version < 2:  # a sparse table's number of classes
-        added |= {key: tensor for key, tensor in held.items() if key.endswith(".num_classes")}
-    if version < 3:  # what was not kept then starts from nothing, but a warm-up counts as over
-        added |= {key: held[key].new_full((), value, device="cpu") for key, value in _NEW_IN_3.items() if key in held}
-    return added | dict(stored)
+__all__ = ["as_in_recipe_1", "upgrade_encoder", "upgrade_label_updater", "upgrade_module", "upgrade_own_keys"]

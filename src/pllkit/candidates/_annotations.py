@@ -2,12 +2,11 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
-from typing_extensions import Self
 
 from pllkit._backend import Array
 from pllkit._checks import check_count, first_few, in_class_order
@@ -283,8 +282,14 @@ class Annotations:
         rows = Rows.from_pairs(self._entries.rows, self._entries.labels, *self.shape)
         return CandidateSet._from_rows(rows, self._classes, "full")
 
-    def _counts(self) -> Any:
-        """Sparse ``[N, K]``: the votes for each class. An annotator's repeats of a vote count once."""
+    def counts(self) -> Any:
+        """Return the votes for each class, as a sparse array ``[N, K]``. An annotator's repeats of a vote count once.
+
+        >>> Annotations.from_matrix([[0, 0, 1], [1, -1, 1]]).counts().toarray().tolist()
+        [[2.0, 1.0], [0.0, 2.0]]
+        """
+        if self._kind != "votes":
+            raise ValueError(f"these annotations are {self._kind}, and so have no votes to count.")
         rows, labels, sources, values = self._entries
         if self._annotators is not None:
             keys = (rows.astype(np.int64) * len(self._annotators) + sources) * len(self._classes) + labels

@@ -3,17 +3,15 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from typing_extensions import Self
 
 from pllkit._backend import Array, backend_of
 from pllkit._checks import check_choice, first_few
 from pllkit._storage import atomic_write, check_version, read_archive, write_archive
 from pllkit.candidates import _parse
-from pllkit.candidates._as_mask import AsMask
 from pllkit.candidates._parse import Classes, Name
 from pllkit.candidates._rows import Rows, id_type, row_numbers
 
@@ -21,12 +19,12 @@ OnEmpty = Literal["error", "full"]
 _FORMAT, _VERSION = "pllkit.CandidateSet", 1
 
 
-class CandidateSet(AsMask):
+class CandidateSet:
     """The candidate labels of ``N`` examples over ``K`` classes, with at least one in each row.
 
     The value is immutable. It takes 8 bytes a row and 2 a candidate (4 above 32,768 classes), however large
-    ``N x K`` is. ``a | b`` and ``a & b`` join and intersect two of them row by row. It also serves as its own
-    read-only NumPy mask, as in ``a.sum(1)``, ``~a`` and ``a[:, 0]``.
+    ``N x K`` is. ``a | b`` and ``a & b`` join and intersect two of them row by row. ``a[rows]`` and :meth:`to_numpy`
+    give masks.
 
     Where a constructor takes labels, a ``str`` is a class name and an ``int`` is a class id, counted from 0.
     Only if ``classes`` are themselves integers is an ``int`` one of those names.
@@ -121,22 +119,6 @@ class CandidateSet(AsMask):
         return cls._from_rows(*_parse.parse_padded("ids", ids, classes, num_classes), on_empty, "ids")
 
     @classmethod
-    def from_votes(
-        cls,
-        votes: Array,
-        *,
-        classes: Iterable[Name] | None = None,
-        num_classes: int | None = None,
-        on_empty: OnEmpty = "error",
-    ) -> Self:
-        """Build from class ids ``[N, annotators]``, with -1 for no vote. A row's set is the union of its votes.
-
-        >>> CandidateSet.from_votes([[1, 1, 0], [-1, 2, 2]], classes=["cat", "dog", "fox"]).to_lists()
-        [['cat', 'dog'], ['fox']]
-        """
-        return cls._from_rows(*_parse.parse_padded("votes", votes, classes, num_classes), on_empty, "votes")
-
-    @classmethod
     def from_complements(
         cls,
         rows: Iterable[Iterable[Name]],
@@ -228,10 +210,8 @@ class CandidateSet(AsMask):
         An index on a CUDA device or under ``jax.jit`` is not read, so its range is not checked here. The first one
         copies the sets to its device.
         """
-        if isinstance(index, tuple) and len(index) == 2 and _is_everything(index[1]) and index[0] is not None:
-            index = index[0]
-        if isinstance(index, tuple | CandidateSet | None) or index is ... or _marks_cells(index, self.shape):
-            return self._mask()[index]
+        if isinstance(index, tuple):
+            raise TypeError("a CandidateSet is indexed by rows alone; .to_numpy() gives the whole mask.")
         index = range(len(self))[index] if type(index) is int and index < 0 else index
         xp = backend_of(index)
         if not xp.must_check(index):
@@ -312,27 +292,24 @@ class CandidateSet(AsMask):
             )
         return named.pop() if named else self._classes
 
-    def __or__(self, other: Any) -> Any:
+    def __or__(self, other: "CandidateSet") -> Self:
         if not isinstance(other, CandidateSet):
-            return self._mask() | other
+            return NotImplemented
         classes = self._common_classes(other)
         return self._from_rows(self._rows.add(other._rows.owners(), other._rows.ids), classes)
 
-    def __and__(self, other: Any) -> Any:
+    def __and__(self, other: "CandidateSet") -> Self:
         if not isinstance(other, CandidateSet):
-            return self._mask() & other
+            return NotImplemented
         classes = self._common_classes(other)
         shared = self._rows.keep(np.isin(self._rows.cells(), other._rows.cells(), assume_unique=True))
         if not shared.sizes.all():
             raise ValueError(f"the two sets share no candidate in rows {first_few(np.flatnonzero(shared.sizes == 0))}.")
         return self._from_rows(shared, classes)
 
-    def __ne__(self, other: object) -> Any:
-        return self._mask() != other if isinstance(other, int | float | np.ndarray) else not self == other
-
-    def __eq__(self, other: object) -> Any:
+    def __eq__(self, other: object) -> bool:
         if not isinstance(other, CandidateSet):
-            return self._mask() == other if isinstance(other, int | float) else NotImplemented
+            return False  # and not NotImplemented, after which an array would compare itself with each cell
         ours, theirs = self._rows, other._rows
         same_rows = np.array_equal(ours.starts, theirs.starts) and np.array_equal(ours.ids, theirs.ids)
         return same_rows and self._classes == other._classes
@@ -376,14 +353,6 @@ class CandidateSet(AsMask):
         return cls._from_rows(
             Rows(rows.starts.astype(np.int64), rows.ids.astype(id_type(len(names))), len(names)), names
         )
-
-
-def _is_everything(index: Any) -> bool:
-    return index is ... or (isinstance(index, slice) and index == slice(None))
-
-
-def _marks_cells(index: Any, shape: tuple[int, int]) -> bool:
-    return isinstance(index, np.ndarray) and index.dtype == bool and index.shape == shape
 
 
 def _expand(group: Any, members: Mapping[Any, list[Any]], classes: Classes, path: tuple[Any, ...] = ()) -> list[Any]:

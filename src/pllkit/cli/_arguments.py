@@ -11,11 +11,12 @@ from pllkit import __version__
 READER_ARGUMENTS = (
     "candidates", "truth", "features", "ignore", "classes", "separator", "on_empty", "delimiter", "decimal", "encoding",
     "sheet", "class_axis", "item", "annotator", "ranked", "text", "image", "checked", "where", "abstain", "free_text",
+    "keys", "scores", "parents",
 )  # fmt: skip
 TOLD_ARGUMENTS = ("source", "class_shares", "otherwise", "ordered", "accept_suggestions")
-_LISTS = ("class_shares", "candidates", "features", "ignore", "classes", "methods", "item")
+_LISTS = ("class_shares", "candidates", "features", "ignore", "classes", "methods", "item", "scores")
 _YES_OR_NO = argparse.BooleanOptionalAction  # a flag that is left out stays None, so that a sheet can fill it in
-_FORMATS = "CSV, TSV, .xlsx, Parquet, JSON, .npz or .mat"
+_FORMATS = "CSV, TSV, a workbook, Parquet, JSON, .npz or .mat"
 _OUTPUTS = ".csv, .tsv, .xlsx, .parquet or .jsonl (required)"
 _PROBABILITIES = "also write the probability of every class"
 _DEVICE = "such as cuda (default: the CPU, but encoders take a GPU if there is one)"
@@ -88,7 +89,7 @@ def _add_command(commands: Any, name: str, purpose: str) -> argparse.ArgumentPar
     add = command.add_argument_group("what FILE holds").add_argument
     ranked = "each row lists its candidates best first, as a model gave them; or numbered columns are annotators"
     add("--ranked", action=_YES_OR_NO, help=ranked)
-    add("--free-text", action=_YES_OR_NO, help="look for the names in --classes in each written-out answer")
+    add("--free-text", action=_YES_OR_NO, help="take answers whose first line is one of --classes")
     add("--text", metavar="COLUMN", help="learn from these texts, through a pretrained encoder")
     add("--image", metavar="COLUMN", help="learn from the images at these paths, which start at FILE's folder")
     add("--encoder", metavar="NAME", help="a model's name on the hub, its folder, or tfidf, which downloads nothing")
@@ -98,10 +99,14 @@ def _add_command(commands: Any, name: str, purpose: str) -> argparse.ArgumentPar
     add = command.add_argument_group("reading FILE, where it leaves a doubt").add_argument
     names: dict[str, Any] = {"nargs": "+", "action": _Names, "metavar": "COLUMN"}
     add("--candidates", **names, help="their column or path, such as reply.topic, or one per class, rank or vote")
-    add("--where", action="append", type=_condition, metavar="COLUMN=VALUE", help="keep only such votes or rows")
+    add("--where", action="append", type=_condition, metavar="COLUMN=VALUE", help="keep only such votes or rows; or !=")
     add("--abstain", metavar="MARK", help="what stands for no vote (default: -1)")
+    add("--keys", choices=["classes", "annotators"], help="what several columns, or an object's keys, stand for")
+    scores = "the labels' scores; without a column, the numbers under the classes are scores"
+    add("--scores", **{**names, "nargs": "*"}, help=scores)
+    add("--parents", metavar="TABLE", help="a file with the columns parent and child; a parent means any of its leaves")
     add("--truth", metavar="COLUMN", help="the column or key of the true labels, for scoring only")
-    add("--features", **names, help="by default every column of numbers that is no id; none with --text or --image")
+    add("--features", **names, help="such as 'x*'; beside plain sets, by default all numbers that are no ids")
     add("--ignore", **names, help="columns or keys that are neither features nor labels")
     add("--classes", **{**names, "metavar": "NAME"}, help="the classes; any other name is then an error")
     add("--separator", type=_unescape, metavar="TEXT", help="between the names within a cell")

@@ -48,7 +48,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _command_for(reading: dict[str, Any], argv: Sequence[str]) -> str:
     """The same command, with the flags for one of the ways to read its file."""
-    flags = {f"--no-{name}" if value is False else f"--{name}": value or True for name, value in reading.items()}
+    flags = {}
+    for name, value in reading.items():
+        flag = name.replace("_", "-")
+        flags[f"--no-{flag}" if value is False else f"--{flag}"] = True if value is False else value
     if "--candidates" in flags and "--candidates" in argv:  # it would add to the earlier one
         argv = [*argv[: argv.index("--candidates")], *argv[argv.index("--candidates") + 2 :]]
     return command(["pllkit", *argv, *as_words(flags)])

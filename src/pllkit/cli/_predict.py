@@ -1,7 +1,7 @@
 """The ``predict`` command."""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,10 @@ from pllkit._writing import check_output_path
 from pllkit.cli._outputs import Outputs
 from pllkit.cli._reading import join_features, own_columns, warnings_as_notes
 from pllkit.cli._summary import class_lines
-from pllkit.io import Block, answers_of, read_blocks, write_blocks
+from pllkit.io import Rows, answers_of, read_rows, write
 
-_BLOCK_ROWS, _BLOCK_CELLS = 20_000, 5_000_000  # whichever is less, of features or of classes
+_BLOCK_ROWS = 20_000
+_BLOCK_CELLS = 5_000_000  # of features or of classes
 
 
 def predict(options: Namespace) -> tuple[str, dict[str, Any]]:
@@ -37,45 +38,64 @@ def predict(options: Namespace) -> tuple[str, dict[str, Any]]:
         if getattr(options, kind) and kind not in columns:
             raise ValueError(f"--{kind} was given, but {options.model} was not fitted on {kind}s.")
     names = own_columns(getattr(model, "feature_names_in_", ()), encoders)
-    blocks = read_blocks(
-        options.file,
-        features=names or (None if encoders else model.n_features_in_),
-        block_rows=min(_BLOCK_ROWS, 1 + _BLOCK_CELLS // max(model.n_features_in_, len(model.classes_))),
-        **{name: getattr(options, name) for name in ("delimiter", "decimal", "encoding", "sheet", "truth")},
-        **columns,
-    )
-
-    labels: list[Any] = []
-    truth: list[str] = []
-
-    def labelled() -> Iterator[tuple[Block, pd.DataFrame]]:
-        with tqdm(desc="predicting", unit=" rows", leave=False, disable=options.quiet) as bar:
-            for block in blocks:
-                probs = model.predict_proba(join_features(block, names, encoders, not options.quiet))
-                table = label_columns(model.classes_.astype(object), probs)
-                table |= probability_columns(model.classes_, probs) if options.probabilities else {}
-                blank = _has_nothing(block, names, encoders)
-                labels.append(np.where(blank, -1, probs.argmax(1)))
-                truth.extend(block.truth or ())
-                yield block, pd.DataFrame(table).round(6).mask(pd.Series(blank), axis=0)
-                bar.update(len(block))
-
-    outputs = Outputs(options.file)
+    spelling = {name: getattr(options, name) for name in ("delimiter", "decimal", "encoding", "sheet", "truth")}
     with warnings_as_notes(options):
-        rows = outputs.write(options.output, lambda path: write_blocks(path, labelled()))
+        rows, truth = read_rows(
+            options.file, names or (() if encoders else model.n_features_in_), **spelling, **columns
+        )
+        block_rows = min(_BLOCK_ROWS, 1 + _BLOCK_CELLS // max(model.n_features_in_, len(model.classes_)))
+        tables = []
+        labels = []
+        for block in tqdm(_blocks(rows, block_rows), desc="predicting", leave=False, disable=options.quiet):
+            probs = model.predict_proba(join_features(block, names, encoders, not options.quiet))
+            table = label_columns(model.classes_.astype(object), probs)
+            if options.probabilities:
+                table |= probability_columns(model.classes_, probs)
+            is_blank = _has_nothing(block, len(probs), names, encoders)
+            labels.append(np.where(is_blank, -1, probs.argmax(1)))
+            tables.append(pd.DataFrame(table).round(6).mask(pd.Series(is_blank), axis=0))
+    results = pd.concat(tables, ignore_index=True)
+    outputs = Outputs(options.file)
+    outputs.write(options.output, partial(write, data=rows, columns=results))
+
     blank = int((np.concatenate(labels) < 0).sum())
-    lines = [f"Wrote {rows:,} rows to {options.output}", *outputs.lines()]
-    lines += [f"Rows with nothing to go by, whose label is left blank: {blank:,}"] * (blank > 0)
-    values = {"output": options.output, "rows": rows, "warnings": model.warnings_, "blank": blank, "kept": outputs.kept}
-    if options.truth is not None:
+    lines = [f"Wrote {len(results):,} rows to {options.output}", *outputs.lines()]
+    if blank:
+        lines.append(f"Rows with nothing to go by, whose label is left blank: {blank:,}")
+    values = {
+        "output": options.output,
+        "rows": len(results),
+        "warnings": model.warnings_,
+        "blank": blank,
+        "kept": outputs.kept,
+    }
+    if truth is not None:
         scores, said = _scores(model.classes_, np.concatenate(labels), truth)
-        values, lines = values | scores, lines + said
+        values |= scores
+        lines += said
     return "\n".join([*lines, *(f"warning from the fit: {line}" for line in model.warnings_)]), values
 
 
-def _has_nothing(block: Block, names: list[str], encoders: dict[str, Any]) -> Any:
+def _blocks(rows: Rows, size: int) -> list[Rows]:
+    """The encoders' vectors and the probabilities of all rows at once might not fit in memory."""
+
+    def part(values: Any, start: int) -> Any:
+        return None if values is None else values[start : start + size]
+
+    return [
+        Rows(
+            features=part(rows.features, start),
+            texts=part(rows.texts, start),
+            images=part(rows.images, start),
+            _place=lambda row, start=start: rows.place(start + row),  # type: ignore[misc]
+        )
+        for start in range(0, len(() if rows.table is None else rows.table), size)
+    ]
+
+
+def _has_nothing(block: Rows, count: int, names: list[str], encoders: dict[str, Any]) -> Any:
     """The rows with no number, no known category, no image, and no text or none with a term that tfidf knows."""
-    nothing = np.full(len(block), block.images is None)
+    nothing = np.full(count, block.images is None)
     if block.features is not None:
         is_category = np.array(["=" in name for name in names] or False)
         nothing &= (np.isnan(block.features) | (is_category & (block.features == 0))).all(1)
@@ -84,7 +104,7 @@ def _has_nothing(block: Block, names: list[str], encoders: dict[str, Any]) -> An
     return nothing
 
 
-def _scores(classes: Any, labels: Any, truth: list[str]) -> tuple[dict[str, Any], list[str]]:
+def _scores(classes: Any, labels: Any, truth: pd.Series) -> tuple[dict[str, Any], list[str]]:
     """On the rows that have both a label and a true label. One that the model does not know counts against it."""
     from pllkit.evaluation import records
 

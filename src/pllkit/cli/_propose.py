@@ -2,7 +2,7 @@
 
 import re
 from argparse import Namespace
-from itertools import islice
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from pllkit.cli._hints import resolve_command
 from pllkit.cli._outputs import Outputs
 from pllkit.cli._reading import warnings_as_notes
 from pllkit.encoders import TextEncoder, rank_names
-from pllkit.io import free_name, read_blocks, spelling_key, write_blocks
+from pllkit.io import read_rows, write
 
 _PLAIN_NAME = re.compile(r"\w[\w &/.'+-]*")  # what can stand between semicolons and be read back as it was
 
@@ -23,9 +23,8 @@ def propose(options: Namespace) -> tuple[str, dict[str, Any]]:
     encoder = TextEncoder(options.encoder, device=options.device)
     reading = {name: getattr(options, name) for name in ("text", "delimiter", "encoding", "sheet")}
     with warnings_as_notes(options) as notes:
-        blocks = list(read_blocks(options.file, **reading))
-        texts = [text for block in blocks for text in block.texts or ()]
-        ranked = rank_names(texts, classes, options.top, encoder, not options.quiet)
+        data, _ = read_rows(options.file, **reading)
+        ranked = rank_names(data.texts or [], classes, options.top, encoder, not options.quiet)
         if encoder.name == "tfidf":
             notes.append("tfidf matches spellings, not meanings, so it helps only where texts use the names' words.")
     if not any(ranked):
@@ -34,11 +33,11 @@ def propose(options: Namespace) -> tuple[str, dict[str, Any]]:
             " in words that the texts use."
         )
 
-    column = free_name("candidates", {spelling_key(name) for block in blocks for name in block.table.columns})
-    cells = map(";".join if all(map(_PLAIN_NAME.fullmatch, classes)) else list, ranked)
-    outputs, pairs = Outputs(options.file), ((block, {column: list(islice(cells, len(block)))}) for block in blocks)
-    rows = outputs.write(options.output, lambda path: write_blocks(path, pairs))
+    cells = list(map(";".join if all(map(_PLAIN_NAME.fullmatch, classes)) else list, ranked))
+    outputs = Outputs(options.file)
+    column = outputs.write(options.output, partial(write, data=data, columns={"candidates": cells}))["candidates"]
 
+    rows = len(ranked)
     empty, proposed = ranked.count([]), {name for row in ranked for name in row}
     unused = [name for name in classes if name not in proposed]
     lines = [f"Wrote {rows:,} rows to {options.output}, with their candidates under {column!r}, best first."]

@@ -6,7 +6,7 @@ import warnings
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -53,11 +53,14 @@ def warnings_as_notes(options: Namespace) -> Iterator[list[str]]:
 
 
 def read_labels(options: Namespace) -> io.Data:
-    """With texts or images, columns of numbers are features only if they are named: most are ids, dates or scores."""
     encoded = [name for name in (options.text, options.image) if name is not None]
     if options.encoder is not None and len(encoded) != 1:
         raise ValueError("--encoder needs either --text or --image, to say which column it reads.")
+    if isinstance(options.parents, str):  # a sheet then remembers the table, and not its path
+        options.parents = io.read_parents(options.parents)
     arguments = {name: getattr(options, name) for name in READER_ARGUMENTS if getattr(options, name) is not None}
+    if options.scores == []:
+        arguments["scores"] = True
     arguments["where"] = {}
     for name, _, value in (condition.partition("=") for condition in options.where or ()):
         arguments["where"].setdefault(name, []).append(value)
@@ -69,9 +72,6 @@ def read_labels(options: Namespace) -> io.Data:
     for note in data.notes if options.quiet else ():  # otherwise all are said
         if any(str(warning.message).endswith(note) for warning in caught):
             print(f"warning: {as_flags(note)}", file=sys.stderr)
-    if encoded and data.features is not None and not options.features:
-        note = f"Only {' and '.join(map(repr, encoded))} is learnt from. To add columns of numbers, pass features=."
-        data = replace(data, features=None, feature_names=None, notes=(*data.notes, note))
     return data
 
 
@@ -112,8 +112,8 @@ def has_features(data: io.Data) -> bool:
 
 def no_features_error(options: Namespace, purpose: str) -> ValueError:
     return ValueError(
-        f"{options.file}: {purpose} needs columns of numbers to learn from, and found none. If a column holds texts or"
-        " the paths of images, name it with --text or --image."
+        f"{options.file}: {purpose} needs something to learn from. Name columns of numbers with --features, or one of"
+        " texts or of the paths of images with --text or --image."
     )
 
 

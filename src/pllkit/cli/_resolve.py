@@ -64,6 +64,7 @@ def resolve(options: Namespace) -> Result:
     if result.review is not None and data.review is not None:
         columns["review"] = np.where(pd.notna(_answers(data)), data.review, result.review)
     if (marks := columns.get("review", data.review)) is not None:
+        columns[io.WRITTEN] = columns["label"]
         columns[io.SETTINGS] = np.array([None, _settings.to_cell(options)], object)[np.asarray(marks != "", int)]
     names = outputs.write_all(
         {
@@ -128,14 +129,12 @@ def _fit(options: Namespace, source: Source, review: int = 0) -> "Resolution":
     return evaluation.resolve(
         source.features,
         source.labels,
-        votes=data.votes if data.annotations is None else None,
         seed=options.seed or 0,
         progress=not options.quiet,
         checked=None if data.checked is None and not data.unsure else _answers(data),
         drawn=None if data.review is None else data.review == "random",
         review=review,
         groups=read_groups(options, data),
-        device=options.device,
         **told(options, data.candidates.classes),
     )
 

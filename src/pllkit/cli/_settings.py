@@ -30,7 +30,7 @@ def to_cell(options: Namespace) -> str:
 def restore(options: Namespace) -> None:
     """Fill in, from the settings in ``options.file``, each flag that was not given."""
     spelling = {name: getattr(options, name) for name in ("delimiter", "encoding", "sheet")}
-    cells = io.read_settings(options.file, **spelling)
+    cells = set(io.read_column(options.file, io.SETTINGS, **spelling)) - {""}
     if not cells:
         return
     source = f"the column {io.SETTINGS!r} of {options.file}"
@@ -52,7 +52,9 @@ def _as_flags(settings: dict[str, Any]) -> dict[str, Any]:
     flags: dict[str, Any] = {}
     for name, value in settings.items():
         flag = name.replace("_", "-")
-        if value is False:
+        if name == "parents" or value == []:
+            flags[f"--{flag}"] = True
+        elif value is False:
             flags[f"--no-{flag}"] = True
         else:
             flags[f"--{flag}"] = tuple(value) if name == "where" else value

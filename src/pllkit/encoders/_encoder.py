@@ -10,6 +10,7 @@ import numpy as np
 
 from pllkit._machine import check_device
 from pllkit._storage import Arrays, check_version
+from pllkit._stored import upgrade_encoder
 from pllkit.encoders._common import Place, Vectors, as_list, as_texts, numbered
 from pllkit.encoders._pretrained import RECIPE, Pretrained
 
@@ -63,6 +64,7 @@ class _Encoder:
 
     def _restore(self, values: Mapping[str, Any], arrays: Mapping[str, Any], device: Any, cache: bool) -> None:
         check_version("the saved encoder", values.get("version"), _VERSION)
+        values = upgrade_encoder(values)
         name = values.get("name")
         if not isinstance(name, str) or not name or (name == TFIDF and self.kind != "text"):
             raise ValueError(f"the saved encoder is damaged: its name is {name!r:.60}.")
@@ -71,7 +73,8 @@ class _Encoder:
             if digest is not None and not (isinstance(digest, str) and re.fullmatch("[0-9a-f]{40,64}", digest)):
                 raise ValueError(f"the saved encoder is damaged: it gives its {key} as {digest!r:.60}.")
         self._model, self._tfidf = Pretrained(name, self.kind, device, cache), None
-        names, recipe = values.get("names"), values.get("recipe", 1)  # version 1 has neither, nor the settings
+        names = values["names"]
+        recipe = values["recipe"]
         check_version("the saved encoder's recipe", recipe, RECIPE)
         if not isinstance(names, list | None):
             raise ValueError(f"the saved encoder is damaged: it gives its files as {names!r:.60}.")

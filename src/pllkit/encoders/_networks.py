@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from pllkit._extras import needs_extra
+from pllkit._stored import as_in_recipe_1
 from pllkit.encoders._common import Vectors
 
 with needs_extra("A pretrained encoder", "encoders"):
@@ -107,17 +108,7 @@ class TextNetwork:
         positions -= 0 if padding is None else padding + 1  # RoBERTa and its like count positions from there
         self.model.max_seq_length = min(self.model.max_seq_length or positions, positions)
         if recipe == 1:
-            self._as_in_recipe_1(has_modules=bool(listed))
-
-    def _as_in_recipe_1(self, has_modules: bool) -> None:
-        """Ignore the settings that pllkit 0.2 ignored, since the models that it saved rest on such vectors."""
-        self.model.truncate_dim = self.model.default_prompt_name = None
-        for name, module in self.model.named_children():
-            if type(module).__name__ == "Normalize":
-                setattr(self.model, name, torch.nn.Identity())
-            module.use_residual = False
-        if not has_modules:
-            self.model[1].pooling_mode = "mean"
+            as_in_recipe_1(self.model, has_modules=bool(listed))
 
     def __call__(self, texts: Sequence[str]) -> Vectors:
         texts = [text or " " for text in texts]  # some tokenizers make nothing of ""

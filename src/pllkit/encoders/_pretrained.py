@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -86,8 +85,7 @@ class Pretrained:
     def _cache(self, files: _files.Files | None) -> Cache:
         if files is None or self._changed(files):
             return Cache("", enabled=False)
-        recipe = 1 if self.kind == "text" and _is_plain(files) else self.recipe
-        return Cache(f"{self.kind}-{recipe}-{files.weights[:20]}-{files.settings[:20]}", enabled=self.cache)
+        return Cache(f"{self.kind}-{self.recipe}-{files.weights[:20]}-{files.settings[:20]}", enabled=self.cache)
 
     def _changed(self, files: _files.Files) -> str | None:
         return next(
@@ -142,10 +140,3 @@ class Pretrained:
         if not (finite := np.isfinite(vectors).all(1)).all():
             raise ValueError(f"the model {self.name!r} gives NaN or infinity for {place(batch[finite.argmin()])}.")
         return unit_rows(vectors)
-
-
-def _is_plain(files: _files.Files) -> bool:
-    """Whether a model of texts has none of the settings that recipe 1 ignored, so that its cache still holds."""
-    names = {"modules.json", "config_sentence_transformers.json"} & {*files.names}
-    text = b"".join((files.folder / name).read_bytes() for name in names)
-    return "modules.json" in names and not re.search(rb'Dense|"(truncate_dim|default_prompt_name)":\s*["\d]', text)

@@ -2,12 +2,11 @@
 
 import unicodedata
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
-from typing_extensions import Self
 
 from pllkit._checks import row_blocks
 from pllkit._extras import needs_extra

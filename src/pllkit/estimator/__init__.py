@@ -7,7 +7,7 @@ from pllkit._extras import needs_extra, on_first_use
 with needs_extra("PartialLabelClassifier"):
     from pllkit.estimator._labels import read_labels as read_labels, seed_of as seed_of
     from pllkit.estimator._outcome import Outcome as Outcome, fit_annotations as fit_annotations
-    from pllkit.estimator._targets import Targets as Targets, read_targets as read_targets, read_votes as read_votes
+    from pllkit.estimator._targets import Targets as Targets, read_targets as read_targets
 
 if TYPE_CHECKING:
     from pllkit.estimator._classifier import PartialLabelClassifier

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,18 +10,17 @@ import torch
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
-from typing_extensions import Self
 
 from pllkit import encoders as _encoders
 from pllkit._checks import row_blocks
 from pllkit._machine import check_device
 from pllkit._storage import check_version
+from pllkit._stored.estimator import upgrade_pickled
 from pllkit.candidates import CandidateSet, Rows
 from pllkit.estimator._calibrate import calibrate_predictions, conformal_threshold, fewest_checked
 from pllkit.estimator._fitting import fit_table
 from pllkit.estimator._inputs import host_by_default, input_checks, on_the_host, usable_device
 from pllkit.estimator._labels import over_all_classes, read_labels, seed_of
-from pllkit.estimator._legacy import upgrade
 from pllkit.estimator._options import Options
 from pllkit.estimator._outcome import Outcome
 from pllkit.estimator._saving import read_model, write_model
@@ -51,7 +50,8 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         model: ``"linear"`` or ``"mlp"`` predicts with that kind of network alone.
         input_noise: The deviation of the Gaussian noise that regularises a network, in units of the scaled features.
             By default two strengths are tried for each kind.
-        epochs: Passes of each network over its rows. By default enough for 600 steps, from 10 to 200.
+        epochs: Passes of each network over its rows. By default enough for 600 steps, from 10 to 200. Like
+            ``input_noise``, it needs a named method or a ``model``.
         method_params: The method's settings, such as ``{"leverage": 2.0}``.
         network: For a named method, a function from the number of classes to a new torch module that gives logits.
             ``X`` may then be an array of images, which reach it as they are, with bytes divided by 255. A table
@@ -141,9 +141,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         self.ordered = ordered
         self.accept_suggestions = accept_suggestions
 
-    def fit(
-        self, X: Any, y: Any, *, votes: Any = None, checked: Any = None, drawn: Any = None, groups: Any = None
-    ) -> Self:
+    def fit(self, X: Any, y: Any, *, checked: Any = None, drawn: Any = None, groups: Any = None) -> Self:
         """Learn from the features ``X`` and their candidates ``y``.
 
         Args:
@@ -151,7 +149,6 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
                 may be an array of images ``[N, ...]``. ``None`` settles the labels from ``y`` alone.
             y: :class:`~pllkit.Annotations`, a :class:`~pllkit.CandidateSet`, one list of classes a row, a 0/1 mask
                 ``[N, K]``, or one label a row. Named methods but ``label_updater`` train on the sets alone.
-            votes: How many votes each class got, ``[N, K]``, in the order of ``y``'s classes.
             checked: The class that a person has confirmed for each row, by name or id, with -1, ``None`` or ``""``
                 where nobody has. It is never overruled, and need not be a candidate. ``"?"`` and ``"unsure"`` are no
                 answer, and ``"other"`` is none of the classes. A pandas column goes by its index.
@@ -160,16 +157,16 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
             groups: A name for each row. Rows with one name, such as frames of one scene, are held out together, and
                 are not each other's neighbours. Exact copies are found unaided.
         """
-        self._fit(X, y, votes, checked, drawn, groups)
+        self._fit(X, y, checked, drawn, groups)
         return self
 
-    def _fit(self, X: Any, y: Any, votes: Any, checked: Any, drawn: Any, groups: Any) -> Outcome:
+    def _fit(self, X: Any, y: Any, checked: Any, drawn: Any, groups: Any) -> Outcome:
         options, seed, X = Options.of(self), seed_of(self.random_state), on_the_host(X)
         check_device(self.device)
         inputs = PartialLabelClassifier()  # notes the width and names, so that a failed fit leaves self as it was
         table = None if X is None else validate_data(inputs, X, ensure_min_samples=2, **input_checks(X, self.network))
         told = {name: getattr(self, name) for name in _TOLD}
-        labels = read_labels(y, X, None if table is None else table.shape[0], votes, checked, drawn, told)
+        labels = read_labels(y, X, None if table is None else table.shape[0], checked, drawn, told)
         with host_by_default():
             outcome, predictor, weights = fit_table(table, labels, groups, options, seed, self.verbose)
 
@@ -339,7 +336,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         state = dict(state)
         version = state.pop("_format_version", None)
         check_version("the pickled PartialLabelClassifier", version, _VERSION)
-        super().__setstate__(upgrade(state, version))
+        super().__setstate__(upgrade_pickled(state, version))
 
 
 def _as_plain(name: Any) -> Any:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pllkit._checks import check_count, check_flag, row_blocks
 from pllkit.candidates import Annotations, CandidateSet
 from pllkit.estimator._memory import check_fits
-from pllkit.estimator._targets import Targets, read_targets, read_votes
+from pllkit.estimator._targets import Targets, read_targets
 from pllkit.labels import Given, Ids, in_row_order, place_of, read_aligned, read_drawn, read_known
 
 _DOUBLE_CELLS = 20_000_000
@@ -84,7 +84,7 @@ def seed_of(state: Any) -> int:
 
 
 def read_labels(
-    y: Any, features: Any, num_rows: int | None, votes: Any, checked: Any, drawn: Any, told: Mapping[str, Any]
+    y: Any, features: Any, num_rows: int | None, checked: Any, drawn: Any, told: Mapping[str, Any]
 ) -> Labels:
     """``features`` only lend their pandas index, if they have one. ``told`` has the estimator's arguments."""
     told = dict(told)
@@ -97,10 +97,6 @@ def read_labels(
     answers, other = read_aligned(checked, classes, sets, features, y)
     drawn = read_drawn(in_row_order(drawn, features, y), len(sets))
     annotations = y if isinstance(y, Annotations) else sets
-    if votes is not None:
-        if isinstance(y, Annotations):
-            raise ValueError("y is Annotations, which hold their own votes; leave out votes=.")
-        annotations = Annotations.from_counts(read_votes(votes, targets.mask), classes=sets.classes)
 
     seen = np.bincount(np.concatenate([sets._rows.ids, answers[answers >= 0]]), minlength=sets.num_classes) > 0
     if told["otherwise"] is not None:

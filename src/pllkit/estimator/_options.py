@@ -26,7 +26,6 @@ _BUILT_IN_RATE, _OWN_RATE = 0.01, 0.001  # small networks on scaled features bea
 _BATCH_SIZE = 128
 _STEPS = 600  # enough for the built-in networks to settle
 _FEWEST_EPOCHS, _MOST_EPOCHS = 10, 200  # a confidence moves once an epoch, and tiny data is memorised
-_ONLY_WITH_A_METHOD = ("method_params", "network", "views", "learning_rate", "weight_decay", "batch_size")
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,11 @@ class Options:
         self._check_network()
         if self.method != "auto":
             read_method(self.method, self.method_params or {})
-        elif given := [name for name in _ONLY_WITH_A_METHOD if getattr(self, name) not in (None, {})]:
+            return
+        unread = ["method_params", "network", "views", "learning_rate", "weight_decay", "batch_size"]
+        if self.model == "auto":
+            unread += ["epochs", "input_noise"]
+        if given := [name for name in unread if getattr(self, name) not in (None, {})]:
             raise ValueError(f"method='auto' takes no {' or '.join(given)}; name the method to train, such as 'cc'.")
 
     def _check_numbers(self) -> None:

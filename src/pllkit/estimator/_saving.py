@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from pllkit._storage import Arrays, atomic_write, read_archive, write_archive
-from pllkit.estimator._legacy import ForestModel, upgrade_saved
 from pllkit.estimator._networks import NetworkModel, ScaledPredictor, SharesPredictor
 from pllkit.labels import CentreModel, Ensemble, FeatureScaler, Kernel, KernelModel, NeighbourModel
 
@@ -21,11 +20,9 @@ _PARTS: dict[str, type] = {
     "kernel": Kernel,
     "centres": CentreModel,
     "neighbours": NeighbourModel,
-    "forest": ForestModel,
     "networks": NetworkModel,
     "shares": SharesPredictor,
 }
-_NAMES = {part: name for name, part in _PARTS.items()}
 
 
 def _fields(part: Any) -> list[str]:
@@ -44,8 +41,9 @@ def _flatten(value: Any, arrays: Arrays) -> Any:
         return {"dict": {key: _flatten(item, arrays) for key, item in value.items()}}
     if isinstance(value, list | tuple):
         return [_flatten(item, arrays) for item in value]
-    if type(value) in _NAMES:
-        return {_NAMES[type(value)]: {name: _flatten(getattr(value, name), arrays) for name in _fields(value)}}
+    kinds = (kind for kind, part in _PARTS.items() if type(value) is part)
+    if kind := next(kinds, getattr(value, "saved_as", None)):  # a part from an earlier release says what it is
+        return {kind: {name: _flatten(getattr(value, name), arrays) for name in _fields(value)}}
     if isinstance(value, np.generic):
         return _flatten(value.item(), arrays)
     if value is None or isinstance(value, str | int | float):
@@ -56,17 +54,17 @@ def _flatten(value: Any, arrays: Arrays) -> Any:
     )
 
 
-def _rebuild(value: Any, arrays: Arrays) -> Any:
+def _rebuild(value: Any, arrays: Arrays, parts: dict[str, type]) -> Any:
     if isinstance(value, list):
-        return [_rebuild(item, arrays) for item in value]
+        return [_rebuild(item, arrays, parts) for item in value]
     if not isinstance(value, dict):
         return value
     ((kind, content),) = value.items()
     if kind in ("array", "tensor"):
         return torch.from_numpy(arrays[content]) if kind == "tensor" else arrays[content]
     if kind == "dict":
-        return {key: _rebuild(item, arrays) for key, item in content.items()}
-    return _PARTS[kind](**{name: _rebuild(item, arrays) for name, item in content.items()})
+        return {key: _rebuild(item, arrays, parts) for key, item in content.items()}
+    return parts[kind](**{name: _rebuild(item, arrays, parts) for name, item in content.items()})
 
 
 def write_model(path: str | os.PathLike[str], contents: dict[str, Any]) -> None:
@@ -77,9 +75,12 @@ def write_model(path: str | os.PathLike[str], contents: dict[str, Any]) -> None:
 
 
 def read_model(path: str | os.PathLike[str]) -> dict[str, Any]:
+    from pllkit._stored.estimator import ForestModel, upgrade_saved
+
     with open(path, "rb") as file:
         header, arrays = read_archive(file, os.fspath(path), _KIND, _VERSION)
     try:
-        return upgrade_saved(dict(_rebuild(header["contents"], arrays)), header["version"])
+        contents = _rebuild(header["contents"], arrays, _PARTS | {ForestModel.saved_as: ForestModel})
+        return upgrade_saved(dict(contents), header["version"])
     except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
         raise ValueError(f"{os.fspath(path)} is damaged or is not a saved {_KIND} ({error!r}).") from error

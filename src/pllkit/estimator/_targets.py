@@ -112,19 +112,3 @@ def _of_labels(y: Any) -> Targets:
     classes, ids = np.unique(labels, return_inverse=True)
     names = SortedNames(classes.tolist()) if all(isinstance(name, str) for name in classes) else range(len(classes))
     return Targets(CandidateSet.from_labels(ids, classes=names), classes, True)
-
-
-def read_votes(votes: Any, mask: NDArray[np.bool_]) -> NDArray[np.float32]:
-    """Check vote counts against the candidates. A row without votes has one for each candidate, unless it is full."""
-    counts = votes.toarray() if scipy.sparse.issparse(votes) else to_numpy(votes)
-    advice = "votes must count the votes for each class, shape [N, K], in the order of the classes"
-    if counts.shape != mask.shape or counts.dtype.kind not in "biuf":
-        raise ValueError(f"{advice}: expected {list(mask.shape)}, got {counts.dtype} of shape {list(counts.shape)}.")
-    bad = ~(np.isfinite(counts) & (counts >= 0)).all(1)
-    if bad.any():
-        raise ValueError(f"{advice}, but rows {first_few(np.flatnonzero(bad))} are negative or not finite.")
-    bad = ((counts > 0) & ~mask).any(1)
-    if bad.any():
-        raise ValueError(f"{advice}, but rows {first_few(np.flatnonzero(bad))} vote for a class that is no candidate.")
-    silent = ~counts.any(1, keepdims=True) & ~mask.all(1, keepdims=True)
-    return np.where(silent, mask, counts).astype(np.float32)

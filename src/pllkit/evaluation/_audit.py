@@ -121,7 +121,6 @@ def audit(
     *,
     features: Any = None,
     truth: Any = None,
-    votes: Any = None,
     seed: int = 0,
     progress: bool = False,
     resolution: Resolution | None = None,
@@ -137,7 +136,6 @@ def audit(
         features: ``[N, D]``. With them, or with annotations of votes, :func:`resolve` estimates the share of
             missing true labels.
         truth: True class ids ``[N]``, with -1 where unknown, or class names.
-        votes: How many votes each class got, ``[N, K]``, for the estimate.
         seed: Of the estimate.
         progress: Show a progress bar on standard error.
         resolution: What :func:`resolve` gave for these rows. Nothing is then fitted again.
@@ -156,7 +154,7 @@ def audit(
     if resolution is not None or not can_resolve(candidates, features is not None):
         return described
     labels = candidates if isinstance(candidates, Annotations) else described._candidates
-    return describe(labels, truth, resolve(features, labels, votes=votes, seed=seed, progress=progress), texts, images)
+    return describe(labels, truth, resolve(features, labels, seed=seed, progress=progress), texts, images)
 
 
 def can_resolve(candidates: Any, has_features: bool) -> bool:
@@ -191,7 +189,7 @@ def describe(candidates: Any, truth: Any, resolution: Resolution | None, texts: 
     def names(ids: Any) -> tuple[Any, ...]:
         return tuple(sets.classes[class_id] for class_id in ids)
 
-    graded = annotations is not None and (annotations.kind != "votes" or annotations._counts().max() > 1)
+    graded = annotations is not None and (annotations.kind != "votes" or annotations.counts().max() > 1)
     warnings = [] if graded else _companion_warnings(together, groups, shadowed, sets.classes)
     if len(rare):
         rarest = rare[np.argsort(counts[rare], kind="stable")][:10]

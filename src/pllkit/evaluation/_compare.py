@@ -29,7 +29,6 @@ def compare(
     methods: Iterable[str | type] | Mapping[str, Any] = ("auto", "proden", "cc"),
     *,
     truth: Any = None,
-    votes: Any = None,
     test_features: Any = None,
     test_truth: Any = None,
     test_candidates: Any = None,
@@ -62,7 +61,6 @@ def compare(
             tested against the first.
         truth: The true class of each row, by name or id, with -1 where unknown. The table then shows accuracy in place
             of the covering rate. No method sees them.
-        votes: How many votes each class got, ``[N, K]``, for the estimators that take them.
         test_features: A fixed test set. Every split then trains on all of ``features``, with another seed.
         test_truth: Its true classes.
         test_candidates: Its candidates, if it is to be scored by covering rate.
@@ -111,7 +109,7 @@ def compare(
     }
     protocol, methods = Protocol(training, ranges, selection, splits), read_methods(methods)
 
-    arguments = features, candidates, truth, votes, test_features, test_candidates, test_truth
+    arguments = features, candidates, truth, test_features, test_candidates, test_truth
     data_sets = {}
     for name, given in _each_data_set(dict(zip(ARGUMENTS, arguments, strict=True))).items():
         try:
@@ -167,8 +165,7 @@ def _carry_out(
     plan: Sequence[Planned], data_sets: Mapping[str, DataSet], store: Store, n_jobs: int | None, progress: bool
 ) -> list[Record]:
     """Return the record of each trial. This process stores each one as it arrives, so workers need no shared disk."""
-    keys = [one.key_in_version_1 if one.key_in_version_1 in store.records else one.key for one in plan]
-    missing = {key: one for key, one in zip(keys, plan, strict=True) if key not in store.records}
+    missing = {one.key: one for one in plan if one.key not in store.records}
     jobs = (joblib.delayed(_run)(one, data_sets[one.data_name]) for one in missing.values())
     parallel = joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
     done = len(plan) - len(missing)
@@ -176,7 +173,7 @@ def _carry_out(
         for key, record in parallel(jobs) if missing else ():
             store.add(key, record)
             bar.update()
-    return [store.records[str(key)] for key in keys]
+    return [store.records[one.key] for one in plan]
 
 
 def _run(planned: Planned, data: DataSet) -> tuple[str, Record]:

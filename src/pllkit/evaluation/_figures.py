@@ -108,7 +108,7 @@ def alpha_of(outcome: Outcome) -> float | None:
     scale = outcome.labels.given.known.scale
     if scale is not None:  # numbers may have come in another order
         lowest_first = np.flatnonzero(outcome.labels.seen)[scale.argsort()]
-        given = Annotations.from_counts(given._counts()[:, lowest_first])
+        given = Annotations.from_counts(given.counts()[:, lowest_first])
     alpha = metrics.krippendorff_alpha(given, ordered=scale is not None)
     return None if np.isnan(alpha) else alpha
 

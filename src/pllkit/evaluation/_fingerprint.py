@@ -19,35 +19,11 @@ import torch
 from pllkit._backend import to_numpy
 
 _INSTALLED = tuple(sysconfig.get_path(place) for place in ("stdlib", "purelib", "platlib"))
-_WAYS_TO_THE_ESTIMATOR = ("PartialLabelClassifier", "pllkit", "pllkit.estimator")
 
 
 def fingerprint(value: Any) -> str:
     """Tell apart any two values that could train differently, as far as Python can look into them."""
     return _digest(_Describer().describe(value))
-
-
-def fingerprint_of_version_1(value: Any) -> str | None:
-    """The digest under which a version 1 store has ``value``, or ``None`` if that digest would fit other values too.
-
-    That version knew functions and classes by their names alone, and pllkit's models have changed since.
-    """
-    describer = _Describer()
-    describer.describe(value)
-    try:
-        return None if describer.met_pllkit_model else _digest(_describe_plain(value, _describe_as_version_1))
-    except _AmbiguousError:
-        return None
-
-
-class _AmbiguousError(Exception):
-    pass
-
-
-def _describe_as_version_1(value: Any) -> Any:
-    if isinstance(value, type) or not hasattr(value, "get_params") or "<locals>" in type(value).__qualname__:
-        raise _AmbiguousError
-    return [type(value).__qualname__, _describe_plain(value.get_params(deep=False), _describe_as_version_1)]
 
 
 def _digest(description: Any) -> str:
@@ -96,7 +72,6 @@ class _Describer:
     """Describes the user's functions and classes by their code and by the values that they read."""
 
     def __init__(self) -> None:
-        self.met_pllkit_model = False
         self._seen: dict[int, tuple[int, Any]] = {}  # holds each value, so that no other takes its id
 
     def describe(self, value: Any) -> Any:
@@ -111,10 +86,8 @@ class _Describer:
             return sorted(_digest(self.describe(item)) for item in value)
         if isinstance(value, CodeType):
             return self.describe([value.co_code, value.co_consts, value.co_names])
-        if isinstance(value, type | FunctionType | ModuleType):
-            self.met_pllkit_model |= value.__name__ in _WAYS_TO_THE_ESTIMATOR
-            if name := _installed_as(value):
-                return name
+        if _is_code(value) and (name := _installed_as(value)):
+            return name
         if id(value) in self._seen:
             return ["as before", self._seen[id(value)][0]]
         self._seen[id(value)] = len(self._seen), value

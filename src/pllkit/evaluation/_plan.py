@@ -8,7 +8,7 @@ import numpy as np
 
 from pllkit._checks import check_choice, first_few
 from pllkit.estimator import Options, PartialLabelClassifier
-from pllkit.evaluation._fingerprint import fingerprint, fingerprint_of_version_1
+from pllkit.evaluation._fingerprint import fingerprint
 from pllkit.evaluation._search import Search, draw, validation_count
 from pllkit.evaluation._splits import DataSet
 from pllkit.evaluation._trials import Choice, Draw
@@ -21,7 +21,6 @@ class Planned(NamedTuple):
     split: int
     trial: Choice | Draw
     key: str
-    key_in_version_1: str | None = None
 
 
 def read_methods(methods: Any) -> dict[str, Any]:
@@ -68,7 +67,7 @@ class Protocol:
         if isinstance(method, str):
             check_choice("each method", method, ["auto", *method_names()])
         if method == "auto":
-            return Choice({"auto": PartialLabelClassifier(epochs=self.training["epochs"])}, self.selection)
+            return Choice({"auto": PartialLabelClassifier()}, self.selection)
         options = Options(method, **self.training)
         if self.search is not None:
             return options
@@ -77,18 +76,15 @@ class Protocol:
 
     def plan(self, name: str, data: DataSet, methods: Mapping[str, Any]) -> Iterator[Planned]:
         """Every trial on one data set, split after split."""
-        rows, contenders = data.rows, {label: self.contender(method) for label, method in methods.items()}
-        arrays = [rows.features, np.asarray(rows.candidates), rows.truth, rows.votes]
-        shared_in_version_1 = fingerprint([*arrays, data.cut, self.selection, data.seed])
-        shared = fingerprint([shared_in_version_1, rows.annotations, data.test])
+        rows = data.rows
+        contenders = {label: self.contender(method) for label, method in methods.items()}
+        arrays = [rows.features, np.asarray(rows.candidates), rows.truth]
+        shared = fingerprint([*arrays, rows.annotations, data.test, data.cut, self.selection, data.seed])
         for split in range(self.splits):
             for label, contender in contenders.items():
-                old_key = None
-                if not is_trained_here(methods[label]) and data.test is None and rows.annotations is None:
-                    old_key = fingerprint_of_version_1([shared_in_version_1, split, label, methods[label], None])
                 for trial in self._trials(contender, data, split):
                     key = fingerprint([shared, split, label, _deciding(trial)])
-                    yield Planned(name, label, split, trial, key, old_key)
+                    yield Planned(name, label, split, trial, key)
 
     def _trials(self, contender: Choice | Options, data: DataSet, split: int) -> list[Choice | Draw]:
         if isinstance(contender, Choice):

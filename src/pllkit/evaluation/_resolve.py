@@ -1,7 +1,6 @@
 """From candidates to one label a row."""
 
 from dataclasses import asdict, dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,6 @@ from numpy.typing import NDArray
 
 from pllkit import estimator
 from pllkit._checks import check_count, row_blocks
-from pllkit._machine import check_device
 from pllkit.candidates import as_list
 from pllkit.evaluation._figures import (
     Changes,
@@ -23,18 +21,6 @@ from pllkit.evaluation._figures import (
 )
 from pllkit.evaluation._review import pick_rows
 from pllkit.labels import Verdict, in_row_order, is_other, is_unsure, read_drawn
-
-
-class _FittedOnFirstUse:
-    """A field that may hold a function which fits the model. Votes alone need none, nor its slow imports."""
-
-    def __get__(self, result: Any, owner: Any = None) -> Any:
-        if result is not None and isinstance(vars(result)["model"], partial):
-            vars(result)["model"] = vars(result)["model"]()
-        return None if result is None else vars(result)["model"]
-
-    def __set__(self, result: Any, model: Any) -> None:
-        vars(result)["model"] = model
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,8 +58,8 @@ class Resolution:
     rows keep their mark."""
     checked: NDArray[np.intp] | None = None
     """The class id of each checked row, and -1 for the others."""
-    model: Any = _FittedOnFirstUse()
-    """The fitted :class:`~pllkit.estimator.PartialLabelClassifier`, for new rows."""
+    model: Any = None
+    """The fitted :class:`~pllkit.estimator.PartialLabelClassifier`, for new rows. Without features there is none."""
     source: str = "people"
     """Who the labels were taken to be from: ``"people"``, ``"rules"`` or ``"model"``."""
     changes: Changes | None = None
@@ -165,14 +151,12 @@ def resolve(
     features: Any,
     candidates: Any,
     *,
-    votes: Any = None,
     seed: int = 0,
     progress: bool = False,
     checked: Any = None,
     drawn: Any = None,
     review: int = 0,
     groups: Any = None,
-    device: Any = None,
     source: str | None = None,
     class_shares: Any = None,
     otherwise: Any = None,
@@ -189,7 +173,6 @@ def resolve(
             ``None``.
         candidates: :class:`~pllkit.Annotations`, a :class:`~pllkit.CandidateSet`, or another form that
             :meth:`PartialLabelClassifier.fit <pllkit.estimator.PartialLabelClassifier.fit>` takes.
-        votes: How many votes each class got, ``[N, K]``.
         seed: One seed gives one result.
         progress: Show a progress bar on standard error.
         checked: The class that a person has confirmed for each row, with -1 or ``None`` where nobody has. ``"?"``
@@ -199,7 +182,6 @@ def resolve(
         review: Mark this many more rows for a person to check. Up to 20 are contested, and settle the suggestions. Half
             of the rest are random, to measure the accuracy with, and half are useful to learn from.
         groups: A name for each row. Rows with one name are held out together.
-        device: Kept in the model. The default model itself works on the CPU.
         source: Who made the labels: ``"people"``, ``"rules"`` or ``"model"``. By default it is guessed.
         class_shares: Roughly how common each class is, as a sequence or as a mapping by name.
         otherwise: The likely class of a row on which nothing was said.
@@ -215,15 +197,13 @@ def resolve(
     check_count("review", review, 0)
     told: dict[str, Any] = {"source": source, "class_shares": class_shares, "otherwise": otherwise, "ordered": ordered}
     told["accept_suggestions"] = accept_suggestions
-    settings = {"random_state": seed, "verbose": progress, "device": device, **told}
+    model = None
     if features is None:
-        check_device(device)
-        labels = estimator.read_labels(candidates, None, None, votes, checked, drawn, told)
+        labels = estimator.read_labels(candidates, None, None, checked, drawn, told)
         outcome = estimator.fit_annotations(labels, groups, estimator.seed_of(seed), progress)
-        model: Any = partial(_fit_model, settings, candidates, votes=votes, checked=checked, drawn=drawn, groups=groups)
     else:
-        model = estimator.PartialLabelClassifier(**settings)
-        outcome = model._fit(features, candidates, votes, checked, drawn, groups)
+        model = estimator.PartialLabelClassifier(random_state=seed, verbose=progress, **told)
+        outcome = model._fit(features, candidates, checked, drawn, groups)
 
     labels = outcome.labels
     probs = outcome.label_probs()
@@ -267,7 +247,3 @@ def resolve(
         suggestions=labels.class_ids(outcome.suggestions),
         verdict=outcome.verdict,
     )
-
-
-def _fit_model(settings: dict[str, Any], candidates: Any, **given: Any) -> Any:
-    return estimator.PartialLabelClassifier(**settings).fit(None, candidates, **given)

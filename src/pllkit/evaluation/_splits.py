@@ -1,6 +1,5 @@
 """The data of a comparison, and its training and test parts."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -13,11 +12,11 @@ from pllkit import metrics
 from pllkit._backend import to_numpy
 from pllkit._checks import first_few
 from pllkit.candidates import Annotations, CandidateSet
-from pllkit.estimator import Targets, input_checks, on_the_host, read_targets, read_votes
+from pllkit.estimator import Targets, input_checks, on_the_host, read_targets
 from pllkit.labels import class_places
 
 Probs = NDArray[np.float64]
-ARGUMENTS = ("features", "candidates", "truth", "votes", "test_features", "test_candidates", "test_truth")
+ARGUMENTS = ("features", "candidates", "truth", "test_features", "test_candidates", "test_truth")
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,6 @@ class Part:
     features: Any
     candidates: CandidateSet | None
     truth: NDArray[np.intp]
-    votes: NDArray[Any] | None = None
     annotations: Annotations | None = None
 
     def __len__(self) -> int:
@@ -38,7 +36,6 @@ class Part:
             self.features[rows],
             None if self.candidates is None else self.candidates.take(rows),
             self.truth[rows],
-            None if self.votes is None else self.votes[rows],
             None if self.annotations is None else self.annotations.take(rows),
         )
 
@@ -120,7 +117,7 @@ def arguments_of(data: Any) -> dict[str, Any]:
 
 def read_data_set(given: Mapping[str, Any], test_size: float, splits: int, seed: int, *, images: bool) -> DataSet:
     """Check the arguments of one data set. With ``images``, its features need not be a table."""
-    features, candidates, truth, votes, test_features, test_candidates, test_truth = map(given.get, ARGUMENTS)
+    features, candidates, truth, test_features, test_candidates, test_truth = map(given.get, ARGUMENTS)
     if features is None:
         raise ValueError("features is None, but a method needs features to learn from.")
     if candidates is None:
@@ -130,8 +127,7 @@ def read_data_set(given: Mapping[str, Any], test_size: float, splits: int, seed:
     targets = read_targets(candidates if annotations is None else annotations.candidates, inputs.shape[0])
     num_rows, num_classes = targets.mask.shape
     sets = CandidateSet(targets.mask, targets.classes.tolist() if targets.classes.dtype.kind in "UO" else None)
-    counts = None if votes is None else read_votes(votes, targets.mask)
-    rows = Part(inputs, sets, _read_truth("truth", truth, targets, num_rows), counts, annotations)
+    rows = Part(inputs, sets, _read_truth("truth", truth, targets, num_rows), annotations)
 
     if test_features is not None:
         test = _read_test(rows, targets, _in_order_of(features, test_features), test_candidates, test_truth, images)
@@ -157,11 +153,9 @@ def _in_order_of(features: Any, test_features: Any) -> Any:
     ours, theirs = (list(getattr(table, "columns", ())) for table in (features, test_features))
     if not (ours and theirs) or ours == theirs:
         return test_features
-    if set(ours) <= set(theirs):
-        return test_features[ours]
-    absent = [name for name in ours if name not in theirs]
-    warnings.warn(f"test_features lacks the columns {first_few(absent)}, and was taken by position.", stacklevel=4)
-    return test_features
+    if absent := [name for name in ours if name not in theirs]:
+        raise ValueError(f"test_features lacks the columns {first_few(absent)}; give it those of features.")
+    return test_features[ours]
 
 
 def _read_test(rows: Part, targets: Targets, features: Any, candidates: Any, truth: Any, images: bool) -> Part:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import torch
 from sklearn.base import clone
-from sklearn.utils.validation import has_fit_parameter
 
 from pllkit._checks import check_shape
 from pllkit.estimator import DivergedError, Options, PartialLabelClassifier, fit_method, host_by_default
@@ -91,8 +90,7 @@ def _fit(estimator: Any, part: Part, seed: int) -> Any:
     if part.annotations is not None and isinstance(model, PartialLabelClassifier):
         model.fit(part.features, part.annotations)
     else:
-        extra = {"votes": part.votes} if part.votes is not None and has_fit_parameter(model, "votes") else {}
-        model.fit(part.features, part.candidates, **extra)
+        model.fit(part.features, part.candidates)
     return model
 
 

@@ -1,18 +1,17 @@
-"""Reads features and candidate sets from people's own files, and writes their rows back with results."""
+"""Reads features and candidate sets from people's own files, and writes their rows back with results.
+
+A file becomes a table (``formats/``), the table one long table of labels (``_layouts``), and that becomes
+``Annotations`` (``_long``). ``_assemble`` leads the way. The reader guesses only where one reading alone fits.
+"""
 
 from pllkit._extras import needs_extra
 
 with needs_extra("pllkit.io"):
-    from pllkit.io._blocks import (
-        Block as Block,
-        read_blocks as read_blocks,
-        read_settings as read_settings,
-        write_blocks as write_blocks,
-    )
-    from pllkit.io._data import Data
-    from pllkit.io._headers import spelling_key as spelling_key
+    from pllkit.io._data import Data, Rows as Rows
+    from pllkit.io._names import spelling_key as spelling_key
     from pllkit.io._read import read
-    from pllkit.io._write import free_name as free_name, write
-    from pllkit.io.layouts._results import SETTINGS as SETTINGS, answers_of as answers_of
+    from pllkit.io._rows import read_column as read_column, read_parents as read_parents, read_rows as read_rows
+    from pllkit.io._sheet import SETTINGS as SETTINGS, WRITTEN as WRITTEN, answers_of as answers_of
+    from pllkit.io._write import write
 
 __all__ = ["Data", "read", "write"]

@@ -1,4 +1,4 @@
-"""The result of reading a file."""
+"""The results of reading a file."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,48 +17,65 @@ class Style:
     """How a table was spelt, so that it can be written back in kind.
 
     Attributes:
-        label_columns: The columns whose cells stay text even where they look like numbers.
         all_text: Whether the file had no types, so that its numbers are text too.
-        class_labels: Hugging Face's description of the columns whose class ids were turned into names.
-        answers: The place of the column that a person is to fill in, and the classes to offer there.
+        text_columns: The places of the columns whose cells stay text even where they look like numbers.
     """
 
     delimiter: str = ","
     decimal: str = "."
     byte_order_mark: bool = False
-    label_columns: frozenset[int] = frozenset()
     all_text: bool = False
+    text_columns: frozenset[int] = frozenset()
     sheet: str = "Sheet1"
     image_column: int | None = None
     image_folder: Path = Path()
-    class_labels: dict[str, Any] | None = None
-    answers: tuple[int, tuple[Any, ...]] | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Rows:
+    """All that :class:`Data` has but for the labels."""
+
+    features: NDArray[np.floating[Any]] | None = None
+    feature_names: tuple[str, ...] | None = None
+    texts: list[str] | None = None
+    images: list[Path] | None = None
+    table: pd.DataFrame | None = None
+    notes: tuple[str, ...] = ()
+    path: Path | None = None
+    _style: Style = field(default_factory=Style)
+    _place: Callable[[int], str] | None = None
+
+    def place(self, row: int) -> str:
+        """Say where a row, counted from 0, is in the file: ``"line 7"``. After pickling it gives ``"row 6"``."""
+        return f"row {row + 1}" if self._place is None else self._place(row)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_place": None}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Data:
+class Data(Rows):
     """What :func:`read` found in a file. Whatever the file lacks is ``None``.
 
     Attributes:
         candidates: The candidate sets of the ``N`` rows, with the names of the ``K`` classes.
+        annotations: The votes with their annotators, the ranks or the scores, where the file has more than sets.
         features: Floats ``[N, D]``, with NaN for a missing value.
         feature_names: The column of each feature, where the file is a table.
-        truth: Class ids ``[N]``, with -1 where a row's true label is blank.
-        votes: Counts ``[N, K]``, where the file has votes.
-        test_features: Floats ``[M, D]`` of the test part.
-        test_truth: Class ids ``[M]`` of the test part.
-        table: The file's own rows and columns, where it is a table. Cells of a CSV file stay text. A table of
-            one row a vote has become one row an item, with each item's votes in one cell.
-        notes: What the reader decided or changed, one sentence each.
-        path: The file that was read.
-        annotations: The votes with their annotators, the ranks or the scores, where the file has more than sets.
         texts: The text of each row, from ``text=``. A blank one is ``""``.
         images: The path of each row's image, from ``image=``. Whether the files exist has not been checked.
+        truth: Class ids ``[N]``, with -1 where a row's true label is blank.
+        test_features: Floats ``[M, D]`` of the test part.
+        test_truth: Class ids ``[M]`` of the test part.
         checked: Class ids ``[N]`` that a person has confirmed, with -1 where nobody has.
         unsure: By row, the answers that are no class: those such as ``?``, where the person could not tell, and
             ``other``, where the row is of none of the classes.
         review: Each row's mark, or ``""``, from the column that ``pllkit resolve`` wrote.
         result_columns: The columns of an earlier ``pllkit resolve``, for ``replace=`` of :func:`write`.
+        table: The file's own rows and columns, where it is a table. Cells of a CSV file stay text. A table of
+            one row a vote has become one row an item, with each item's votes in one cell.
+        notes: What the reader decided or changed, one sentence each.
+        path: The file that was read.
 
     Example:
         >>> import pandas as pd
@@ -71,35 +88,17 @@ class Data:
     """
 
     candidates: CandidateSet
-    features: NDArray[np.floating[Any]] | None = None
-    feature_names: tuple[str, ...] | None = None
+    annotations: Annotations | None = None
     truth: NDArray[np.int64] | None = None
-    votes: NDArray[np.int64] | None = None
     test_features: NDArray[np.floating[Any]] | None = None
     test_truth: NDArray[np.int64] | None = None
-    table: pd.DataFrame | None = None
-    notes: tuple[str, ...] = ()
-    path: Path | None = None
-    _style: Style = field(default_factory=Style)
-    annotations: Annotations | None = None
-    texts: list[str] | None = None
-    images: list[Path] | None = None
     checked: NDArray[np.int64] | None = None
+    unsure: dict[int, str] | None = None
     review: NDArray[Any] | None = None
     result_columns: tuple[str, ...] = ()
-    _place: Callable[[int], str] | None = None
-    unsure: dict[int, str] | None = None
-
-    def place(self, row: int) -> str:
-        """Say where a row, counted from 0, is in the file: ``"line 7"``. After pickling it gives ``"row 6"``."""
-        row = range(len(self.candidates))[row]
-        return f"row {row + 1}" if self._place is None else self._place(row)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_place": None}
 
     def __repr__(self) -> str:
-        optional = ("features", "truth", "votes", "test_features", "test_truth", "texts", "images", "checked")
+        optional = ("annotations", "features", "truth", "test_features", "test_truth", "texts", "images", "checked")
         parts = ", ".join(name for name in optional if getattr(self, name) is not None)
         rows, classes = self.candidates.shape
         return f"Data({rows} rows, {classes} classes{f', with {parts}' if parts else ''})"

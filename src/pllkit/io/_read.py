@@ -1,7 +1,7 @@
 """The :func:`read` function: checks its arguments, has a format read the file and a layout find the labels."""
 
 import os
-import warnings
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,18 +10,16 @@ from typing import Any, Literal
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from pllkit.candidates import CandidateSet, Name, OnEmpty, as_list, known_classes
+from pllkit.candidates import Name, OnEmpty, as_list, known_classes
+from pllkit.io._arguments import Condition, Layout, Roles, Spelling
+from pllkit.io._arrays import from_arrays
+from pllkit.io._assemble import from_table
 from pllkit.io._data import Data
-from pllkit.io._headers import spelling_key
-from pllkit.io._request import Request, naming
+from pllkit.io._errors import reading
+from pllkit.io._long import as_classes
+from pllkit.io._names import value_key
 from pllkit.io._table import Table
-from pllkit.io.formats._formats import read_file
-from pllkit.io.formats._npz import is_saved_set
-from pllkit.io.layouts._arrays import from_arrays
-from pllkit.io.layouts._classes import as_classes
-from pllkit.io.layouts._picks import spell
-from pllkit.io.layouts._roles import without_more_headers
-from pllkit.io.layouts._tables import from_table
+from pllkit.io.formats import read_file
 
 
 def read(
@@ -48,10 +46,13 @@ def read(
     where: Mapping[str, Any] | None = None,
     abstain: Name | None = None,
     free_text: bool = False,
+    keys: Literal["classes", "annotators"] | None = None,
+    scores: str | Iterable[str] | bool = False,
+    parents: Mapping[Name, Iterable[Name]] | None = None,
 ) -> Data:
     """Read candidate sets, and whatever comes with them, from a file or a DataFrame.
 
-    It reads CSV, TSV, ``.xlsx``, Parquet, JSON, ``.npz`` and ``.mat``, as people and labelling tools write them.
+    It reads CSV, TSV, workbooks, Parquet, JSON, ``.npz`` and ``.mat``, as people and labelling tools write them.
     Arguments are needed only where the file leaves a doubt, and the error then names the one to pass.
     A column may also be a dotted path into nested JSON, such as ``"reply.topic"``. Nothing is evaluated or unpickled.
 
@@ -59,8 +60,8 @@ def read(
         path: The file, a folder of Parquet parts, or a DataFrame.
         candidates: The column or key of the candidates, or several columns: one per class, rank or annotator.
         truth: The column or key of the true labels, which serve only for scoring.
-        features: The columns or the key of the features. By default every column of numbers that is no id and is not
-            about the labels. A named column of words gives one feature for each category.
+        features: The columns or the key of the features. ``*`` stands for any letters, and a column of words gives a
+            feature for each category. By default there are none, except beside plain sets: all numbers that are no ids.
         ignore: Columns or keys that are neither features nor labels.
         classes: The classes, in order. Any other name is then an error. By default the names found, sorted.
         separator: The text between the names in a cell. By default ``;``, ``|``, a line break or ``,``.
@@ -78,8 +79,12 @@ def read(
         image: The column with the paths of images, for ``data.images``. They start at the file's folder.
         checked: The column or key of labels that a person has confirmed, blank in the other rows.
         where: Keep only the votes or rows that have this value in each of these columns, or one of a list of values.
+            ``{"status !=": "rejected"}`` keeps those that do not.
         abstain: The mark for no vote, if it is not -1.
-        free_text: Look for the names of ``classes`` in each answer. One that names none, or several, is no vote.
+        free_text: Take an answer only if its first line, undecorated, is one of ``classes`` or ``label: class``.
+        keys: What the names of several columns, or an object's keys, stand for.
+        scores: The column with each label's score, or ``True`` if the numbers under the classes are no counts.
+        parents: A label that is a key here stands for any of its leaves, as in ``CandidateSet.from_groups``.
 
     Raises:
         ValueError: If the file is damaged, in doubt or beyond a limit. The message names the line or key.
@@ -94,73 +99,70 @@ def read(
         >>> data.candidates.to_lists(), data.features.tolist()
         ([['cat', 'dog'], ['fox']], [[1.5], [2.25]])
     """
+    if not isinstance(path, str | os.PathLike | pd.DataFrame):
+        raise TypeError(f"path must be a file's path or a DataFrame, got {type(path).__name__}.")
     if candidates is not None and not (candidates := _names("candidates", candidates)):
         raise ValueError("candidates must name at least one column or key, got none.")
-    if not isinstance(where := where or {}, Mapping):
-        raise TypeError(f"where must map columns to the values to keep, such as {{'status': 'done'}}, got {where!r}.")
-    request = Request(
+    if class_axis not in (None, 0, 1):
+        raise ValueError(f"class_axis must be 0 or 1, got {class_axis!r}.")
+    spelling = Spelling(delimiter, decimal, encoding, sheet)
+    layout = Layout(
         candidates=_names("candidates", candidates),
-        truth=_name("truth", truth),
-        features=_names("features", features),
-        ignore=_names("ignore", ignore),
-        classes=None if classes is None else as_classes(known_classes(classes, None) or ()),
-        separator=separator,
-        on_empty=on_empty,
-        delimiter=delimiter,
-        decimal=decimal,
-        encoding=encoding,
-        sheet=sheet,
-        class_axis=class_axis,
-        item_parts=_names("item", item) or [],
+        item=_names("item", item),
         annotator=_name("annotator", annotator),
+        keys=keys,
+        scores=scores if isinstance(scores, bool) else _names("scores", scores),
         ranked=ranked,
+        where=_conditions(where),
+        separator=separator,
+        abstain=None if abstain is None else value_key(abstain),
+        free_text=free_text,
+        classes=None if classes is None else as_classes(known_classes(classes, None) or ()),
+        parents=dict(parents or {}),
+        on_empty=on_empty,
+    )
+    roles = Roles(
+        truth=_name("truth", truth),
+        checked=_name("checked", checked),
         text=_name("text", text),
         image=_name("image", image),
-        checked=_name("checked", checked),
-        where={str(name): set(map(_key, kept if is_list_like(kept) else [kept])) for name, kept in where.items()},
-        abstain=None if abstain is None else _key(abstain),
-        free_text=free_text,
+        features=None if features is None else _names("features", features),
+        ignore=_names("ignore", ignore),
     )
-    if not isinstance(path, (str, os.PathLike, pd.DataFrame)):
-        raise TypeError(f"path must be a file's path or a DataFrame, got {type(path).__name__}.")
-    source = "the DataFrame" if isinstance(path, pd.DataFrame) else os.fspath(path)
-    with naming(source):
-        data = _read_frame(path, request) if isinstance(path, pd.DataFrame) else _read_path(Path(path), request)
-    for message in dict.fromkeys(request.warnings):
-        warnings.warn(f"{source}: {message}", stacklevel=2)
-    return replace(data, notes=tuple(dict.fromkeys(request.notes)))
-
-
-def _key(value: Any) -> str:
-    return spelling_key(spell(value))
+    if isinstance(path, pd.DataFrame):
+        with reading("the DataFrame") as notes:
+            index = path.index
+            table = Table(path.copy(), lambda row: f"the row with index {index[[row]].tolist()[0]!r}", notes)
+            return replace(from_table(table, layout, roles, decimal, Path.cwd()), notes=tuple(notes))
+    file = Path(path).expanduser()
+    with reading(os.fspath(path)) as notes:
+        content = read_file(file, spelling, layout.candidates, notes)
+        if isinstance(content, Table):
+            data = from_table(content, layout, roles, decimal, file.parent.resolve())
+            data = replace(data, table=None if data.table is None else data.table.reset_index(drop=True))
+        else:
+            data = from_arrays(content, file, layout, roles, class_axis, notes)
+    return replace(data, path=file.resolve(), notes=tuple(notes))
 
 
 def _name(argument: str, value: Any) -> str | None:
-    if not isinstance(value, (str, int, type(None))):
+    if not isinstance(value, str | int | None):
         raise TypeError(f"{argument} must name one column or key, got {type(value).__name__}.")
     return None if value is None else str(value)
 
 
-def _names(argument: str, value: Any) -> list[str] | None:
+def _names(argument: str, value: Any) -> tuple[str, ...]:
     if value is None:
-        return None
-    return [str(name) for name in ([value] if isinstance(value, (str, int)) else as_list(argument, value))]
+        return ()
+    return tuple(map(str, [value] if isinstance(value, str | int) else as_list(argument, value)))
 
 
-def _read_frame(frame: pd.DataFrame, request: Request) -> Data:
-    index = frame.index
-    table = Table(frame.copy(), lambda row: f"the row with index {index[row : row + 1].tolist()[0]!r}")
-    return from_table(table, request, Path.cwd())
-
-
-def _read_path(path: Path, request: Request) -> Data:
-    content = read_file(path.expanduser(), request)
-    folder, path = path.expanduser().parent.resolve(), path.expanduser().resolve()  # a link has a folder of its own
-    if isinstance(content, Table):
-        data = from_table(without_more_headers(content, request), request, folder)
-        data = replace(data, table=data.table.reset_index(drop=True))  # type: ignore[union-attr]
-    elif is_saved_set(content.by_name):
-        data = Data(CandidateSet.load(path))
-    else:
-        data = from_arrays(content, request)
-    return replace(data, path=path)
+def _conditions(where: Any) -> tuple[Condition, ...]:
+    if not isinstance(where, Mapping | None):
+        raise TypeError(f"where must map columns to the values to keep, such as {{'status': 'done'}}, got {where!r}.")
+    conditions = []
+    for name, values in (where or {}).items():
+        column = re.sub(r"\s*!=?$", "", str(name))
+        keys = frozenset(map(value_key, values if is_list_like(values) else [values]))
+        conditions.append(Condition(column, keys, negated=column != str(name)))
+    return tuple(conditions)

@@ -1,10 +1,11 @@
 """The :func:`write` function: the user's own rows, with new columns beside them."""
 
 import dataclasses
-import json
+import math
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +14,16 @@ import pandas as pd
 
 from pllkit._storage import atomic_write
 from pllkit._writing import check_output_path, exit_on_sigterm
-from pllkit.io._data import Data, Style
-from pllkit.io._headers import spelling_key, stem
-from pllkit.io._table import cells_of
-from pllkit.io.formats._formats import WRITERS
-from pllkit.io.formats._writers import Part
+from pllkit.io._cells import cells_of
+from pllkit.io._data import Data, Rows
+from pllkit.io._errors import ContentError
+from pllkit.io._names import free_name, spelling_key, stem
+from pllkit.io._numbers import Numbers
+from pllkit.io.formats import _writers
 
 
 def write(
-    path: str | os.PathLike[str], data: Data, columns: pd.DataFrame | Mapping[str, Any], *, replace: Iterable[str] = ()
+    path: str | os.PathLike[str], data: Rows, columns: pd.DataFrame | Mapping[str, Any], *, replace: Iterable[str] = ()
 ) -> dict[str, str]:
     """Write the rows that were read, in their order and with all their columns, followed by ``columns``.
 
@@ -54,61 +56,89 @@ def write(
         007,-1.5,cat;dog,dog
         '=1+1,2.0,fox,fox
     """
-    if not isinstance(data, Data):
+    if not isinstance(data, Rows):
         raise TypeError(f"data must be the result of pllkit.io.read, got {type(data).__name__}.")
     target = check_output_path(path, data.path)
-    own = _own_columns(data)
-    replaced = [replace] if isinstance(replace, str) else list(map(str, replace))
-    if absent := sorted(set(replaced) - {str(name).strip() for name in own.columns}):
-        raise ValueError(f"replace names {absent}, which are not among the columns that were read.")
+    suffix = target.suffix.lower()
+    joined = _own_columns(data, target, with_types=suffix not in (".csv", ".tsv"))
+    places = _join(joined, pd.DataFrame(columns), {replace} if isinstance(replace, str) else set(map(str, replace)))
     style = data._style
-    if style.image_column is not None:
-        position = style.image_column + own.shape[1] - (0 if data.table is None else data.table.shape[1])
-        style = dataclasses.replace(style, image_column=position)
-    part, places = join_columns(own, columns, style, target, replaced)
-    if "review" in places and "checked" in places:
-        part = part._replace(style=dataclasses.replace(style, answers=(places["checked"], _choices(data))))
-    write_parts(target, [part])
-    return {name: str(part.columns[position].name) for name, position in places.items()}
-
-
-def _choices(data: Data) -> tuple[Any, ...]:
-    classes = data.candidates.classes
-    return classes if "other" in map(spelling_key, classes) else (*classes, "other")
-
-
-def write_parts(target: Path, parts: Iterable[Part]) -> None:
     with exit_on_sigterm(), atomic_write(target) as file:
-        WRITERS[target.suffix.lower()](file, parts)
+        if suffix == ".xlsx":
+            answers = places.get("checked") if "review" in places else None
+            _writers.write_workbook(file, joined, style, answers, _choices(data))
+        elif suffix == ".parquet":
+            _writers.write_parquet(file, joined)
+        elif suffix == ".jsonl":
+            _writers.write_json_lines(file, joined)
+        else:
+            delimiter = "\t" if suffix == ".tsv" else style.delimiter.replace("\t", ",")
+            _writers.write_csv(file, joined, dataclasses.replace(style, delimiter=delimiter))
+    return {name: str(joined[place].name) for name, place in places.items()}
 
 
-def join_columns(
-    own: pd.DataFrame,
-    columns: pd.DataFrame | Mapping[str, Any],
-    style: Style,
-    target: Path,
-    replaced: Collection[str] = (),
-) -> tuple[Part, dict[str, int]]:
-    """Put the new columns beside the rows that were read, or in the place of those ``replaced``. Also say where."""
-    added = pd.DataFrame(columns)
-    if len(added) != len(own):
-        raise ValueError(f"columns has {len(added)} rows, expected one for each of the {len(own)} read.")
-    joined = [column for _, column in own.items()]
-    untyped = set(range(len(joined))) - style.label_columns if style.all_text else set()
-    if style.image_column is not None:
-        joined[style.image_column] = _moved(joined[style.image_column], style.image_folder, target.resolve().parent)
-    taken = set(map(spelling_key, own.columns))
-    old = [(position, name) for position, name in enumerate(own.columns) if str(name).strip() in replaced]
-    places, found = {key(name): position for key in (stem, spelling_key) for position, name in old}, {}
+def _choices(data: Rows) -> list[str]:
+    classes = list(map(str, data.candidates.classes)) if isinstance(data, Data) else []
+    return [*classes, *(answer for answer in ("other", "?") if answer not in map(spelling_key, classes))]
+
+
+def _join(joined: list[pd.Series], added: pd.DataFrame, replaced: set[str]) -> dict[str, int]:
+    """Put the new columns after the others, or in the place of those ``replaced``, and return their places."""
+    names = [str(column.name).strip() for column in joined]
+    if len(added) != len(joined[0]):
+        raise ValueError(f"columns has {len(added)} rows, expected one for each of the {len(joined[0])} read.")
+    if absent := sorted(replaced - set(names)):
+        raise ValueError(f"replace names {absent}, which are not among the columns that were read.")
+    old = {key(name): place for key in (stem, spelling_key) for place, name in enumerate(names) if name in replaced}
+    taken = set(map(spelling_key, names))
+    places = {}
     for name, column in added.items():
-        if (position := places.pop(spelling_key(name), None)) is None:
-            position = len(joined)
+        place = places[str(name)] = old.pop(spelling_key(name), len(joined))
+        if place == len(joined):
             joined.append(column.rename(free_name(str(name), taken)))
         else:
-            joined[position] = column.rename(joined[position].name)
-            untyped.discard(position)
-        found[str(name)] = position
-    return Part(joined, frozenset(untyped), style), found
+            joined[place] = column.rename(joined[place].name)
+    return places
+
+
+def _own_columns(data: Rows, target: Path, with_types: bool) -> list[pd.Series]:
+    if data.table is None:
+        assert isinstance(data, Data)
+        return [column for _, column in _table_of_arrays(data).items()]
+    style = data._style
+    columns = [column for _, column in data.table.items()]
+    for place, column in enumerate(columns):
+        if place == style.image_column:
+            columns[place] = _moved(column, style.image_folder, target.resolve().parent)
+        elif with_types and style.all_text and place not in style.text_columns:
+            columns[place] = _with_numbers(column, style.decimal)
+    index = data.table.index
+    if index.name is None and index.equals(pd.RangeIndex(len(index))):
+        return columns
+    levels = data.table.reset_index(allow_duplicates=True).iloc[:, : index.nlevels]
+    return [*(column for _, column in levels.items()), *columns]
+
+
+def _table_of_arrays(data: Data) -> pd.DataFrame:
+    cells: list[Any] = data.candidates.to_lists()
+    if all(re.fullmatch(r"[\w +.-]+", str(name)) for name in data.candidates.classes):
+        cells = [";".join(map(str, row)) for row in cells]
+    table = pd.DataFrame({"row": np.arange(1, len(cells) + 1), "candidates": cells})
+    if data.truth is not None:
+        table["truth"] = pd.Series(np.array([*data.candidates.classes, None], object)[data.truth], dtype=object)
+    return table
+
+
+def _with_numbers(column: pd.Series, decimal: str) -> pd.Series:
+    """A column of a text file as numbers, if nothing is lost by that."""
+    numbers = Numbers(column)
+    cells = [cell or None for cell in cells_of(column)]
+    if numbers.is_numbers and not column.str.contains(r"^\s*(?:0\d+|-?\d{16,}|(?i:true|false))\s*$").any():
+        kind = float if column.str.contains(r"\d[.,eE]|[.,]\d").any() else int
+        with suppress(ContentError):
+            values = numbers.read("", str, decimal).tolist()
+            cells = [kind(value) if math.isfinite(value) else cell for value, cell in zip(values, cells, strict=True)]
+    return pd.Series(cells, dtype=object, name=column.name)
 
 
 def _moved(paths: pd.Series, old: Path, new: Path) -> pd.Series:
@@ -122,27 +152,3 @@ def _moved(paths: pd.Series, old: Path, new: Path) -> pd.Series:
         return cell if name.startswith(("/", "~")) or ":/" in name else Path(os.path.normpath(way / name)).as_posix()
 
     return pd.Series(list(map(move, cells_of(paths))), dtype=object, name=paths.name)
-
-
-def _own_columns(data: Data) -> pd.DataFrame:
-    if data.table is None:
-        lists = data.candidates.to_lists()
-        plain = all(re.fullmatch(r"[\w +.-]+", str(name)) for name in data.candidates.classes)
-        cells = [";".join(map(str, row)) if plain else json.dumps(row, ensure_ascii=False) for row in lists]
-        own = {"row": np.arange(1, len(lists) + 1), "candidates": cells}
-        if data.truth is not None:
-            own["truth"] = pd.Series([*data.candidates.classes, None], dtype=object).to_numpy()[data.truth]
-        return pd.DataFrame(own)
-    index = data.table.index
-    if index.name is None and index.equals(pd.RangeIndex(len(index))):
-        return data.table.reset_index(drop=True)
-    return data.table.reset_index(allow_duplicates=True)
-
-
-def free_name(name: str, taken: set[str]) -> str:
-    free, number = name, 1
-    while spelling_key(free) in taken:
-        number += 1
-        free = f"{name}_{number}"
-    taken.add(spelling_key(free))
-    return free

@@ -40,6 +40,7 @@ class Plan:
         folds: The fold of each row. Chain ``c`` holds out fold ``c``.
         max_rounds: The most that the loop may take.
         tolerance: It ends sooner if a row's target changes by less than this on the mean.
+        weights: How many rows each one counts as when it teaches, ``[N]``. By default, one.
     """
 
     blocks: list[Block]
@@ -47,6 +48,7 @@ class Plan:
     chains: int = 1
     max_rounds: int = 50
     tolerance: float = 0.001
+    weights: Table | None = None
 
     @classmethod
     def of(cls, shape: tuple[int, int]) -> "Plan":
@@ -71,8 +73,9 @@ class Plan:
         return Plan(self.blocks, np.ones_like(self.folds))
 
     def trains(self, rows: Ids) -> Table:
-        """1 where a row teaches a chain, ``[n, chains, 1]``."""
-        return np.asarray(self.folds[rows, None] != np.arange(self.chains), np.float32)[..., None]
+        """The weight with which each row teaches each chain, ``[n, chains, 1]``."""
+        weights = 1 if self.weights is None else self.weights[rows, None]
+        return np.asarray(weights * (self.folds[rows, None] != np.arange(self.chains)), np.float32)[..., None]
 
     def held_part(self, table: Table, rows: Ids) -> Table:
         """From ``[n, chains, K]``, take each row's values in the chain that predicts it."""

@@ -24,12 +24,13 @@ CONTESTED_ROWS = 20  # that a review marks; they get about four fifths of what a
 _ROUNDS = 10
 _WEIGHTS = {"centres": 1.4, "neighbours": 1.5}
 GUESS_POWER = 0.7  # a row's own guess counts for less, since its neighbours have much the same
+_ANSWER_ROWS = 4.0  # a checked row counts as this many others, so that it can turn a small cluster
 _CONFIDENCE = 0.28  # the rounds repeat the same evidence, so their logits are too large
 
 
 def cluster(guesses: Guesses, space: FeatureSpace, plan: Plan, answers: Ids) -> Estimate:
     """Draw each row to the centres of the classes and to its neighbours, with fixed weights."""
-    plan = replace(plan.whole(), max_rounds=_ROUNDS)
+    plan = replace(plan.whole(), max_rounds=_ROUNDS, weights=np.where(answers >= 0, _ANSWER_ROWS, 1.0))
     learners: dict[str, Learner] = {"centres": Centres(space, plan)}
     if space.is_searchable:
         count = np.clip(len(answers) // (3 * guesses.shape[1]), 3, NEIGHBOURS)  # more would reach into other classes

@@ -30,7 +30,7 @@ def krippendorff_alpha(votes: Array, *, ordered: bool = False) -> float:
     annotations = votes if isinstance(votes, Annotations) else Annotations.from_counts(votes)
     if annotations.kind != "votes":
         raise ValueError(f"votes holds {annotations.kind}, which are one source's and have no agreement.")
-    counts = annotations._counts()
+    counts = annotations.counts()
     counts = counts[counts.sum(1) > 1]
     totals = counts.sum(0)
     ranks = totals.cumsum() - totals / 2

@@ -1,7 +1,6 @@
 """Stamps a module's checkpoints with a version, and checks them before they are loaded."""
 
 import math
-import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ from torch import Tensor
 
 from pllkit._checks import first_few
 from pllkit._storage import check_version
+from pllkit._stored import upgrade_own_keys
 
 _VERSION = 3
 
@@ -105,11 +105,4 @@ class Versioned(torch.nn.Module):
         missing: list[str] = []
         for_torch = {prefix + key: value for key, value in for_torch.items()}
         super()._load_from_state_dict(for_torch, prefix, local_metadata, strict, missing, unexpected_keys, error_msgs)
-        if missing and version == 1:
-            warnings.warn(
-                f"{source} lacks {first_few(missing)}, which pllkit did not save in format version 1. They keep their"
-                " present values.",
-                stacklevel=2,
-            )
-        else:
-            missing_keys.extend(missing)
+        missing_keys.extend(upgrade_own_keys(source, version, missing))

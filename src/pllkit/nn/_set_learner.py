@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
-from typing_extensions import Self
 
 from pllkit._backend import HIDDEN, SAFE, Array, Backend, to_numpy, torch_backend
 from pllkit.functional import evidence, normalise_, set_model as model

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 from torch import Tensor
-from typing_extensions import Self
 
 from pllkit._stored import upgrade_module
 from pllkit.nn._checkpoints import Entry, Versioned, check_entries

@@ -3,11 +3,10 @@
 import copy
 import math
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor
-from typing_extensions import Self
 
 from pllkit._backend import torch_backend
 from pllkit._checks import check_choice, check_number

@@ -1,10 +1,13 @@
-"""Opens what earlier releases stored: their modules' names, their fields, and a learner that is no longer fitted."""
+"""Saved models and pickled estimators: their modules' names, their fields, and a learner that is no longer fitted.
+
+It builds today's classes, and so is the one module whose imports point up.
+"""
 
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -34,6 +37,7 @@ class ForestModel:
         depth: Of the deepest tree.
     """
 
+    saved_as: ClassVar[str] = "forest"
     roots: Tensor
     children: Tensor
     columns: Tensor
@@ -97,7 +101,7 @@ def _scaler_of_version_1(old: Any) -> FeatureScaler:
     )
 
 
-def upgrade(state: dict[str, Any], version: int) -> dict[str, Any]:
+def upgrade_pickled(state: dict[str, Any], version: int) -> dict[str, Any]:
     """Bring the state of a pickled estimator to the current version."""
     for since, arguments in _ARGUMENTS_SINCE.items():
         state = (arguments if version < since else {}) | state
@@ -106,7 +110,8 @@ def upgrade(state: dict[str, Any], version: int) -> dict[str, Any]:
         state["_columns"] = np.flatnonzero(state.pop("_seen"))
         state |= dict.fromkeys(["annotators_", "estimated_accuracy_", "accuracy_interval_"])
         state |= {"_sharpness": 1.0, "warnings_": [], "_true_probs": np.zeros(0)}
-    state.pop("sort_classes", None)
+    if version < 4:
+        state = _without_unread_arguments(state)
     if version < 4 and "_predictor" in state:
         _to_arrays(state["_predictor"])
         state = _UNRECORDED | state | {"_true_classes": None, "_given_classes": state["classes_"]}
@@ -119,9 +124,17 @@ def upgrade_saved(contents: dict[str, Any], version: int) -> dict[str, Any]:
         contents |= {"record": _UNRECORDED, "class_shares": [False, None]}
     if version < 3:
         _to_arrays(contents["predictor"])
-        contents["params"].pop("sort_classes", None)
+        contents["params"] = _without_unread_arguments(contents["params"])
         contents |= {"true_classes": None, "given_classes": contents["classes"]}
     return contents
+
+
+def _without_unread_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The default model ignored those that only a network reads."""
+    arguments.pop("sort_classes", None)
+    if arguments.get("method") == arguments.get("model") == "auto":
+        arguments |= {"epochs": None, "input_noise": None}
+    return arguments
 
 
 def _to_arrays(part: Any) -> None:
@@ -138,7 +151,7 @@ def _to_arrays(part: Any) -> None:
 
 def _stand_in(name: str, *classes: type) -> None:
     """A pickle names the module of each of its classes, so those that have moved must still be found."""
-    module = sys.modules[f"{__package__}.{name}"] = ModuleType(f"{__package__}.{name}")
+    module = sys.modules[f"pllkit.estimator.{name}"] = ModuleType(f"pllkit.estimator.{name}")
     vars(module).update({kind.__name__.lstrip("_"): kind for kind in classes})
 
 
@@ -146,6 +159,7 @@ _stand_in("_smoothers", Kernel, KernelModel, CentreModel, _NeighbourModel)
 _stand_in("_recipe", Ensemble)
 _stand_in("_weighing", SharesPredictor)
 _stand_in("_forest", ForestModel)
+_stand_in("_legacy", ForestModel)
 _stand_in("_features", FeatureScaler)
 _stand_in("learners")
 _stand_in("learners._predictors", Kernel, KernelModel, CentreModel, NeighbourModel, Ensemble, SharesPredictor)

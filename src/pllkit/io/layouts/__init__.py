@@ -1,1 +1,0 @@
-"""Finds the labels, the features and the rest in a table or in named arrays, whatever file they came from."""
