@@ -41,9 +41,9 @@ def cases(rows: int) -> Iterator[tuple[str, pd.DataFrame, dict, dict]]:
     yield "2 features, 1,000 classes as `['a', 'b']`", narrow.assign(labels=label_cells(rng, rows, 1000, str)), {}, {}
     marks = pd.DataFrame((rng.random((rows, 10)) < 0.2) | np.eye(10, dtype=bool)[rng.integers(0, 10, rows)], dtype=int)
     marks = marks.add_prefix("class")
-    yield "2 features, 10 columns of 0/1", narrow.join(marks), {}, {"candidates": list(marks)}
+    yield "2 features, 10 columns of 0/1", narrow.join(marks), {}, {"candidates": list(marks), "keys": "classes"}
     votes = pd.DataFrame(rng.choice(["cat", "dog", "fox", "owl"], (rows, 3))).add_prefix("vote")
-    yield "2 features, 3 columns of votes", narrow.join(votes), {}, {}
+    yield "2 features, 3 columns of votes", narrow.join(votes), {}, {"features": "x*"}
     long = {"task": np.arange(rows) // 5, "worker": rng.integers(0, 3000, rows), "label": votes["vote0"]}
     yield "one row a vote, 5 votes an item", pd.DataFrame(long), {}, {}
 
@@ -94,6 +94,11 @@ def show_costs(size: int) -> None:
                 print(f"| {name} | {fresh.apply(cost, (path,))} |", flush=True)
 
 
+def read_votes(path: Path) -> pllkit.Annotations:
+    table = pd.read_csv(path)
+    return pllkit.Annotations.from_long(table["task"], table["worker"], table["label"])
+
+
 def seconds(call: Callable[[], object], repeats: int) -> float:
     times = []
     for _ in range(repeats):
@@ -117,7 +122,8 @@ def main(argv: list[str] | None = None) -> None:
         path = Path(folder) / "table.csv"
         for name, frame, spelling, arguments in cases(options.rows):
             frame.to_csv(path, index=False, **spelling)
-            theirs = seconds(partial(pd.read_csv, path, **spelling), options.repeats)
+            plain = read_votes if "worker" in frame else partial(pd.read_csv, **spelling)
+            theirs = seconds(partial(plain, path), options.repeats)
             ours = seconds(partial(pllkit.io.read, path, **arguments), options.repeats)
             print(f"| {name} | {theirs:.2f} s | {ours:.2f} s | {ours / theirs:.1f} |", flush=True)
 

@@ -58,7 +58,7 @@ def test_numbers_join_a_text_only_when_they_are_named(run, ok, pets, truth):
     _, _, err = run("resolve notes.csv --text note --encoder tfidf -o out.csv --save-model m")
     assert "['a', 'b', 'c'] were left out. To learn from them, pass --features." in err
     ok("resolve notes.csv --text note --encoder tfidf --features c -o out.csv --save-model m")
-    assert "lacks the columns ['note']" in run("predict m new.csv -o predicted.csv")[2]
+    assert "there is no column 'note'" in run("predict m new.csv -o predicted.csv")[2]
     ok("predict m new.csv --text body -o predicted.csv")
     assert pd.read_csv("predicted.csv")["label"].tolist() == truth.tolist()
 

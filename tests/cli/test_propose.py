@@ -98,7 +98,7 @@ def test_a_folder_is_an_encoder_and_a_bad_cache_is_a_note(run, device, monkeypat
     [
         ("-o absent/weak.csv --text absent", "a,b", "its folder does not exist"),
         ("-o tickets.csv", "a,b", "is the input file"),
-        ("--text absent", "a,b", "lacks the columns ['absent']"),
+        ("--text absent", "a,b", "there is no column 'absent'"),
         ("", "billing,", "two or more"),
         ("--top 3", "a,b,c", "at most 2"),
         ("", "qqq,zzz", "no text under 'body' matches any class"),

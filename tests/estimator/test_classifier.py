@@ -32,7 +32,7 @@ def reference(blobs):
 
 @pytest.fixture(scope="module")
 def default(blobs):
-    return PartialLabelClassifier(epochs=5, random_state=0).fit(*blobs[:2])
+    return PartialLabelClassifier(random_state=0).fit(*blobs[:2])
 
 
 @parametrize_with_checks([quick(epochs=25), PartialLabelClassifier(random_state=0)])
@@ -79,7 +79,7 @@ def test_missing_and_constant_features_are_handled(blobs):
     table = np.c_[features, features, np.full(len(mask), np.nan), np.ones(len(mask))]
     table[::7, 0] = np.nan
     before = table.copy()
-    model = PartialLabelClassifier(epochs=5, random_state=0).fit(table, mask)
+    model = PartialLabelClassifier(random_state=0).fit(table, mask)
     np.testing.assert_array_equal(table, before)
     table[:, -2:] = 1e12
     assert model.score(table, labels) > 0.95
@@ -140,7 +140,7 @@ def test_a_seed_decides_the_fit_whatever_the_global_state(blobs, default):
     torch.set_default_dtype(torch.float64)
     try:
         with torch.inference_mode():
-            again = PartialLabelClassifier(epochs=5, random_state=0).fit(*blobs[:2])
+            again = PartialLabelClassifier(random_state=0).fit(*blobs[:2])
     finally:
         torch.set_default_dtype(torch.float32)
     unseeded = quick(method="valen", random_state=None).fit(*blobs[:2])
@@ -174,7 +174,7 @@ def test_a_failed_fit_leaves_the_model_as_it_was(blobs):
     "rows", [[["a"], ["b"]], [["a", "b"]] * 3, [["a"], ["b"], ["a"], ["b"], ["a", "b"], ["b"], ["c"]]], ids=len
 )
 def test_tiny_and_useless_data_give_probabilities(rows):
-    model = PartialLabelClassifier(epochs=1, random_state=0).fit(np.ones((len(rows), 2)), rows)
+    model = PartialLabelClassifier(random_state=0).fit(np.ones((len(rows), 2)), rows)
     np.testing.assert_allclose(model.predict_proba([[0.0, 1.0]]).sum(), 1)
     assert all(label in row for label, row in zip(model.classes_[model.label_probs_.argmax(1)], rows, strict=True))
 

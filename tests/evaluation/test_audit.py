@@ -47,13 +47,14 @@ def test_sound_labels_get_no_warning():
 
 
 def test_missing_labels_are_estimated_and_counted():
-    truth = np.arange(90) % 3
-    given = np.where(np.arange(90) < 9, (truth + 1) % 3, truth)
-    features = 10 * np.eye(3)[truth] + np.random.default_rng(0).normal(size=(90, 3))
-    result = audit(CandidateSet.from_labels(given), features=features, truth=np.where(np.arange(90) < 45, truth, -1))
-    assert result.true_missing_rate == pytest.approx(9 / 45)
+    rows = np.arange(300)
+    truth = rows % 3
+    given = np.where(rows < 30, (truth + 1) % 3, truth)
+    features = 10 * np.eye(3)[truth] + np.random.default_rng(0).normal(size=(300, 3))
+    result = audit(CandidateSet.from_labels(given), features=features, truth=np.where(rows < 150, truth, -1))
+    assert result.true_missing_rate == pytest.approx(30 / 150)
     assert result.missing_rate == pytest.approx(0.1, abs=0.04)
-    assert set(np.argsort(-result.missing_prob)[:9]) == set(range(9))
+    assert set(np.argsort(-result.missing_prob)[:30]) == set(range(30))
 
 
 def test_the_page_is_self_contained_and_names_stay_text(tmp_path):

@@ -50,5 +50,5 @@ def test_empty_cells_without_an_address_keep_their_places(tmp_path):
 
 
 def test_a_value_far_from_the_others_is_refused_before_the_sheet_is_laid_out(tmp_path):
-    with pytest.raises(ValueError, match="limit|nearly all blank"):
+    with pytest.raises(ValueError, match=r"limit|nearly all blank"):
         read(with_rows(tmp_path, '<row r="1000000"><c r="XFD1000000"><v>1</v></c></row>'))

@@ -166,7 +166,7 @@ def test_label_studio_with_several_questions(tmp_path):
     (tmp_path / "a.json").write_text(json.dumps(tasks))
     with pytest.raises(ValueError, match=r"'kind', 'blur'.*candidates="):
         read(tmp_path / "a.json")
-    with pytest.raises(ValueError, match="record 2.*on_empty"):
+    with pytest.raises(ValueError, match=r"record 2.*on_empty"):
         read(tmp_path / "a.json", candidates="kind")
     data = read(tmp_path / "a.json", candidates="kind", on_empty="full")
     assert data.candidates.classes == ("cat", "pet > other", "wild > other")
@@ -186,7 +186,8 @@ def test_a_workbook_of_libreoffice(tmp_path):
     spaces = " ".join(
         f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"' for name in ("office", "table", "text")
     )
-    body = f'<office:body><office:spreadsheet><table:table table:name="one">{rows}</table:table></office:spreadsheet></office:body>'
+    table = f'<table:table table:name="one">{rows}</table:table>'
+    body = f"<office:body><office:spreadsheet>{table}</office:spreadsheet></office:body>"
     with zipfile.ZipFile(tmp_path / "a.ods", "w") as archive:
         archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
         archive.writestr("META-INF/manifest.xml", "<manifest/>")

@@ -169,7 +169,7 @@ def _class_axis(key: str, arrays: dict[str, Any], layout: Layout) -> int:
     truth = arrays.get("truth", np.zeros(0))
     by_class = _is_mask(arrays["candidates"]) and "votes" not in key.lower()
     for rows_fit in (
-        [size in np.shape(arrays.get("features"))[:2] for size in shape],
+        [size in np.shape(arrays.get("features", ()))[:2] for size in shape],
         [size == truth.size and not _is_mask(truth) for size in shape],
         [by_class and size == len(layout.classes or ()) for size in shape[::-1]],
         [size == max(shape) for size in shape],
@@ -247,15 +247,18 @@ def _features(key: str, array: Any, axis: int, size: int) -> Any:
 def _true_labels(key: str, array: Any, size: int, classes: Classes, first_id: int) -> Any:
     if _is_mask(array) and sorted(array.shape) == sorted((size, len(classes))):
         is_flipped = array.shape[0] != size or (size == len(classes) and ((array > 0).sum(1) > 1).any())
-        return one_label_each(*((array.T if is_flipped else array) > 0).nonzero(), size, _place(key))
+        rows, labels = ((array.T if is_flipped else array) > 0).nonzero()
+        return one_label_each(rows, labels, size, _place(key))
     if size not in array.shape or np.prod(array.shape) != size:
         problem = (
             f"{key!r} has shape {list(array.shape)}, expected {size} labels or a 0/1 matrix of {len(classes)} classes"
         )
         raise ContentError(f"{problem}. Pass truth= with the right key, or ignore= with this one.")
-    cells = _cells(array) if array.dtype.kind not in "biuf" else _ids(key, array).ravel()
     if array.dtype.kind in "biuf":
-        are_names = set(map(str, cells[cells >= 0])) <= set(classes)  # the classes are called by these very numbers
-        cells = [None if cell < 0 else cell - (0 if are_names else first_id) for cell in cells.tolist()]
+        ids = _ids(key, array).ravel()
+        are_names = set(map(str, ids[ids >= 0])) <= set(classes)  # the classes are called by these very numbers
+        cells = [None if cell < 0 else cell - (0 if are_names else first_id) for cell in ids.tolist()]
+    else:
+        cells = _cells(array)
     labels = stacked(Table(pd.DataFrame({key: pd.Series(cells, dtype=object)}), _place(key), Notes()), [key])
     return one_label_each(labels.index, class_ids(labels, classes, _place(key)), size, _place(key))

@@ -15,7 +15,8 @@ import pandas as pd
 _FENCED = re.compile(r"\s*(?:```\w*\s*)?([\[{].*[\]}])\s*(?:```\s*)?", re.DOTALL)
 _LONGEST_LITERAL = 100_000  # Python's parser takes far more memory than the text
 _WRAPPED = re.compile(  # as NumPy, torch, R and Label Studio print a list
-    r"""(?:array|frozenset|set|tensor)\(([\[{].*?)(?:, dtype=.*)?\)|(?:c|list)(\(["\d].*\))|character(\(0\))|\{"choices":\s*(.*)\}""",
+    r"""(?:array|frozenset|set|tensor)\(([\[{].*?)(?:, dtype=.*)?\)"""
+    r"""|(?:c|list)(\(["\d].*\))|character(\(0\))|\{"choices":\s*(.*)\}""",
     re.DOTALL,
 )
 _ITEM = re.compile(

@@ -123,9 +123,9 @@ def _of_columns(table: Table, layout: Layout) -> Long:
         raise ContentError(f"the columns {first_few(names)} never agree, so they may be ranked.", readings)
     are_rules = all(map(names_a_rule, names))
     keys = set(map(value_key, spellings(entries)))
-    if are_rules and len(entries) == len(table) * len(names) and "0" in keys and not keys & (MISSING | {"-1"}):
-        if not (layout.classes or layout.abstain):
-            raise ContentError("no rule ever abstains.", {"0 is no vote": {"abstain": 0}, "not": {"abstain": -1}})
+    always_vote = len(entries) == len(table) * len(names) and not keys & (MISSING | {"-1"})
+    if are_rules and always_vote and "0" in keys and not (layout.classes or layout.abstain):
+        raise ContentError("no rule ever abstains.", {"0 is no vote": {"abstain": 0}, "not": {"abstain": -1}})
     return Long(entries, "votes", may_abstain=are_rules)
 
 

@@ -34,17 +34,19 @@ class Preset(NamedTuple):
     ignore: tuple[str, ...] = ()
 
 
+_NOT_ACCEPTED = ("answer", "reject", "ignore")
 PRESETS = {
     "Label Studio": Preset(("annotation_id",), item="id", annotator="annotator", ignore=("*_at", "lead_time")),
     "Mechanical Turk": Preset(("HITId",), "Answer.*", "HITId", "WorkerId", "|", ("AssignmentStatus", "rejected")),
     "CrowdFlower": Preset(("_unit_id",), "", "_unit_id", "_worker_id", "\n", ("_tainted", "true"), ignore=("_*",)),
-    "Prodigy": Preset(("accept", "answer"), "accept", "_task_hash", "_annotator_id", WHOLE, ("answer", "reject", "ignore")),
-    "Prodigy, one label a task": Preset(("_input_hash", "answer"), "label", rejected=("answer", "reject", "ignore")),
+    "Prodigy": Preset(("accept", "answer"), "accept", "_task_hash", "_annotator_id", WHOLE, _NOT_ACCEPTED),
+    "Prodigy, one label a task": Preset(("_input_hash", "answer"), "label", rejected=_NOT_ACCEPTED),
     "doccano": Preset(("id", "text", "label", "Comments"), "label", separator="#"),
     "WRENCH": Preset(("weak_labels",), "weak_labels", separator=None, keys="annotators", truth="label"),
     "LeWiDi": Preset(("annotators", "annotations"), "annotations", annotator="annotators", separator=None),
     "Toloka": Preset(
-        ("ASSIGNMENT:worker_id",), "OUTPUT:*", "INPUT:*", "ASSIGNMENT:worker_id", WHOLE, ("ASSIGNMENT:status", "rejected")
+        ("ASSIGNMENT:worker_id",), "OUTPUT:*", "INPUT:*", "ASSIGNMENT:worker_id", WHOLE,
+        rejected=("ASSIGNMENT:status", "rejected"),
     ),
     "Zooniverse": Preset(("classification_id", "subject_ids"), "annotations.value", "subject_ids", "user_name"),
     "Argilla": Preset(("external_id",), "", "", "{}.user_id", None, ("{}.status", "discarded", "draft")),

@@ -104,7 +104,7 @@ def refuse_hidden_votes(table: Table, free: list[str], annotator: str | None) ->
             repeat = items.min() >= 0 and items.max() + 1 <= _FIRST_VOTES * len(head)
             if repeat and numbered_cells(head, [*item, who]).max() + 1 >= 0.9 * len(head):  # a person may vote twice
                 votes = {"item": item if item[1:] else item[0], "annotator": who}
-                readings = {"each row is one vote": votes, "not": {"ignore": who}}
+                readings: dict[str, dict[str, Any]] = {"each row is one vote": votes, "not": {"ignore": who}}
                 raise ContentError(f"the columns {[*item, who]} repeat as items and annotators do.", readings)
     for name in (name for name in free if bare(name) in _SCORE_WORDS):
         if (numbers := Numbers(head[name])).is_numbers and not (np.abs(numbers.read(name, head.place, ".")) > 1).any():

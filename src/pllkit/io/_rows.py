@@ -41,7 +41,8 @@ def read_rows(path: str, features: Sequence[str] | int = (), **arguments: Any) -
         if not len(table):
             raise ContentError("it has a header but no rows.")
         table = with_flat_rows(table, Layout(candidates=("",), item=("",)), Roles())[0]
-        roles = Roles(**{argument: name and table.find(argument, name) for argument, name in asked.items()})
+        columns: dict[str, Any] = {argument: name and table.find(argument, name) for argument, name in asked.items()}
+        roles = Roles(**columns)
         found = same_features(table, names)
         if isinstance(features, int) and len(found := unasked_features(table, table.columns)) != features:
             raise ContentError(

@@ -30,7 +30,8 @@ def below_the_headers(table: Table) -> Table:
     """Skip first rows without numbers, in which two cells stand over a number, repeat the name or hold an object."""
     names = list(map(str, table.frame.columns))
     if any(is_number(name) and not name.strip().isdecimal() for name in names[:HEAD_ROWS]) and len(table):
-        if all(is_number(name) == is_number(spell(cell)) for name, cell in zip(names, table.frame.iloc[0])):  # noqa: B905
+        numbers_below = [is_number(spell(cell)) for cell in table.frame.iloc[0]]
+        if numbers_below == list(map(is_number, names)):
             raise ContentError(f"the first row, {first_few(names, 12)}, looks like data. Add a header.")
     count = 0
     while count < min(_MOST_HEADERS, len(table) - 2) and len(names) < HEAD_ROWS:

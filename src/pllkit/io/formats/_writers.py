@@ -126,9 +126,9 @@ def _for_sheet(value: Any) -> Any:
     """Keep what a sheet can hold exactly, and spell the rest as text."""
     if value is None or value == "":
         return None
-    if isinstance(value, float | int | decimal.Decimal) and math.isfinite(value):
-        if isinstance(value, float) or sum(map(str.isdigit, str(value))) <= _SHEET_DIGITS:
-            return value
+    is_number = isinstance(value, float | int | decimal.Decimal) and math.isfinite(value)
+    if is_number and (isinstance(value, float) or sum(map(str.isdigit, str(value))) <= _SHEET_DIGITS):
+        return value
     is_time = isinstance(value, datetime.date | datetime.time | datetime.timedelta)
     if is_time and not getattr(value, "tzinfo", None) and getattr(value, "year", 1900) >= 1900:
         return value
