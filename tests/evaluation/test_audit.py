@@ -47,14 +47,15 @@ def test_sound_labels_get_no_warning():
 
 
 def test_missing_labels_are_estimated_and_counted():
-    rows = np.arange(300)
+    rng = np.random.default_rng(0)
+    rows = np.arange(1500)
     truth = rows % 3
-    given = np.where(rows < 30, (truth + 1) % 3, truth)
-    features = 10 * np.eye(3)[truth] + np.random.default_rng(0).normal(size=(300, 3))
-    result = audit(CandidateSet.from_labels(given), features=features, truth=np.where(rows < 150, truth, -1))
-    assert result.true_missing_rate == pytest.approx(30 / 150)
+    features = 10 * np.eye(3)[truth] + rng.normal(size=(1500, 3))
+    given = np.where(rows < 150, (truth + rng.integers(1, 3, 1500)) % 3, truth)
+    result = audit(CandidateSet.from_labels(given), features=features, truth=np.where(rows < 750, truth, -1))
+    assert result.true_missing_rate == pytest.approx(150 / 750)
     assert result.missing_rate == pytest.approx(0.1, abs=0.04)
-    assert set(np.argsort(-result.missing_prob)[:30]) == set(range(30))
+    assert set(np.argsort(-result.missing_prob)[:150]) == set(range(150))
 
 
 def test_the_page_is_self_contained_and_names_stay_text(tmp_path):

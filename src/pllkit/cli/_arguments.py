@@ -16,7 +16,7 @@ READER_ARGUMENTS = (
 TOLD_ARGUMENTS = ("source", "class_shares", "otherwise", "ordered", "accept_suggestions")
 _LISTS = ("class_shares", "candidates", "features", "ignore", "classes", "methods", "item", "scores")
 _YES_OR_NO = argparse.BooleanOptionalAction  # a flag that is left out stays None, so that a sheet can fill it in
-_FORMATS = "CSV, TSV, a workbook, Parquet, JSON, .npz or .mat"
+_FORMATS = "CSV, TSV, a workbook, Parquet, JSON, .npz, .mat, or a folder of photos"
 _OUTPUTS = ".csv, .tsv, .xlsx, .parquet or .jsonl (required)"
 _PROBABILITIES = "also write the probability of every class"
 _DEVICE = "such as cuda (default: the CPU, but encoders take a GPU if there is one)"
@@ -56,6 +56,12 @@ def _unescape(text: str) -> str:
 def _count(text: str) -> int:
     if not text.strip().isdecimal():
         raise argparse.ArgumentTypeError(f"must be a whole number, 0 or more, got {text!r}")
+    return int(text)
+
+
+def _port(text: str) -> int:
+    if _count(text) > 65535:
+        raise argparse.ArgumentTypeError(f"must be at most 65535, got {text!r}")
     return int(text)
 
 
@@ -125,9 +131,16 @@ def _add_fitting(command: argparse.ArgumentParser) -> None:
     add("--ordered", action=_YES_OR_NO, help="the classes are a scale: numbers, or in the order of --classes")
     add("--accept-suggestions", action=_YES_OR_NO, help="make the changes that nothing in FILE can vouch for")
     add = command.add_argument
+    add("--answers", metavar="SHEET", help="keep the answers of this review sheet, which was made before FILE changed")
     add("--report", metavar="OUT.html", help="also write one self-contained page with plots and doubtful rows")
     add("--groups", metavar="COLUMN", help="rows with one value here belong together, and are held out together")
     add("--device", metavar="NAME", help=_DEVICE)
+
+
+def _add_resolving(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--probabilities", action="store_true", help=_PROBABILITIES)
+    command.add_argument("--save-model", metavar="MODEL", help="keep the model in this file, for pllkit predict")
+    _add_fitting(command)
 
 
 def _add_propose(command: argparse.ArgumentParser) -> None:
@@ -184,9 +197,15 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add = command.add_argument
     add("-o", "--output", required=True, metavar="OUT", help=_OUTPUTS)
     add("--review", type=_count, default=0, metavar="N", help="mark N rows for a person to check, contested ones first")
-    add("--probabilities", action="store_true", help=_PROBABILITIES)
-    add("--save-model", metavar="MODEL", help="keep the model in this file, for pllkit predict")
-    _add_fitting(command)
+    _add_resolving(command)
+
+    command = _add_command(commands, "review", "check some rows on a local page, and measure the labels")
+    add = command.add_argument
+    add("-o", "--output", metavar="OUT", help="the sheet with the labels and your answers (default: FILE_review.csv)")
+    add("--review", type=_count, metavar="N", help="ask about N contested and random rows first (default: 60)")
+    add("--port", type=_port, default=0, metavar="N", help="on 127.0.0.1 (default: 0, which takes a free one)")
+    add("--no-browser", action="store_true", help="only print the page's address")
+    _add_resolving(command)
 
     command = _new_command(commands, "predict", "label a new file with a saved model", "MODEL FILE -o OUT")
     add = command.add_argument

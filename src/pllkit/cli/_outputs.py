@@ -1,24 +1,26 @@
 """Writes the commands' files, so that none costs another, and none costs anything that a person typed.
 
-A file is replaced only if it is byte for byte as pllkit wrote it, what it was made from is still there, and the new one
-has all its answers. To tell that, the cache keeps a receipt for each output. Any other file is kept beside the new one.
+A file is replaced only if it bears pllkit's seal, and is otherwise kept beside the new one. The seal is the fraction of
+a second in the file's time of change, set to a digest of its bytes. Any save breaks it, and nothing needs to be stored.
+The seal of a table also covers the paths that it was made from, since another input may lack its answers.
 """
 
-import filecmp
-import json
 import os
 import shutil
+import uuid
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from hashlib import sha256
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from pllkit._machine import cache_folder
 from pllkit._storage import file_digest
-from pllkit._writing import check_output_path, exit_on_sigterm
+from pllkit._writing import TABLE_SUFFIXES, check_output_path, exit_on_sigterm
+
+_SECOND = 10**9
+_TICK = 100  # nanoseconds, the finest time that Windows keeps
 
 
 def report_path(options: Namespace) -> Path | None:
@@ -35,46 +37,43 @@ def model_path(options: Namespace) -> Path | None:
 
 
 class Outputs:
-    """The files of one command, which are made from the file ``source`` and hold these ``answers``, one a row.
+    """The files of one command, which are made from the files ``sources``.
 
     Attributes:
         kept: The earlier files that were kept, by the name that each had.
     """
 
-    def __init__(self, source: str, answers: Iterable[Any] = ()) -> None:
-        self.source = Path(source).expanduser().resolve()
-        given = (f"{row} {answer}" for row, answer in enumerate(answers) if answer is not None)
-        self.receipt = {
-            "source": str(self.source),
-            "stamp": _stamp(self.source),
-            "answers": [sha256(answer.encode(errors="replace")).hexdigest()[:12] for answer in given],
-        }
+    def __init__(self, *sources: str | Path | None) -> None:
         self.kept: dict[str, str] = {}
+        self._sources = b"\0".join(bytes(Path(source).expanduser().resolve()) for source in sources if source)
+        self._written: set[bytes] = set()  # digests, since some disks round times and so lose the seal
 
     def write(self, path: Any, writer: Callable[[Any], Any]) -> Any:
-        """Call ``writer(path)``, which writes whole or not at all, and return its result."""
-        target, spare = Path(path).expanduser(), None
+        """Let ``writer`` write a draft, put that in the place of ``path``, and return the writer's result."""
+        suffix = Path(path).suffix.lower()
+        target = Path(path).expanduser().resolve()
+        draft = target.with_name(f".{uuid.uuid4().hex}{suffix}")
         try:
-            if target.is_file() and target.stat().st_size and not self._may_replace(target):
-                names = (target.with_stem(f"{target.stem}_kept{f'_{n}' * (n > 1)}") for n in count(1))
-                shutil.copy2(target, spare := next(name for name in names if not os.path.lexists(name)))
-            result = writer(path)
-        except BaseException:
-            if spare and spare.exists() and (spare.stat().st_size < target.stat().st_size or _equal(spare, target)):
-                spare.unlink()
-            raise
-        if spare and _equal(spare, target):
+            result = writer(draft)
+            digest = file_digest(draft)
+            self._written.add(digest)
+            with suppress(OSError):  # without a seal, the next command keeps a copy
+                sealed = (int(draft.stat().st_mtime) - 1) * _SECOND + self._seal(digest, suffix)
+                os.utime(draft, ns=(sealed, sealed))
+            check_output_path(path, None, (suffix,))  # it may have been opened meanwhile
+            spare = _swap(draft, target)
+        finally:
+            draft.unlink(missing_ok=True)
+        if spare and self._is_untouched(spare, suffix):  # judged only now, so that a save during the write counts
             spare.unlink()
         elif spare:
-            self.kept[str(path)] = str(spare)
-        with suppress(OSError, RuntimeError):  # without a cache, every earlier file is kept
-            (receipt := _receipt_of(target)).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            receipt.write_text(json.dumps(self.receipt))
+            self.kept[str(path)] = str(Path(path).with_name(spare.name) if not Path(path).is_symlink() else spare)
         return result
 
     def write_all(self, writers: Mapping[Any, Callable[[Any], Any]]) -> dict[Any, Any]:
         """Write each file whose path is not ``None``, and return the results. A failure waits until all were tried."""
-        results, failures = {}, {}
+        results = {}
+        failures = {}
         with exit_on_sigterm():
             for path in filter(None, writers):
                 try:
@@ -93,24 +92,32 @@ class Outputs:
             for path, spare in self.kept.items()
         ]
 
-    def _may_replace(self, target: Path) -> bool:
-        with suppress(OSError, RuntimeError, ValueError, LookupError):
-            old = json.loads(_receipt_of(target).read_text())
-            is_there = Path(old["source"]) == self.source or _stamp(Path(old["source"])) == old["stamp"]
-            return is_there and set(old["answers"]) <= set(self.receipt["answers"])
-        return False
+    def _seal(self, digest: bytes, suffix: str) -> int:
+        sources = self._sources if suffix in TABLE_SUFFIXES else b""
+        return int.from_bytes(sha256(digest + sources).digest()) % (_SECOND // _TICK) * _TICK
+
+    def _is_untouched(self, path: Path, suffix: str) -> bool:
+        digest = file_digest(path)
+        is_sealed = path.stat().st_mtime_ns % _SECOND == self._seal(digest, suffix)
+        return is_sealed or digest in self._written or not path.stat().st_size
 
 
-def _receipt_of(path: Path) -> Path:
-    return cache_folder() / "written" / file_digest(path).hex()
-
-
-def _stamp(path: Path) -> str:
-    return f"{path.stat().st_size} {path.stat().st_mtime_ns}"
-
-
-def _equal(first: Path, second: Path) -> bool:
-    return filecmp.cmp(first, second, shallow=False)
+def _swap(draft: Path, target: Path) -> Path | None:
+    """Move the draft to the target's place, and return where the earlier file went, if there was one."""
+    if not target.exists():
+        os.replace(draft, target)
+        return None
+    names = (target.with_stem(f"{target.stem}_kept{f'_{number}' * (number > 1)}") for number in count(1))
+    spare = next(name for name in names if not os.path.lexists(name))
+    with suppress(OSError):  # some shared drives have no modes
+        shutil.copymode(target, draft)
+    try:
+        os.replace(target, spare)
+        os.replace(draft, target)
+    finally:
+        if not target.exists():
+            os.replace(spare, target)
+    return spare
 
 
 def _reason(error: Exception) -> str:

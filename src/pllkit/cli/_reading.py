@@ -14,6 +14,7 @@ import pandas as pd
 
 from pllkit import io
 from pllkit._checks import first_few
+from pllkit.cli import _settings
 from pllkit.cli._arguments import READER_ARGUMENTS, as_flags
 from pllkit.io import spelling_key
 
@@ -52,7 +53,23 @@ def warnings_as_notes(options: Namespace) -> Iterator[list[str]]:
     say(options, notes)
 
 
+def read_answered(options: Namespace) -> io.Data:
+    """The file, with the flags that it remembers, and with the answers of the sheet ``--answers``, if any."""
+    spelling = {name: getattr(options, name) for name in _settings.SPELLING}
+    say(options, _settings.restore(options, options.file, **spelling))
+    if options.answers:
+        say(options, _settings.restore(options, options.answers))
+    data = io.Journal(options.file).applied_to(read_labels(options))
+    if not options.answers:
+        return data
+    for_the_sheet = vars(options) | dict.fromkeys(_settings.SPELLING) | {"file": options.answers}
+    data = io.with_answers_of(data, read_labels(Namespace(**for_the_sheet)))
+    return io.Journal(options.answers).applied_to(data)
+
+
 def read_labels(options: Namespace) -> io.Data:
+    if io.photos_in(options.file):
+        options.image = io.IMAGE
     encoded = [name for name in (options.text, options.image) if name is not None]
     if options.encoder is not None and len(encoded) != 1:
         raise ValueError("--encoder needs either --text or --image, to say which column it reads.")

@@ -12,10 +12,10 @@ import pandas as pd
 from pllkit import io
 from pllkit._writing import check_output_path
 from pllkit.cli import _settings
-from pllkit.cli._hints import next_name, resolve_command
+from pllkit.cli._hints import command, next_name, resolve_command
 from pllkit.cli._outputs import Outputs, model_path, report_path
-from pllkit.cli._reading import Source, encode, has_features, no_features_error, read_groups, read_labels
-from pllkit.cli._summary import answered_rows, summary_lines
+from pllkit.cli._reading import Source, encode, has_features, no_features_error, read_answered, read_groups
+from pllkit.cli._summary import summary_lines
 from pllkit.cli._told import told
 
 if TYPE_CHECKING:
@@ -27,14 +27,13 @@ _SUGGESTED_REVIEW = 200
 
 def inspect(options: Namespace) -> Result:
     report = report_path(options)
-    _settings.restore(options)
-    data = read_labels(options)
+    data = read_answered(options)
     source = encode(options, replace(data, texts=None, images=None) if options.quick else data)
     from pllkit.evaluation import can_resolve
 
     fits = not options.quick and can_resolve(source.labels, has_features(data))
-    result = _audit(source, _fit(options, source) if fits else None)
-    outputs = Outputs(options.file, _answers(data))
+    result = _audit(source, fit(options, source) if fits else None)
+    outputs = Outputs(options.file)
     outputs.write_all({report: partial(result.save, title=_title(options))})
     num_features = 0 if source.features is None else source.features.shape[1]
     unread = " (--quick does not encode texts or images)" if options.quick and (data.texts or data.images) else ""
@@ -44,46 +43,92 @@ def inspect(options: Namespace) -> Result:
 
 
 def resolve(options: Namespace) -> Result:
-    report, model = report_path(options), model_path(options)
+    check_paths(options)
     check_output_path(options.output, options.file)
-    _settings.restore(options)
-    data = read_labels(options)
-    if not has_features(data) and (model or not _has_votes(data)):
-        raise no_features_error(options, "--save-model" if _has_votes(data) else "resolve")
-    if options.review and data.table is None:
+    data = read_answered(options)
+    check_resolvable(options, data)
+    source = encode(options, data)
+    return finish(options, source, fit(options, source, options.review), Outputs(options.file, options.answers))
+
+
+def check_paths(options: Namespace) -> None:
+    report_path(options)
+    model_path(options)
+
+
+def check_resolvable(options: Namespace, data: io.Data) -> None:
+    """Fail before anything is encoded."""
+    has_votes = data.annotations is not None and data.annotations.kind == "votes"
+    if not has_features(data) and (options.save_model or not has_votes):
+        raise no_features_error(options, "--save-model" if has_votes else options.command)
+    if data.table is None and (options.review or options.command == "review"):
         raise ValueError(
             f"{options.file} is a file of arrays. The sheet would lack its features, and so could not be resolved again"
-            " with the answers. Use --review on a table, or pllkit.evaluation.resolve in Python."
+            " with the answers. Review a table, or use pllkit.evaluation.resolve in Python."
         )
-    told(options, data.candidates.classes)  # fails before anything is encoded
-    outputs, source = Outputs(options.file, _answers(data)), encode(options, data)
-    result = _fit(options, source, options.review)
+    told(options, data.candidates.classes)
+
+
+def fit(options: Namespace, source: Source, review: int = 0) -> "Resolution":
+    from pllkit import evaluation  # slow to import, so the file's faults come first
+
+    data = source.data
+    return evaluation.resolve(
+        source.features,
+        source.labels,
+        seed=options.seed or 0,
+        progress=not options.quiet,
+        checked=None if data.checked is None and not data.unsure else io.answers_in(data),
+        drawn=None if data.review is None else data.review == "random",
+        review=review,
+        groups=read_groups(options, data),
+        **told(options, data.candidates.classes),
+    )
+
+
+def write_table(options: Namespace, data: io.Data, result: "Resolution", path: Path) -> dict[str, str]:
+    """Return the name that each new column has there."""
     had_all = any(name.startswith("probability_of_") for name in data.result_columns)  # they must not go stale
-    audit, columns = _audit(source, result), result.to_frame(probabilities=options.probabilities or had_all).round(6)
-    answered = answered_rows(result)
-    if result.review is not None and data.review is not None:
-        columns["review"] = np.where(pd.notna(_answers(data)), data.review, result.review)
-    if (marks := columns.get("review", data.review)) is not None:
+    columns = result.to_frame(probabilities=options.probabilities or had_all).round(6)
+    answers = io.answers_in(data)
+    marks = data.review
+    if result.review is not None:
+        marks = np.where(pd.notna(answers), io.marks_in(data), result.review)
+    if marks is not None:
+        columns["review"] = marks
+        columns["checked"] = answers
         columns[io.WRITTEN] = columns["label"]
         columns[io.SETTINGS] = np.array([None, _settings.to_cell(options)], object)[np.asarray(marks != "", int)]
+    return io.write(path, data=data, columns=columns, replace=data.result_columns)
+
+
+def finish(options: Namespace, source: Source, result: "Resolution", outputs: Outputs) -> Result:
+    """Write all outputs, and say what is in them."""
+    data = source.data
+    audit = _audit(source, result)
     names = outputs.write_all(
         {
-            options.output: partial(io.write, data=data, columns=columns, replace=data.result_columns),
-            model: lambda path: result.model.save(path, encoders=source.encoders),
-            report: partial(audit.save, title=_title(options)),
+            options.output: partial(write_table, options, data, result),
+            options.save_model: lambda path: result.model.save(path, encoders=source.encoders),
+            options.report: partial(audit.save, title=_title(options)),
         }
     )[options.output]
 
     rows = len(data.candidates)
-    lines = [f"Wrote {rows:,} rows to {options.output}", *(f"Wrote {path}" for path in (model, report) if path)]
-    lines += [*outputs.lines(), *summary_lines(data, result, audit, options.source is None)]
+    lines = [f"Wrote {rows:,} rows to {options.output}"]
+    lines += [f"Wrote {path}" for path in (options.save_model, options.report) if path]
+    lines += outputs.lines()
+    if (kept := outputs.kept.get(options.output)) and not options.answers and any(io.read_column(kept, "checked")):
+        lines.append(f"To carry over its answers, add {command(['--answers', kept])}")
+    lines += summary_lines(data, result, audit, options.source is None)
     accuracy = None
+    answered = result.answered
     if data.truth is not None and (known := (data.truth >= 0) & ~answered).any():
         accuracy = float((result.label_probs.argmax(1) == data.truth)[known].mean())
         which = "unchecked rows" if answered.any() else "rows"
         lines.append(f"The label is right in {accuracy:.1%} of the {known.sum():,} {which} with a known true label.")
     lines += [f"warning: {problem}" for problem in audit.warnings]
-    advice, command = _next_step(options, data, result, names)
+    advice, next_command = _next_step(options, data, result, names)
     annotators = result.annotators
     values = {
         "output": options.output,
@@ -97,69 +142,41 @@ def resolve(options: Namespace) -> Result:
         "estimated_accuracy": result.estimated_accuracy,
         "accuracy_interval": result.accuracy_interval,
         "annotators": None if annotators is None else annotators[annotators["votes"] > 0].to_dict("records"),
-        "next": command,
+        "next": next_command,
         "source": result.source,
         **result._figures(),
+        "methods": audit.methods,
         "kept": outputs.kept,
     }
-    return "\n".join(filter(None, [*lines, advice, command])), values
+    return "\n".join(filter(None, [*lines, advice, next_command])), values
 
 
 def _title(options: Namespace) -> str:
     return f"Candidate labels in {Path(options.file).name}"
 
 
-def _answers(data: io.Data) -> Any:
-    """What the person wrote in each row, or ``None``."""
-    ids = np.full(len(data.candidates), -1) if data.checked is None else data.checked
-    answers = np.array([*map(str, data.candidates.classes), None])[ids]
-    for row, answer in (data.unsure or {}).items():
-        answers[row] = answer
-    return answers
-
-
-def _has_votes(data: io.Data) -> bool:
-    return data.annotations is not None and data.annotations.kind == "votes"
-
-
-def _fit(options: Namespace, source: Source, review: int = 0) -> "Resolution":
-    from pllkit import evaluation  # slow to import, so the file's faults come first
-
-    data = source.data
-    return evaluation.resolve(
-        source.features,
-        source.labels,
-        seed=options.seed or 0,
-        progress=not options.quiet,
-        checked=None if data.checked is None and not data.unsure else _answers(data),
-        drawn=None if data.review is None else data.review == "random",
-        review=review,
-        groups=read_groups(options, data),
-        **told(options, data.candidates.classes),
-    )
-
-
 def _audit(source: Source, resolution: "Resolution | None") -> "Audit":
     from pllkit.evaluation import describe
 
-    return describe(source.labels, source.data.truth, resolution, source.data.texts, source.data.images)
+    data = source.data
+    return describe(source.labels, data.truth, resolution, data.texts, data.images, data.ids)
 
 
 def _next_step(
     options: Namespace, data: io.Data, result: "Resolution", columns: dict[str, str]
 ) -> tuple[str | None, str | None]:
     """Advice, and the command to run next."""
-    unchecked = pd.isna(_answers(data))
+    unchecked = pd.isna(io.answers_in(data))
     if not unchecked.any():
         return None, None
     if result.review is None:
-        if result.accuracy_interval is not None or data.table is None:
+        if result.accuracy_interval is not None or data.table is None or options.command == "review":
             return None, None
         count = min(_SUGGESTED_REVIEW, max(2, int(unchecked.sum()) // 2))
         purpose = "measure how many labels are right"
         if (np.asarray(result.suggestions) >= 0).any():
             purpose = f"settle the suggestions and {purpose}"
-        return f"To {purpose}, add --review {count} and check the rows that it marks.", None
+        return f"To {purpose}, run pllkit review, or add --review {count} and check the rows that it marks.", None
     outputs = ("device", "save_model", "report", "probabilities")  # the sheet remembers all other flags
     flags = {f"--{name.replace('_', '-')}": getattr(options, name) for name in outputs}
     count = int((result.review[unchecked] != "").sum())

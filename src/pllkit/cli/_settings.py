@@ -8,13 +8,12 @@ from pllkit import io
 from pllkit._storage import check_version
 from pllkit.cli._arguments import READER_ARGUMENTS, TOLD_ARGUMENTS
 from pllkit.cli._hints import as_words, command
-from pllkit.cli._reading import say
 
 _VERSION = 2  # of review sheets; those of version 1 have no settings
-_OF_THE_INPUT_ALONE = ("delimiter", "encoding", "sheet", "class_axis")  # the sheet that we write may differ in these
+SPELLING = ("delimiter", "encoding", "sheet")  # the sheet that we write may differ from the input in these
 # No flag that names a file to write, since a sheet passes through other people's hands.
 _REMEMBERED = (
-    *(name for name in READER_ARGUMENTS if name not in _OF_THE_INPUT_ALONE),
+    *(name for name in READER_ARGUMENTS if name not in (*SPELLING, "class_axis")),
     *TOLD_ARGUMENTS,
     "encoder",
     "groups",
@@ -27,13 +26,12 @@ def to_cell(options: Namespace) -> str:
     return json.dumps({"version": _VERSION, **given}, ensure_ascii=False)
 
 
-def restore(options: Namespace) -> None:
-    """Fill in, from the settings in ``options.file``, each flag that was not given."""
-    spelling = {name: getattr(options, name) for name in ("delimiter", "encoding", "sheet")}
-    cells = set(io.read_column(options.file, io.SETTINGS, **spelling)) - {""}
+def restore(options: Namespace, file: str, **spelling: Any) -> list[str]:
+    """Fill in, from the settings in ``file``, each flag that was not given. Return a note on those, if any."""
+    cells = set(io.read_column(file, io.SETTINGS, **spelling)) - {""}
     if not cells:
-        return
-    source = f"the column {io.SETTINGS!r} of {options.file}"
+        return []
+    source = f"the column {io.SETTINGS!r} of {file}"
     try:
         (stored,) = map(json.loads, cells)
         version = stored.pop("version")
@@ -44,8 +42,7 @@ def restore(options: Namespace) -> None:
     check_version(source, version, _VERSION)
     restored = {name: stored[name] for name in _REMEMBERED if name in stored and getattr(options, name) is None}
     vars(options).update(restored)
-    if restored:
-        say(options, [f"The sheet remembers {command(as_words(_as_flags(restored)))}"])
+    return [f"The sheet remembers {command(as_words(_as_flags(restored)))}"] if restored else []
 
 
 def _as_flags(settings: dict[str, Any]) -> dict[str, Any]:

@@ -27,20 +27,13 @@ def summary_lines(data: io.Data, result: "Resolution", audit: "Audit", guessed: 
     lines += _missing_lines(data, result)
     facts = audit._summary()
     lines += [f"{name.capitalize()}: {facts[name]}." for name in ("annotators", "agreement") if name in facts]
-    return lines + _accuracy_lines(data, result)
-
-
-def answered_rows(result: "Resolution") -> Any:
-    """True for each row that was checked, also if it is of none of the classes."""
-    answered = np.asarray(result.checked) >= 0
-    answered[list(result.other or ())] = True
-    return answered
+    return lines + _accuracy_lines(result)
 
 
 def _drawn_rows(data: io.Data, result: "Resolution") -> Any:
     """The numbers of the rows that were drawn at random and have been checked, if they can measure anything."""
     measured = result.accuracy_interval is not None
-    return np.flatnonzero(answered_rows(result) & (data.review == "random") & measured)
+    return np.flatnonzero(result.answered & (data.review == "random") & measured)
 
 
 def _missing_lines(data: io.Data, result: "Resolution") -> list[str]:
@@ -55,7 +48,7 @@ def _missing_lines(data: io.Data, result: "Resolution") -> list[str]:
     return [f"The candidates lack the true label in {missing:,} of the {len(drawn):,} rows checked at random."]
 
 
-def _accuracy_lines(data: io.Data, result: "Resolution") -> list[str]:
+def _accuracy_lines(result: "Resolution") -> list[str]:
     answered = int((np.asarray(result.checked) >= 0).sum())
     lines = [f"Rows that keep their checked label: {answered:,}"] if answered else []
     lines += [f"Rows on which the person could not tell: {len(result.unsure or ()):,}"] * bool(result.unsure)
@@ -65,7 +58,7 @@ def _accuracy_lines(data: io.Data, result: "Resolution") -> list[str]:
         low, high = result.accuracy_interval
         lines.append(
             f"An estimated {result.estimated_accuracy:.1%} of the other labels are right (95% interval: {low:.1%} to"
-            f" {high:.1%}, from {len(_drawn_rows(data, result)):,} checked at random)."
+            f" {high:.1%}, from {result.drawn:,} checked at random)."
         )
         lines += class_lines(result.class_figures.drop(columns="checked"))
     return lines

@@ -9,8 +9,8 @@ with needs_extra("pllkit.encoders", "encoders"):
     from pllkit.encoders._propose import propose, rank_names as rank_names
 
 if TYPE_CHECKING:
-    from pllkit.encoders._images import read_image as read_image
+    from pllkit.encoders._images import as_jpeg as as_jpeg
 else:  # tfidf does without Pillow
-    __getattr__ = on_first_use(__name__, "ImageEncoder", {"read_image": "_images"}, "encoders")
+    __getattr__ = on_first_use(__name__, "ImageEncoder", {"as_jpeg": "_images"}, "encoders")
 
 __all__ = ["ImageEncoder", "TextEncoder", "propose"]

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +39,15 @@ def read_image(path: Path, place: str, least_side: int | None = None) -> Image.I
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
         return image.convert("RGB")
+
+
+def as_jpeg(path: Path, side: int) -> bytes:
+    """For a page, at most ``side`` pixels wide and high. It is drawn anew, so nothing else of the file gets there."""
+    image = read_image(path, "the image", side)
+    image.thumbnail((side, side))
+    stream = BytesIO()
+    image.save(stream, "JPEG", quality=85)
+    return stream.getvalue()
 
 
 @contextmanager

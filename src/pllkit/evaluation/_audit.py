@@ -15,6 +15,7 @@ from pllkit._checks import first_few, row_blocks
 from pllkit._storage import atomic_write
 from pllkit.candidates import Annotations, CandidateSet
 from pllkit.evaluation._findings import Findings
+from pllkit.evaluation._methods_text import methods_text
 from pllkit.evaluation._resolve import Resolution, resolve
 from pllkit.evaluation._unevenness import unevenness_warnings
 
@@ -64,6 +65,13 @@ class Audit:
     def missing_rate_supported(self) -> bool:
         """Whether there is an estimate of the missing rate that the data can support."""
         return self._findings is not None and self._findings.resolution.missing_rate_supported
+
+    @property
+    def methods(self) -> str | None:
+        """After a fit, a paragraph for a paper's methods section, and then a line for each work that it cites."""
+        if self._findings is None:
+            return None
+        return methods_text(self._findings.resolution, self._findings.annotations)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the findings in types that :func:`json.dumps` takes."""
@@ -126,6 +134,7 @@ def audit(
     resolution: Resolution | None = None,
     texts: Sequence[str] | None = None,
     images: Sequence[str | os.PathLike[str]] | None = None,
+    ids: Sequence[Any] | None = None,
 ) -> Audit:
     """Describe candidate sets, and find classes that are too rare, too common, or that no method can tell apart.
 
@@ -141,6 +150,7 @@ def audit(
         resolution: What :func:`resolve` gave for these rows. Nothing is then fitted again.
         texts: The text of each row, for the page of :meth:`Audit.save`.
         images: The path of each row's image, likewise.
+        ids: Your name for each row, likewise. By default the annotations' ``items``, or else numbers from 1.
 
     Example:
         >>> print(audit(CandidateSet.from_lists([["cat", "lynx"]] * 30 + [["dog"]] * 30)))
@@ -150,11 +160,11 @@ def audit(
         set sizes             1 (50.0%), 2 (50.0%)
         warning: ['cat', 'lynx'] always appear together, so no method can tell them apart. ...
     """
-    described = describe(candidates, truth, resolution, texts, images)
+    described = describe(candidates, truth, resolution, texts, images, ids)
     if resolution is not None or not can_resolve(candidates, features is not None):
         return described
     labels = candidates if isinstance(candidates, Annotations) else described._candidates
-    return describe(labels, truth, resolve(features, labels, seed=seed, progress=progress), texts, images)
+    return describe(labels, truth, resolve(features, labels, seed=seed, progress=progress), texts, images, ids)
 
 
 def can_resolve(candidates: Any, has_features: bool) -> bool:
@@ -167,13 +177,16 @@ def can_resolve(candidates: Any, has_features: bool) -> bool:
     return has_features and len(np.unique(sets._rows.ids)) > 1 and int((sets.sizes < sets.num_classes).sum()) > 1
 
 
-def describe(candidates: Any, truth: Any, resolution: Resolution | None, texts: Any, images: Any) -> Audit:
+def describe(candidates: Any, truth: Any, resolution: Resolution | None, texts: Any, images: Any, ids: Any) -> Audit:
     """The audit, without any fitting."""
     annotations = candidates if isinstance(candidates, Annotations) else None
     sets = CandidateSet(candidates) if annotations is None else annotations.candidates
     if not len(sets):
         raise ValueError("candidates has no rows.")
-    for name, given in {"texts": texts, "images": images, "resolution": resolution and resolution.missing_prob}.items():
+    if ids is None and annotations is not None:
+        ids = annotations.items
+    by_row = {"texts": texts, "images": images, "ids": ids, "resolution": resolution and resolution.missing_prob}
+    for name, given in by_row.items():
         if given is not None and len(given) != len(sets):
             raise ValueError(f"{name} has {len(given)} rows, and candidates has {len(sets)}.")
     true_missing_rate = None if truth is None else _true_missing_rate(sets, truth)
@@ -218,7 +231,9 @@ def describe(candidates: Any, truth: Any, resolution: Resolution | None, texts: 
         (*warnings, *(() if resolution is None else resolution.warnings)),
         together,
         sets,
-        None if resolution is None else Findings(resolution, sets, annotations, texts, images),
+        None
+        if resolution is None
+        else Findings(resolution, sets, annotations, texts, images, ids if ids is None else list(ids)),
         bool(graded),
     )
 

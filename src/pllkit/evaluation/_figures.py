@@ -113,6 +113,24 @@ def alpha_of(outcome: Outcome) -> float | None:
     return None if np.isnan(alpha) else alpha
 
 
+def annotators_of(outcome: Outcome) -> pd.DataFrame | None:
+    table = outcome.annotators
+    votes = outcome.labels.given.votes
+    if table is None or votes is None:
+        return None
+    intervals = [
+        metrics.wilson_interval(accuracy, count)[1:] if count else (np.nan, np.nan)
+        for accuracy, count in zip(table["accuracy"].clip(0, 1), table["votes"], strict=True)
+    ]
+    table[["low", "high"]] = intervals
+    shares = outcome.estimate.belief.mean(0)
+    table["by_chance"] = votes.by_annotator(votes.cast * shares[votes.label]) / table["votes"].replace(0, np.nan)
+    # An interval that also reaches halfway from chance to perfect says only that there are too few votes.
+    halfway = (1 + table["by_chance"]) / 2
+    table["at_chance"] = (table["low"] <= table["by_chance"]) & (table["high"] < halfway)
+    return table
+
+
 def confusions_of(outcome: Outcome) -> pd.DataFrame | None:
     if (votes := outcome.labels.given.votes) is None:
         return None

@@ -1,29 +1,28 @@
-"""What a fit adds to an audit: lines of its summary, and tables of its page. All the user's text is escaped."""
+"""What a fit adds to an audit: lines of its summary, and folded tables of its page."""
 
-import base64
-import io
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from html import escape
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
 
+from pllkit._checks import first_few
 from pllkit.candidates import Annotations, CandidateSet
+from pllkit.evaluation._html import fold, paragraph, table, thumbnail
+from pllkit.evaluation._methods_text import methods_text
 from pllkit.evaluation._resolve import Resolution
+from pllkit.evaluation._rows import as_given, most_doubtful, needing_a_vote
 
-_ROWS_SHOWN, _PAIRS_SHOWN, _ANNOTATORS_SHOWN = 15, 10, 200
-_CLASSES_SHOWN, _CONFUSIONS_SHOWN = 200, 3
-_LEAST_DOUBT = 0.05
+_ROWS_SHOWN = 15
+_PAIRS_SHOWN = 10
+_ANNOTATORS_SHOWN = 200
+_CLASSES_SHOWN = 200
+_CONFUSIONS_SHOWN = 3
 _FEW_VOTES = 10  # someone with fewer is not singled out, unless most have as few
-_TEXT_WIDTH, _THUMBNAIL_SIDE = 300, 96
-
-
-class _Markup(str):
-    """A cell that is HTML already."""
+_TEXT_WIDTH = 300
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,7 @@ class Findings:
     annotations: Annotations | None
     texts: Sequence[str] | None
     images: Sequence[str | os.PathLike[str]] | None
+    ids: Sequence[Any] | None
 
     def summary(self) -> dict[str, str]:
         result = self.resolution
@@ -56,64 +56,76 @@ class Findings:
         if result.alpha is not None:
             lines["agreement"] = f"Krippendorff's alpha is {result.alpha:.2f} (0 is chance, and 1 is full agreement)"
         if result.annotators is not None and len(voters := result.annotators[result.annotators["votes"] > 0]) > 1:
-            busy = voters[voters["votes"] >= min(_FEW_VOTES, voters["votes"].median())]
-            name, votes, accuracy = next(busy.nsmallest(1, "accuracy").itertuples(index=False))
-            least = f", of whom {name!r} agrees least with the labels ({accuracy:.0%} of {votes:,} votes)"
-            lines["annotators"] = f"{len(voters):,}{least if round(accuracy, 2) < 1 else ''}"
+            lines["annotators"] = f"{len(voters):,}{_weakest(voters)}"
         return lines
 
     def sections(self) -> list[str]:
-        return [self._classes(), *self._changes(), self._doubtful_rows(), *self._annotators(), self._confusions()]
+        methods = methods_text(self.resolution, self.annotations)
+        return [
+            self._doubtful_rows(),
+            *self._rows_for_a_vote(),
+            *self._classes(),
+            *self._changes(),
+            *self._annotators(),
+            self._confusions(),
+            fold("For a paper's methods section", "".join(map(paragraph, methods.splitlines()))),
+        ]
 
-    def _classes(self) -> str:
-        if (table := self.resolution.class_figures) is None:
-            return ""
-        table = table.nlargest(_CLASSES_SHOWN, "rows").sort_index()
-        columns: dict[str, Iterable[Any]] = {"class": table["class"], "labels": map("{:,}".format, table["rows"])}
+    def _classes(self) -> list[str]:
+        if (figures := self.resolution.class_figures) is None:
+            return []
+        figures = figures.nlargest(_CLASSES_SHOWN, "rows")
+        columns: dict[str, Iterable[Any]] = {"class": figures["class"], "labels": map("{:,}".format, figures["rows"])}
         about = "How many rows have each label. Their true shares can be told only from rows checked at random."
-        if table["share"].notna().any():
+        if figures["share"].notna().any():
             about = "The true share of each class, with a 95% interval that holds however wrong the labels are."
             about += " Precision and recall are those of the unchecked rows' labels, and rest on few checked rows."
-            columns["true share"] = map("{:.1%} ({:.1%} to {:.1%})".format, table["share"], table["low"], table["high"])
+            shares = figures[["share", "low", "high"]].itertuples(index=False)
+            columns["true share"] = ("{:.1%} ({:.1%} to {:.1%})".format(*share) for share in shares)
             for name in ("precision", "recall"):
-                columns[name] = ["" if np.isnan(share) else f"{share:.0%}" for share in table[name]]
-            columns["checked"] = table["checked"]
-        about += (len(table) == _CLASSES_SHOWN) * f" These are the {len(table)} commonest."
-        return _table("The classes", about, list(columns), zip(*columns.values(), strict=True))
+                columns[name] = ["" if np.isnan(share) else f"{share:.0%}" for share in figures[name]]
+            columns["checked"] = figures["checked"]
+        about += (len(figures) == _CLASSES_SHOWN) * f" These are the {len(figures)} commonest."
+        return [fold("The classes", table(about, columns, zip(*columns.values(), strict=True)))]
 
     def _changes(self) -> list[str]:
         if (changes := self.resolution.changes) is None or not len(changes.rows):
             return []
         pairs = changes.pairs.head(_PAIRS_SHOWN).itertuples(index=False)
         shown = np.linspace(0, len(changes.rows) - 1, min(len(changes.rows), _PAIRS_SHOWN)).astype(int)
-        was = {"was": [self.sets.classes[plain] for plain in changes.plain[shown]]}
-        about = "Spread evenly over the file. Rows count from 1."
-        return [
-            _table("What pllkit changed", escape(f"{changes}."), ["from", "to", "rows"], pairs),
-            self._rows("Examples of changes", about, changes.rows[shown], was),
-        ]
+        commonest = table("The commonest changes.", ["from", "to", "rows"], pairs)
+        examples = self._rows("Examples, spread evenly over the file.", changes.rows[shown])
+        return [fold("What pllkit changed", commonest + examples)]
 
     def _annotators(self) -> list[str]:
-        table, confusions = self.resolution.annotators, self.resolution.annotator_confusions
-        if table is None or confusions is None:
+        voters = self.resolution.annotators
+        confusions = self.resolution.annotator_confusions
+        if voters is None or confusions is None:
             return []
-        busiest = table[table["votes"] > 0].nlargest(_ANNOTATORS_SHOWN, "votes").sort_values("accuracy", kind="stable")
+        voters = voters[voters["votes"] > 0].sort_values(["at_chance", "votes"], ascending=False, kind="stable")
+        shown = voters.head(_ANNOTATORS_SHOWN).sort_values("accuracy", kind="stable")
         about = "The share of each one's votes that agrees with the resolved labels, lowest first. It estimates their"
-        about += " accuracy, as far as those labels are right. Unlike alpha, it makes no allowance for chance."
-        about += (len(busiest) == _ANNOTATORS_SHOWN) * f" These are the {len(busiest)} with the most votes."
+        about += " accuracy, as far as those labels are right. Blind votes would score what stands under chance."
+        about += (len(shown) < len(voters)) * f" These are {len(shown)} with many votes, or no better than chance."
         worst = confusions.groupby("annotator", sort=False).head(_CONFUSIONS_SHOWN).itertuples(index=False)
         habits: dict[Any, list[str]] = {}
         for name, label, taken_for, _, share in worst:
             habits.setdefault(name, []).append(f"{label} for {taken_for} ({share:.0%})")
         rows = (
-            (name, f"{votes:,}", f"{accuracy:.0%}", "; ".join(habits.get(name, ())))
-            for name, votes, accuracy in busiest.itertuples(index=False)
+            (
+                voter.annotator,
+                f"{voter.votes:,}",
+                f"{voter.accuracy:.0%} ({voter.low:.0%} to {voter.high:.0%})",
+                f"{voter.by_chance:.0%}" + voter.at_chance * ", no better",
+                "; ".join(habits.get(voter.annotator, ())),
+            )
+            for voter in shown.itertuples()
         )
-        parts = [_table("Annotators", about, ["annotator", "votes", "agreement", "most often takes"], rows)]
+        content = table(about, ["annotator", "votes", "accuracy (95% interval)", "chance", "most often takes"], rows)
         if copies := self.resolution.copies[:_ANNOTATORS_SHOWN]:
-            about = "These nearly always vote alike, and count as one. They raise alpha."
-            parts.append(_table("Annotators that copy each other", about, ["annotator", "and"], copies))
-        return parts
+            about = "These seem to copy each other: they nearly always vote alike, and count as one. They raise alpha."
+            content += table(about, ["annotator", "and"], copies)
+        return [fold("Annotators", content)]
 
     def _confusions(self) -> str:
         if self.annotations is None:
@@ -134,57 +146,52 @@ class Findings:
             )
         )
         about = f"The {what} that name another class than the resolved label, and their share of all for that label."
-        return _table("Classes that get confused", about, ["resolved label", "taken for", what, "share"], cells)
+        return fold("Classes that get confused", table(about, ["resolved label", "taken for", what, "share"], cells))
 
     def _doubtful_rows(self) -> str:
         result = self.resolution
-        confidence = result.label_probs.max(1)
-        doubt = np.fmax(1 - confidence, np.nan if result.doubt is None else result.doubt)
-        doubt = doubt if result.checked is None else doubt * (result.checked < 0)
-        doubt[list(result.other or ())] = 0
-        rows = np.argsort(-doubt, kind="stable")[:_ROWS_SHOWN]
-        about = "The rows whose label is least sure, or whose given label is likeliest to be wrong. Rows count from 1."
-        table = self._rows("Rows to check again", about, rows[doubt[rows] >= _LEAST_DOUBT], {})
-        unverified = not result.missing_rate_supported and result.accuracy_interval is None
-        return table + unverified * "\n<p>These probabilities are not verified, so any other row may be wrong too.</p>"
+        content = self._rows("The rows whose label is likeliest to be wrong.", most_doubtful(result, _ROWS_SHOWN))
+        if not result.missing_rate_supported and result.accuracy_interval is None:
+            content += paragraph("These probabilities are not verified, so any other row may be wrong too.")
+        return fold("Rows to check again", content)
 
-    def _rows(self, heading: str, about: str, rows: Any, more: dict[str, Any]) -> str:
+    def _rows_for_a_vote(self) -> list[str]:
+        if self.annotations is None or self.annotations.kind != "votes" or self.resolution.source != "people":
+            return []
+        about = "Their two likeliest labels are closest, so that one more vote could decide them."
+        rows = needing_a_vote(self.resolution, 2 * _ROWS_SHOWN)
+        return [fold("Items that most need one more vote", self._rows(about, rows))]
+
+    def _rows(self, about: str, rows: Any) -> str:
         probs = self.resolution.label_probs[rows]
-        columns: dict[str, Iterable[Any]] = {"row": rows + 1}
+        columns: dict[str, Iterable[Any]] = {}
+        if self.ids is None:
+            columns["row"] = rows + 1
+            about += " Rows count from 1."
+        else:
+            columns["id"] = (_shortened(str(self.ids[row])) for row in rows)
         if self.images is not None:
-            columns["image"] = (_thumbnail(self.images[row]) for row in rows)
+            columns["image"] = (thumbnail(self.images[row]) for row in rows)
         if self.texts is not None:
             columns["text"] = (_shortened(str(self.texts[row])) for row in rows)
-        columns["candidates"] = ("; ".join(map(str, names)) for names in self.sets.take(rows).to_lists())
-        columns |= more | {"label": [self.resolution.classes[best] for best in probs.argmax(1)]}
+        columns["given"] = (_shortened(as_given(self.annotations or self.sets, row)) for row in rows)
+        columns["label"] = [self.resolution.classes[best] for best in probs.argmax(1)]
         columns["probability"] = map("{:.0%}".format, probs.max(1))
-        return _table(heading, about, list(columns), zip(*columns.values(), strict=True))
+        return table(about, columns, zip(*columns.values(), strict=True))
 
 
-def _table(heading: str, about: str, header: list[str], rows: Iterable[Iterable[Any]]) -> str:
-    def line(cells: Iterable[Any], tag: str) -> str:
-        texts = (cell if isinstance(cell, _Markup) else escape(str(cell)) for cell in cells)
-        return f"<tr>{''.join(f'<{tag}>{text}</{tag}>' for text in texts)}</tr>"
-
-    body = "".join(line(row, "td") for row in rows)
-    content = f"<p>{about}</p>\n<table>{line(header, 'th')}{body}</table>" if body else "<p>None was found.</p>"
-    return f"<h2>{heading}</h2>\n{content}"
+def _weakest(voters: pd.DataFrame) -> str:
+    """The end of a sentence that names those who do no better than chance, or else the one who agrees least."""
+    guessers = voters[voters["at_chance"]].sort_values("votes", ascending=False, kind="stable")["annotator"].tolist()
+    if guessers:
+        verb = "does" if len(guessers) == 1 else "do"
+        return f", of whom {len(guessers):,} {verb} no better than chance: {first_few(guessers, 8)}"
+    busy = voters[voters["votes"] >= min(_FEW_VOTES, voters["votes"].median())]
+    least = next(busy.nsmallest(1, "accuracy").itertuples())
+    if round(least.accuracy, 2) == 1:
+        return ""
+    return f", of whom {least.annotator!r} agrees least with the labels ({least.accuracy:.0%} of {least.votes:,} votes)"
 
 
 def _shortened(text: str) -> str:
     return text if len(text) <= _TEXT_WIDTH else f"{text[:_TEXT_WIDTH]}\u2026"
-
-
-def _thumbnail(path: str | os.PathLike[str]) -> str:
-    """The image is drawn anew, so nothing else of the file reaches the page."""
-    from pllkit.encoders import read_image
-
-    try:
-        image = read_image(Path(path), "", _THUMBNAIL_SIDE)
-    except ValueError:
-        return f"{os.fspath(path)} cannot be read"
-    image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-    stream = io.BytesIO()
-    image.save(stream, "JPEG")
-    source = f"data:image/jpeg;base64,{base64.b64encode(stream.getvalue()).decode()}"
-    return _Markup(f'<img src="{source}" alt="{escape(os.path.basename(path))}">')

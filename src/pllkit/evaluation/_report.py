@@ -16,7 +16,9 @@ from numpy.typing import NDArray
 
 from pllkit.candidates import CandidateSet
 from pllkit.evaluation._findings import Findings
+from pllkit.evaluation._html import fold, paragraph
 
+_WARNINGS_SHOWN = 2  # so that the results fit one screen
 _CLASSES_SHOWN = 30
 _DARK, _LIGHT = "#2b6496", "#a9c8e4"
 _PLOT_STYLE: Any = {
@@ -36,14 +38,19 @@ _PAGE = """<!doctype html>
 <title>{title}</title>
 <style>
 body {{ font: 16px/1.5 system-ui, sans-serif; color: #1c2530; background: #fff; overflow-wrap: anywhere;
-  max-width: 46rem; margin: 2rem auto; padding: 0 1rem }}
-h2 {{ font-size: 1.2rem; margin: 2.2rem 0 .3rem }}
+  max-width: 60rem; margin: 1rem auto; padding: 0 1rem }}
+h1 {{ font-size: 1.4rem; margin: .5rem 0 }}
+summary {{ color: #2b6496; cursor: pointer; padding: .1rem 0 }}
+details[open] {{ margin-bottom: 1.5rem; overflow-x: auto }}
+details[open] summary {{ font-weight: bold }}
+h1 + table {{ margin-bottom: .8rem }}
+h1 + table th {{ width: 11rem }}
 table {{ border-collapse: collapse; width: 100% }}
 th, td {{ text-align: left; vertical-align: top; padding: .3rem 1rem .3rem 0; border-bottom: 1px solid #dde3ea }}
 th, td:first-child {{ overflow-wrap: normal }}
 td img {{ display: block }}
 svg {{ max-width: 100%; height: auto }}
-.warning {{ background: #fff5e0; border-left: 4px solid #c77700; padding: .5rem .8rem }}
+.warning {{ background: #fff5e0; border-left: 4px solid #c77700; padding: .4rem .8rem; margin: .5rem 0 }}
 </style>
 <h1>{title}</h1>
 {body}
@@ -61,12 +68,17 @@ def render(
     graded: bool,
 ) -> str:
     """The result comes first, if there is one. ``graded`` says that votes or ranks tell apart a row's candidates."""
-    result = dict(summary) if findings is None else findings.summary()
-    parts = [_facts(result), *(f'<p class="warning">{escape(problem)}</p>' for problem in problems)]
-    parts += [] if findings is None else [*findings.sections(), "<h2>The labels as given</h2>"]
-    parts.append(_facts({name: value for name, value in summary.items() if name not in result}))
+    result = dict(summary)
+    if findings is not None:
+        result = findings.summary() | {"data": f"{len(sets):,} rows in {sets.num_classes:,} classes"}
+    parts = [_facts(result), *map(_warning, problems[:_WARNINGS_SHOWN])]
+    if more := problems[_WARNINGS_SHOWN:]:
+        parts.append(fold(f"More warnings ({len(more)})", "".join(map(_warning, more))))
     if not problems and not graded:
-        parts.append("<p>No class is rare, and none nearly always appears with another.</p>")
+        parts.append(paragraph("No class is rare, and none nearly always appears with another."))
+    if findings is not None:
+        given = {name: value for name, value in summary.items() if name not in result}
+        parts += [*findings.sections(), fold("The labels as given", _facts(given))]
     counts = together.diagonal()
     shown = np.argsort(-counts, kind="stable")[:_CLASSES_SHOWN]
     paired = _most_paired(together)
@@ -75,7 +87,7 @@ def render(
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         parts.append(_section("Set sizes", "Smaller sets say more about the true label.", _plot_sizes(sets)))
         about = "The rows in which each class is a candidate." + cut * f" These are the {len(shown)} commonest."
-        parts.append(_section("Classes", about, _plot_classes(sets, counts, shown)))
+        parts.append(_section("How often each class is a candidate", about, _plot_classes(sets, counts, shown)))
         about = "Of the rows that list the class on the left, the share that also list the class below."
         about += (not graded) * " Two classes that are dark in both directions cannot be told apart."
         about += cut * f" These are the {len(paired)} most paired."
@@ -84,6 +96,10 @@ def render(
             about = "The probability that a row's true label is not a candidate, from models that did not see the row."
             parts.append(_section("Missing true labels", about, _plot_missing(findings.resolution.missing_prob)))
     return _PAGE.format(title=escape(title), body="\n".join(parts))
+
+
+def _warning(problem: str) -> str:
+    return f'<p class="warning">{escape(problem)}</p>'
 
 
 def _facts(facts: Mapping[str, str]) -> str:
@@ -96,7 +112,7 @@ def _section(heading: str, about: str, ax: Axes) -> str:
     ax.figure.figure.savefig(stream, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     start, _, rest = stream.getvalue()[stream.getvalue().index("<svg") :].partition(">")
     start = re.sub(r' xmlns\S*="[^"]*"', "", start)
-    return f'<h2>{heading}</h2>\n<p>{about}</p>\n{start} role="img" aria-label="{heading}">{rest}'
+    return fold(heading, f'{paragraph(about)}{start} role="img" aria-label="{heading}">{rest}')
 
 
 def _axes(height: float) -> Axes:

@@ -13,6 +13,7 @@ from pllkit.candidates import as_list
 from pllkit.evaluation._figures import (
     Changes,
     alpha_of,
+    annotators_of,
     changes_of,
     class_figures_of,
     confusions_of,
@@ -52,7 +53,9 @@ class Resolution:
     accuracy_interval: tuple[float, float] | None = None
     """A 95% interval for that share."""
     annotators: pd.DataFrame | None = None
-    """Each ``annotator``, with their ``votes`` and their estimated ``accuracy``."""
+    """Each ``annotator``, with their ``votes``, their estimated ``accuracy`` and its 95% interval from ``low`` to
+    ``high``. ``by_chance`` is what their votes would score if cast blindly, and ``at_chance`` says that they have
+    enough votes to show that they do no better."""
     review: NDArray[np.str_] | None = None
     """``"contested"``, ``"random"``, ``"useful"`` or ``""`` for each row, if a review was asked for. Earlier random
     rows keep their mark."""
@@ -86,6 +89,10 @@ class Resolution:
     """The class id that pllkit would change each row's label to, where the evidence is still lacking; else -1."""
     verdict: Verdict | None = None
     """Whether the suggestions were accepted or refused, and by which answers."""
+    drawn: int = 0
+    """The number of checked rows that were drawn at random."""
+    seed: int = 0
+    """The seed of the fit."""
 
     def __repr__(self) -> str:
         return f"Resolution(classes={self.classes!r})"
@@ -101,6 +108,13 @@ class Resolution:
             "other": len(self.other or ()),
             "suggestions": self.verdict and asdict(self.verdict),
         }
+
+    @property
+    def answered(self) -> NDArray[np.bool_]:
+        """True for each row that was checked, also if it is of none of the classes."""
+        answered = np.zeros(len(self.label_probs), bool) if self.checked is None else self.checked >= 0
+        answered[list(self.other or ())] = True
+        return answered
 
     @property
     def missing_rate(self) -> float:
@@ -231,7 +245,7 @@ def resolve(
         missing_rate_supported=outcome.verifiable,
         estimated_accuracy=outcome.accuracy and outcome.accuracy[0],
         accuracy_interval=outcome.accuracy and outcome.accuracy[1:],
-        annotators=outcome.annotators,
+        annotators=annotators_of(outcome),
         review=marks,
         checked=labels.class_ids(labels.answers),
         model=model,
@@ -246,4 +260,6 @@ def resolve(
         doubt=outcome.doubt.astype(np.float64),
         suggestions=labels.class_ids(outcome.suggestions),
         verdict=outcome.verdict,
+        drawn=int((labels.drawn & labels.answered).sum()),
+        seed=seed,
     )

@@ -1,4 +1,4 @@
-"""Finds the sets on which a loss that takes false candidates for random would fail."""
+"""Finds classes that are in far more sets than the others."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ def unevenness_warnings(counts: NDArray[np.int64], num_rows: int, classes: tuple
     if len(popular):
         return [
             f"{first_few([classes[k] for k in popular])} {'is' if len(popular) == 1 else 'are'} in most sets, and may"
-            " take over the other classes. In a training loop, use AdaptiveLoss: NoiseAwareLoss can fail here."
+            " take over the other classes. Check some rows that got such a label."
         ]
     # If all classes joined by the same chance, these would be their shares of the true labels.
     chance = (frequency.sum() - 1) / (num_classes - 1)
@@ -32,7 +32,7 @@ def unevenness_warnings(counts: NDArray[np.int64], num_rows: int, classes: tuple
     if large and shares[head] >= _IMBALANCE * np.quantile(shares, 0.25, method="lower"):
         return [
             f"The classes look very uneven: {classes[head]!r} is in {frequency[head]:.0%} of the sets, and"
-            f" {classes[frequency.argmin()]!r} in {frequency.min():.0%}. A model will neglect the rare ones. In a"
-            " training loop, use AdaptiveLoss and its balanced() in place of NoiseAwareLoss."
+            f" {classes[frequency.argmin()]!r} in {frequency.min():.0%}. A model may neglect the rare ones, so"
+            " look at each class's recall."
         ]
     return []

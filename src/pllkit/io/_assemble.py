@@ -77,6 +77,7 @@ def from_table(table: Table, layout: Layout, roles: Roles, decimal: str | None, 
     is_plain = annotations is None and not (roles.text or roles.image or layout.free_text)
     features = _features(table, roles, _free(table, layout, roles, results), is_plain)
     labels = [*layout.candidates, *answers, roles.truth or ""]
+    not_own = {*results.values(), roles.text, roles.image, *map(table.start_of, [*labels, *layout.score_columns])}
     return Data(
         candidates,
         annotations,
@@ -85,6 +86,7 @@ def from_table(table: Table, layout: Layout, roles: Roles, decimal: str | None, 
         unsure=unsure,
         review=read_review(table, results["review"]) if "review" in results else None,
         result_columns=tuple(name for name in table.columns if name in results.values()),
+        _own_places=tuple(place for place, name in enumerate(table.columns) if name not in not_own),
         **read_content(table, roles, features, labels, decimal, folder),
     )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pllkit.candidates import Annotations, CandidateSet
+from pllkit.io._cells import cells_of, spell
+from pllkit.io._names import ITEMS, bare, names_an_id
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,26 @@ class Data(Rows):
     unsure: dict[int, str] | None = None
     review: NDArray[Any] | None = None
     result_columns: tuple[str, ...] = ()
+    _own_places: tuple[int, ...] = ()  # of the table's columns that are not labels, results, the text or the image
+
+    def own_cells(self, rows: Any = slice(None)) -> dict[str, list[str]]:
+        """The cells of some rows as text, in each column that holds neither labels, results, the text nor the image."""
+        return {str(column.name): list(map(spell, cells_of(column.iloc[rows]))) for column in self._own_columns()}
+
+    @cached_property
+    def ids(self) -> list[str] | None:
+        """The file's own name for each row, from a first column or one called like an id in which no cell repeats."""
+        for number, column in enumerate(self._own_columns()):
+            name = str(column.name).strip()
+            is_first = number == 0 and self._own_places[0] == 0 and name not in (self.feature_names or ())
+            if is_first or names_an_id(name) or bare(name) in ITEMS:
+                cells = list(map(spell, cells_of(column)))
+                if len(set(cells) - {""}) == len(cells):
+                    return cells
+        return None
+
+    def _own_columns(self) -> list[pd.Series]:
+        return [] if self.table is None else [self.table.iloc[:, place] for place in self._own_places]
 
     def __repr__(self) -> str:
         optional = ("annotations", "features", "truth", "test_features", "test_truth", "texts", "images", "checked")

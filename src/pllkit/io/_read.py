@@ -19,7 +19,7 @@ from pllkit.io._errors import reading
 from pllkit.io._long import as_classes
 from pllkit.io._names import value_key
 from pllkit.io._table import Table
-from pllkit.io.formats import read_file
+from pllkit.io.formats import IMAGE, folder_of, photos_in, read_file
 
 
 def read(
@@ -57,7 +57,7 @@ def read(
     A column may also be a dotted path into nested JSON, such as ``"reply.topic"``. Nothing is evaluated or unpickled.
 
     Args:
-        path: The file, a folder of Parquet parts, or a DataFrame.
+        path: A file, a DataFrame, a folder of Parquet parts, or one of photos with a subfolder for each class.
         candidates: The column or key of the candidates, or several columns: one per class, rank or annotator.
         truth: The column or key of the true labels, which serve only for scoring.
         features: The columns or the key of the features. ``*`` stands for any letters, and a column of words gives a
@@ -135,10 +135,12 @@ def read(
             table = Table(path.copy(), lambda row: f"the row with index {index[[row]].tolist()[0]!r}", notes)
             return replace(from_table(table, layout, roles, decimal, Path.cwd()), notes=tuple(notes))
     file = Path(path).expanduser()
+    if photos_in(file):
+        roles = replace(roles, image=IMAGE)
     with reading(os.fspath(path)) as notes:
         content = read_file(file, spelling, layout.candidates, notes)
         if isinstance(content, Table):
-            data = from_table(content, layout, roles, decimal, file.parent.resolve())
+            data = from_table(content, layout, roles, decimal, folder_of(file))
             data = replace(data, table=None if data.table is None else data.table.reset_index(drop=True))
         else:
             data = from_arrays(content, file, layout, roles, class_axis, notes)

@@ -17,7 +17,7 @@ from pllkit.io._errors import ContentError, Notes, reading
 from pllkit.io._features import read_content, same_features, texts_of, unasked_features
 from pllkit.io._presets import with_flat_rows
 from pllkit.io._table import Table
-from pllkit.io.formats import read_file
+from pllkit.io.formats import folder_of, read_file
 
 
 def read_rows(path: str, features: Sequence[str] | int = (), **arguments: Any) -> tuple[Rows, pd.Series | None]:
@@ -48,7 +48,7 @@ def read_rows(path: str, features: Sequence[str] | int = (), **arguments: Any) -
             raise ContentError(
                 f"it has the columns of numbers {first_few(list(found), 12)}, but {features} are needed."
             )
-        content = read_content(table, roles, found, (), arguments.get("decimal"), file.parent.resolve())
+        content = read_content(table, roles, found, (), arguments.get("decimal"), folder_of(file))
         content["table"] = table.frame.reset_index(drop=True)
         return Rows(path=file.resolve(), **content), None if roles.truth is None else table[roles.truth]
 

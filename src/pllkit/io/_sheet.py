@@ -81,13 +81,13 @@ def read_checked(table: Table, names: Sequence[str], classes: Classes, or_ids: b
 def answers_of(column: pd.Series, classes: Classes, or_ids: bool = False) -> tuple[NDArray[np.int64], list[str]]:
     """Return the class id of each answer, or -1, and the answers that are no class, whose ids follow the classes'."""
     cells = spelt(column).cat
-    keys = list(map(_as_left_by_a_sheet, classes))
+    keys = list(map(as_left_by_a_sheet, classes))
     alike = {str(number): number for number in range(len(classes)) if or_ids}
     alike |= {key: number for number, key in enumerate(keys) if keys.count(key) == 1 or len(keys) > 1000}
     ids = []
     others: list[str] = []
     for answer, number in zip(cells.categories, match_classes(cells.categories, classes, or_ids=False), strict=True):
-        number = number if number >= 0 else alike.get(_as_left_by_a_sheet(answer), -1)
+        number = number if number >= 0 else alike.get(as_left_by_a_sheet(answer), -1)
         if number < 0 and value_key(answer) not in (MISSING - OTHER) | UNSURE | {"-1"}:
             number = len(classes) + len(others)
             others.append(answer)
@@ -95,7 +95,7 @@ def answers_of(column: pd.Series, classes: Classes, or_ids: bool = False) -> tup
     return np.array([*ids, -1], np.int64)[cells.codes], others
 
 
-def _as_left_by_a_sheet(name: object) -> str:
+def as_left_by_a_sheet(name: object) -> str:
     """A spreadsheet turns 1 into 1.0, 007 into 7 and 1.5 into 1,5, and a person doubles spaces."""
     key = " ".join(re.sub(r"(?<=\d),(?=\d)", ".", value_key(name)).lstrip("'").split())
     return key.lstrip("0") or "0" if key.isdecimal() else key

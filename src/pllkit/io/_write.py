@@ -7,18 +7,20 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 
 from pllkit._storage import atomic_write
 from pllkit._writing import check_output_path, exit_on_sigterm
+from pllkit.io._answers import no_class_answers
 from pllkit.io._cells import cells_of
 from pllkit.io._data import Data, Rows
 from pllkit.io._errors import ContentError
 from pllkit.io._names import free_name, spelling_key, stem
 from pllkit.io._numbers import Numbers
+from pllkit.io._sheet import SETTINGS, WRITTEN
 from pllkit.io.formats import _writers
 
 
@@ -65,8 +67,7 @@ def write(
     style = data._style
     with exit_on_sigterm(), atomic_write(target) as file:
         if suffix == ".xlsx":
-            answers = places.get("checked") if "review" in places else None
-            _writers.write_workbook(file, joined, style, answers, _choices(data))
+            _write_workbook(file, joined, places, data)
         elif suffix == ".parquet":
             _writers.write_parquet(file, joined)
         elif suffix == ".jsonl":
@@ -77,9 +78,15 @@ def write(
     return {name: str(joined[place].name) for name, place in places.items()}
 
 
-def _choices(data: Rows) -> list[str]:
-    classes = list(map(str, data.candidates.classes)) if isinstance(data, Data) else []
-    return [*classes, *(answer for answer in ("other", "?") if answer not in map(spelling_key, classes))]
+def _write_workbook(file: IO[bytes], columns: list[pd.Series], places: dict[str, int], data: Rows) -> None:
+    from pllkit.io.formats._spreadsheet import Form, write_workbook  # openpyxl is slow to load
+
+    form = None
+    if isinstance(data, Data) and places.keys() >= {"review", "checked"}:
+        choices = [*map(str, data.candidates.classes), *no_class_answers(data)]
+        hidden = [places[name] for name in (WRITTEN, SETTINGS) if name in places]
+        form = Form(places["review"], places["checked"], hidden, choices)
+    write_workbook(file, columns, data._style.sheet, form)
 
 
 def _join(joined: list[pd.Series], added: pd.DataFrame, replaced: set[str]) -> dict[str, int]:

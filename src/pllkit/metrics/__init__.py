@@ -5,7 +5,13 @@ numbers returned. A mask's rows with no candidate are left out.
 """
 
 from pllkit.metrics._agreement import krippendorff_alpha
-from pllkit.metrics._checked import Interval, accuracy_interval, class_share_intervals, precision_recall
+from pllkit.metrics._checked import (
+    Interval,
+    accuracy_interval,
+    class_share_intervals,
+    precision_recall,
+    wilson_interval as wilson_interval,
+)
 from pllkit.metrics._scores import (
     Ambiguity,
     NoiseEstimate,

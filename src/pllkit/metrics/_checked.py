@@ -47,8 +47,13 @@ def accuracy_interval(right: Array, *, unchecked: int | None = None, level: floa
     marks = to_numpy(right)
     if marks.ndim != 1 or not len(marks) or marks.dtype != bool:
         raise ValueError(f"right must hold True or False for one row or more, got {marks.dtype} {list(marks.shape)}.")
-    share, z = float(marks.mean()), _deviations(level)
-    size = 1 / (1 / len(marks) + (0 if unchecked is None else 1 / check_count("unchecked", unchecked)))
+    others = math.inf if unchecked is None else check_count("unchecked", unchecked)
+    return wilson_interval(float(marks.mean()), len(marks), others, level)
+
+
+def wilson_interval(share: float, checked: float, unchecked: float = math.inf, level: float = 0.95) -> Interval:
+    z = _deviations(level)
+    size = 1 / (1 / checked + 1 / unchecked)
     middle = (share + z**2 / (2 * size)) / (1 + z**2 / size)
     reach = z * math.sqrt(share * (1 - share) / size + z**2 / (4 * size**2)) / (1 + z**2 / size)
     return Interval(share, max(0.0, min(share, middle - reach)), min(1.0, max(share, middle + reach)))

@@ -15,6 +15,7 @@ from pllkit.io.formats._csv import read_csv
 from pllkit.io.formats._json import read_json
 from pllkit.io.formats._matrices import Arrays, read_mat, read_npz
 from pllkit.io.formats._parquet import read_parquet
+from pllkit.io.formats._photos import IMAGE as IMAGE, photos_in as photos_in, read_photos
 from pllkit.io.formats._workbook import read_workbook
 
 _UNREAD = {
@@ -29,7 +30,8 @@ _UNREAD = {
 def read_file(path: Path, spelling: Spelling, wanted: Sequence[str], notes: Notes) -> Table | Arrays:
     """The file's name tells its format. The ``wanted`` columns help to find the header, the sheet or the records."""
     if path.is_dir():
-        return read_parquet(path, notes)
+        photos = photos_in(path)
+        return read_photos(path, photos, notes) if photos else read_parquet(path, notes)
     size = path.stat().st_size
     if not path.is_file():
         raise ContentError("it is a device or a pipe; pass the path of a file.")
@@ -58,6 +60,11 @@ def read_file(path: Path, spelling: Spelling, wanted: Sequence[str], notes: Note
     if {".json", ".jsonl", ".ndjson"} & set(map(str.lower, path.suffixes[-2:])) or re.match(r'[\s\[]*\{\s*"', text):
         return read_json(text, wanted, notes)
     return read_csv(text, spelling.delimiter, wanted, notes, byte_order_mark=not is_plain)
+
+
+def folder_of(path: Path) -> Path:
+    """Where the relative paths in a file's table start."""
+    return path.resolve().parent if path.is_dir() else path.parent.resolve()
 
 
 def _as_text(raw: bytes, encoding: str | None, notes: Notes) -> tuple[str, bool]:
