@@ -9,6 +9,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from pllkit import io
 from tests.cli.test_review import answer, load
 from tests.support import python
 
@@ -182,3 +183,41 @@ def test_each_job_imports_only_what_it_uses(pets, truth):
     """
     loaded = [line for line in python("-c", program, cwd=Path.cwd()).splitlines() if line.startswith("loaded")]
     assert loaded == ["loaded", "loaded", "loaded sklearn torch"]
+
+
+def test_a_save_while_the_command_writes_is_kept(ok, pets, monkeypatch):
+    ok(command := "resolve pets.csv --review 6 -o sheet.csv")
+    write = io.write
+
+    def write_late(*arguments, **keywords):
+        edit("sheet.csv", EDITS["an unmarked row"])
+        return write(*arguments, **keywords)
+
+    monkeypatch.setattr(io, "write", write_late)
+    assert "was kept as sheet_kept.csv" in ok(command)
+    assert (load("sheet_kept.csv")["checked"] == "cat").sum() == 54
+
+
+def test_a_workbook_shows_only_the_marked_rows_while_answers_are_due(ok, pets, truth):
+    pets.assign(note="word " * 40).to_csv("pets.csv", index=False)
+    ok("resolve pets.csv --review 6 -o sheet.xlsx")
+    sheet = openpyxl.load_workbook("sheet.xlsx").worksheets[0]
+    shown = [row for row in range(60) if not sheet.row_dimensions[row + 2].hidden]
+    assert shown == load("sheet.xlsx").query("review != ''").index.tolist()
+    (rule,) = sheet.auto_filter.filterColumn
+    assert (sheet.cell(1, rule.colId + 1).value, list(rule.filters.filter)) == ("review", ["random", "useful"])
+    assert sheet["E2"].alignment.wrap_text
+    assert sheet.column_dimensions["A"].width < 15 < sheet.column_dimensions["E"].width < 70
+    answer("sheet.xlsx", truth)
+    ok("resolve sheet.xlsx -o final.xlsx")
+    assert not any(row.hidden for row in openpyxl.load_workbook("final.xlsx").worksheets[0].row_dimensions.values())
+
+
+def test_later_rows_keep_the_answers_of_a_sheet(run, ok, pets, truth):
+    ok("resolve pets.csv --review 10 -o sheet.csv")
+    sheet = answer("sheet.csv", truth)
+    pd.concat([pets[:3].assign(a=0.5), pets]).to_csv("pets.csv", index=False)
+    _, out, notes = run("resolve pets.csv --answers sheet.csv -o later.csv")
+    assert ("from 5 checked at random" in out, "3 rows came after the random ones" in notes) == (True, True)
+    assert load("later.csv")["checked"].tolist() == ["", "", "", *sheet["checked"]]
+    assert "was kept" in ok("resolve pets.csv -o later.csv")

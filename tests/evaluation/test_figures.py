@@ -117,3 +117,29 @@ def test_a_column_of_a_shuffled_table_is_refused_whatever_its_name(name):
     with pytest.raises(ValueError, match=r"pass checked.to_numpy\(\)"):
         resolve(features, truth, checked=pd.Series(truth, index=np.arange(60)[::-1], name=name))
     assert (resolve(features, truth, checked=pd.Series(truth, name=name)[::-1]).checked == truth).all()
+
+
+def test_annotators_who_guess_are_named_but_not_those_with_few_votes(tmp_path):
+    rows = np.arange(len(TRUTH))
+    votes = pd.DataFrame(voted(TRUTH, np.full(3, 0.85), 3, seed=1), columns=["a", "b", "c"])
+    votes["dice"] = np.random.default_rng(5).integers(3, size=len(rows))
+    votes["always 0"] = 0
+    votes["one batch"] = np.where(TRUTH == 0, 0, -1)
+    votes["two votes"] = np.where(rows < 2, (TRUTH + 1) % 3, -1)
+    annotations = Annotations.from_matrix(votes)
+    result = resolve(None, annotations, seed=7)
+    table = result.annotators.set_index("annotator")
+    assert table.index[table["at_chance"]].tolist() == ["dice", "always 0"]
+    for name in ("a", "b", "dice"):
+        assert table["low"][name] < (votes[name] == TRUTH).mean() < table["high"][name]
+
+    found = audit(annotations, resolution=result, ids=[f"item-{row}" for row in rows])
+    found.save(tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    shown = page.partition("<details>")[0]
+    assert ("2 do no better than chance" in shown, shown.count("<table>"), "<svg" in shown) == (True, 1, False)
+    closest = np.sort(result.label_probs)[:, -2] / result.label_probs.max(1)
+    assert page.partition("one more vote")[2].partition("<td>")[2].startswith(f"item-{closest.argmax()}<")
+    facts = [f"{(votes >= 0).sum().sum():,} votes from 7 annotators", f"{result.alpha:.2f}", "(seed 7)", "not measured"]
+    assert all(fact in found.methods and fact in page for fact in facts)
+    assert [line.split()[0] for line in found.methods.splitlines()[1:]] == ["Dawid", "Dempster,", "Krippendorff"]

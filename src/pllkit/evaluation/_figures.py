@@ -123,7 +123,7 @@ def annotators_of(outcome: Outcome) -> pd.DataFrame | None:
         for accuracy, count in zip(table["accuracy"].clip(0, 1), table["votes"], strict=True)
     ]
     table[["low", "high"]] = intervals
-    shares = outcome.estimate.belief.mean(0)
+    shares = np.asarray(outcome.voted.sum(0)).ravel() / outcome.voted.sum()
     table["by_chance"] = votes.by_annotator(votes.cast * shares[votes.label]) / table["votes"].replace(0, np.nan)
     # An interval that also reaches halfway from chance to perfect says only that there are too few votes.
     halfway = (1 + table["by_chance"]) / 2

@@ -71,7 +71,7 @@ def find_candidates(table: Table, layout: Layout, free: list[str]) -> tuple[str,
         return only_one(found, "candidates")
     raise ContentError(
         f"cannot tell which column holds the candidates; pass candidates= with one or more of {table.choices()}."
-        " If those are data, add a header that names the columns."
+        " If those are data, add a header. If the texts have no labels yet, pllkit propose makes some."
     )
 
 

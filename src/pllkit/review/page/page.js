@@ -116,14 +116,14 @@ function showResult(result) {
   const isMeasured = result.accuracy !== null;
   $("refitting").hidden = !state.refitting;
   $("suggestions").textContent = result.suggestions;
-  $("accuracy").textContent = isMeasured ? percent(result.accuracy) : "";
+  $("accuracy").textContent = isMeasured ? result.interval.map(percent).join(" to ") : "";
   $("interval").textContent = isMeasured
-    ? `of the other labels are right. The 95% interval is ${result.interval.map(percent).join(" to ")},`
+    ? `of the other labels are right, with 95% confidence. The estimate is ${percent(result.accuracy)},`
       + ` from ${result.drawn} random ${result.drawn === 1 ? "row" : "rows"}.`
     : "Random rows will measure how many labels are right.";
   $("to-halve").textContent = result.to_halve
-    ? `About ${result.to_halve} more random rows would halve it.`
-    : isMeasured ? "The file has too few rows left to halve it." : "";
+    ? `About ${result.to_halve} more random rows would halve the interval.`
+    : isMeasured ? "The file has too few rows left to halve the interval." : "";
   $("random").hidden = !state.question || state.due.random > 0;
   $("random").textContent = `Ask me ${result.to_halve ?? RANDOM_ROWS} more random rows`;
 }
@@ -133,7 +133,8 @@ function showResult(result) {
 function search() {
   const typed = plain($("search").value).trim();
   const words = typed.split(/\s+/);
-  const rank = (name) => (plain(name) === typed ? 0 : plain(name).startsWith(typed) ? 1 : 2);
+  const fits = (name) => [name === typed, name.startsWith(typed), name.includes(` ${typed}`), true]; // the best first
+  const rank = (name) => fits(plain(name)).indexOf(true);
   matches = file.classes.filter((name) => words.every((word) => plain(name).includes(word)));
   matches.sort((first, second) => rank(first) - rank(second));
   const buttons = matches.map((name, place) => classButton(name, hasDigitKeys && !typed && `${place + 1}`));
