@@ -24,6 +24,7 @@ bench: .venv/.dev
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/reading.py
+	$(BIN)/python benchmarks/answering.py
 	$(BIN)/python benchmarks/resolving.py --large $(if $(PLLKIT_DATA),--data $(PLLKIT_DATA))
 
 # It installs nothing, since the right build of torch depends on the GPU. Run it where pllkit's extras are installed.

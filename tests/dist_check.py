@@ -34,6 +34,7 @@ def check(requirement, folder):
     expect("tools", run("pllkit", "inspect", "pets.csv", succeeds=False))
     run("pip", *install, f"pllkit[tools] @ {requirement}")
     expect("fox", run("pllkit", "inspect", "pets.csv", "--json"))
+    expect("page.js", str([*folder.glob("lib/*/site-packages/pllkit/review/page/*")]))
     print(f"ok: {requirement}", flush=True)
 
 

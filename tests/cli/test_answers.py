@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 
 from pllkit import io
@@ -221,3 +223,13 @@ def test_later_rows_keep_the_answers_of_a_sheet(run, ok, pets, truth):
     assert ("from 5 checked at random" in out, "3 rows came after the random ones" in notes) == (True, True)
     assert load("later.csv")["checked"].tolist() == ["", "", "", *sheet["checked"]]
     assert "was kept" in ok("resolve pets.csv -o later.csv")
+
+
+def test_a_sheet_remembers_a_class_that_only_its_file_listed(ok, pets, truth):
+    listed = {"info": {"features": {"labels": {"_type": "ClassLabel", "names": ["cat", "dog", "fox", "owl"]}}}}
+    table = pa.Table.from_pandas(pets.assign(labels=np.arange(60) % 3))
+    pyarrow.parquet.write_table(table.replace_schema_metadata({"huggingface": json.dumps(listed)}), "pets.parquet")
+    ok("resolve pets.parquet --review 2 -o sheet.csv")
+    answer("sheet.csv", "owl")
+    ok("resolve sheet.csv -o out.csv")
+    assert (load("out.csv")["label"] == "owl").sum() >= 2

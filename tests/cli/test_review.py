@@ -46,8 +46,8 @@ def votes(pets, truth):
     return pd.DataFrame(rows)
 
 
-def test_the_readmes_commands_lead_from_no_labels_to_a_model(ok, monkeypatch):
-    blocks = re.findall(r"^```sh\n(.*?)^```", (ROOT / "README.md").read_text(encoding="utf-8"), re.S | re.M)
+def test_the_manuals_commands_lead_from_no_labels_to_a_model(ok, monkeypatch):
+    blocks = re.findall(r"^```sh\n(.*?)^```", (ROOT / "docs" / "review.md").read_text(encoding="utf-8"), re.S | re.M)
     (block,) = [block for block in blocks if "pllkit propose" in block]
     printed = []
     for program, *words in (shlex.split(line, comments=True) for line in block.splitlines()):

@@ -1,7 +1,9 @@
 """The page in headless Chromium, which must be on the PATH."""
 
+import re
 import runpy
 import shutil
+import sys
 
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.cli.test_review import load
 from tests.support import ROOT
 
+README = (ROOT / "README.md").read_text(encoding="utf-8")
 CHROMIUM = shutil.which("chromium")
 _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
 
@@ -43,12 +46,13 @@ def press(page, key, typed=""):
     return row
 
 
-def test_the_readmes_tickets_are_measured_by_keyboard_alone(browser, start, run):
-    example = runpy.run_path(str(ROOT / "examples" / "tickets.py"))
-    texts, truth = zip(*map(example["ticket"], range(400)), strict=True)
-    pd.DataFrame({"body": texts}).to_csv("tickets.csv", index=False)
-    run("propose tickets.csv --text body --encoder tfidf --classes billing,login,delivery,returns -o weak.csv")
-    review = start("weak.csv --text body --encoder tfidf --ranked --review 30 --save-model tickets.model")
+def test_the_readmes_tickets_are_measured_by_keyboard_alone(browser, start, run, monkeypatch):
+    _, propose, command, predict = re.search(r"```sh\n(python examples/tickets.*?)\n```", README, re.S)[1].splitlines()
+    monkeypatch.setattr(sys, "argv", ["tickets.py"])
+    example = runpy.run_path(str(ROOT / "examples" / "tickets.py"), run_name="__main__")
+    texts, truth = zip(*map(example["ticket"], range(1, 401)), strict=True)
+    run(propose.removeprefix("pllkit "))
+    review = start(f"{command.removeprefix('pllkit review ')} --review 30")
     page = open_tab(browser, review)
     sides = []
     for _ in range(20):
@@ -71,6 +75,7 @@ def test_the_readmes_tickets_are_measured_by_keyboard_alone(browser, start, run)
     expect(page.locator("#summary")).to_contain_text("Wrote tickets.model")
     review.printed()
     assert (load("weak_review.csv")["label"] == list(truth)).mean() > 0.95
+    assert run(predict.removeprefix("pllkit "))[0] == 0
 
 
 def test_many_classes_odd_texts_and_two_tabs_on_a_narrow_window(browser, start):

@@ -19,7 +19,8 @@ ROWS = 200
 
 @pytest.fixture
 def data():
-    return io.read(pd.DataFrame({"id": range(ROWS), "labels": ["a", "b", "c", "a"] * (ROWS // 4), "gold": "a"}))
+    labels = ["a", "b", "c", "a"] * (ROWS // 4)
+    return io.read(pd.DataFrame({"id": range(ROWS), "labels": labels, "gold": "a", "old system": "B"}))
 
 
 @pytest.fixture
@@ -107,7 +108,7 @@ def test_a_full_disk_takes_no_answer_and_the_page_stays(open_page, data, monkeyp
 def test_a_second_tab_overwrites_nothing_and_undo_brings_the_row_back(open_page, data):
     call = open_page(save=fail_to_save)
     one = call("state")["question"]
-    assert one["fields"] == [["id", str(one["row"])]]  # neither its labels nor its truth
+    assert one["fields"] == [["id", str(one["row"])]]  # no label, truth or guess
     two = call("answer", row=one["row"], answer="b")["question"]
     assert "Another tab" in call("answer", row=one["row"], answer="c")["problem"]
     assert call("answer", row=two["row"], answer="c")["last"] == {"row": two["row"], "answer": "c"}

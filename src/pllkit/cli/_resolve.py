@@ -98,7 +98,8 @@ def write_table(options: Namespace, data: io.Data, result: "Resolution", path: P
         columns["review"] = marks
         columns["checked"] = answers
         columns[io.WRITTEN] = columns["label"]
-        columns[io.SETTINGS] = np.array([None, _settings.to_cell(options)], object)[np.asarray(marks != "", int)]
+        settings = _settings.to_cell(options, data)
+        columns[io.SETTINGS] = np.array([None, settings], object)[np.asarray(marks != "", int)]
     return io.write(path, data=data, columns=columns, replace=data.result_columns)
 
 

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from threading import Thread
 
 from filelock import FileLock, Timeout
 
@@ -37,8 +38,8 @@ def review(options: Namespace) -> Result:
         stream = sys.stderr if options.json else sys.stdout
         print(f"Answers go to {options.output}. To stop, choose Finish on the page, or press Ctrl-C here.", file=stream)
         print(server.address, file=stream, flush=True)
-        if not options.no_browser:
-            webbrowser.open(server.address)
+        if not options.no_browser:  # a browser in the terminal would not return
+            Thread(target=webbrowser.open, args=[server.address], daemon=True).start()
         server.serve(session, Path(options.file).name)
         session.finish()
     return work.result

@@ -4,6 +4,8 @@ import json
 from argparse import Namespace
 from typing import Any
 
+import numpy as np
+
 from pllkit import io
 from pllkit._storage import check_version
 from pllkit.cli._arguments import READER_ARGUMENTS, TOLD_ARGUMENTS
@@ -21,8 +23,11 @@ _REMEMBERED = (
 )
 
 
-def to_cell(options: Namespace) -> str:
+def to_cell(options: Namespace, data: io.Data) -> str:
     given = {name: getattr(options, name) for name in _REMEMBERED if getattr(options, name) is not None}
+    sets = data.candidates
+    if len(np.unique(sets._rows.ids)) < sets.num_classes:  # an answer may name a class that no cell of the sheet does
+        given.setdefault("classes", list(map(str, sets.classes)))
     return json.dumps({"version": _VERSION, **given}, ensure_ascii=False)
 
 

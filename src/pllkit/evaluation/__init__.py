@@ -13,6 +13,7 @@ with needs_extra("pllkit.evaluation"):
         probability_columns as probability_columns,
         resolve,
     )
+    from pllkit.evaluation._review import most_contested as most_contested
     from pllkit.evaluation._rows import as_given as as_given, likely_wrong as likely_wrong
     from pllkit.labels import Verdict
 

@@ -103,8 +103,8 @@ class Findings:
         if voters is None or confusions is None:
             return []
         voters = voters[voters["votes"] > 0].sort_values(["at_chance", "votes"], ascending=False, kind="stable")
-        shown = voters.head(_ANNOTATORS_SHOWN).sort_values("accuracy", kind="stable")
-        about = "The share of each one's votes that agrees with the resolved labels, lowest first. It estimates their"
+        shown = voters.head(_ANNOTATORS_SHOWN).sort_values("high", kind="stable")
+        about = "The share of each one's votes that agrees with the resolved labels, the clearly weak first. It estimates their"
         about += " accuracy, as far as those labels are right. Blind votes would score what stands under chance."
         about += (len(shown) < len(voters)) * f" These are {len(shown)} with many votes, or no better than chance."
         worst = confusions.groupby("annotator", sort=False).head(_CONFUSIONS_SHOWN).itertuples(index=False)

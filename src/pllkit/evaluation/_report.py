@@ -71,6 +71,7 @@ def render(
     result = dict(summary)
     if findings is not None:
         result = findings.summary() | {"data": f"{len(sets):,} rows in {sets.num_classes:,} classes"}
+        problems = list(dict.fromkeys([*findings.resolution.warnings, *problems]))  # those about the result first
     parts = [_facts(result), *map(_warning, problems[:_WARNINGS_SHOWN])]
     if more := problems[_WARNINGS_SHOWN:]:
         parts.append(fold(f"More warnings ({len(more)})", "".join(map(_warning, more))))

@@ -10,6 +10,11 @@ from pllkit.labels import CONTESTED_ROWS, Ids
 _MOST_CONTESTED = 2 / 3  # of a review, so that some rows always measure
 
 
+def most_contested(count: int) -> int:
+    """How many of a review's ``count`` rows may be contested ones."""
+    return min(CONTESTED_ROWS, round(_MOST_CONTESTED * count))
+
+
 def pick_rows(
     count: int, features: Any, doubt: NDArray[Any], suggestions: Ids, taken: NDArray[np.bool_], seed: int
 ) -> dict[str, Ids]:
@@ -21,7 +26,7 @@ def pick_rows(
     rng = np.random.default_rng([seed, int(taken.sum())])
     count = min(count, int((~taken).sum()))
     contested = rng.permutation(np.flatnonzero((suggestions >= 0) & ~taken))
-    contested = contested[: min(CONTESTED_ROWS, round(_MOST_CONTESTED * count))]
+    contested = contested[: most_contested(count)]
     taken = taken.copy()
     taken[contested] = True
     count -= len(contested)

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pllkit import io
-from pllkit.evaluation import Resolution, likely_wrong
-from pllkit.labels import CONTESTED_ROWS
+from pllkit.evaluation import Resolution, likely_wrong, most_contested
 
 _FIRST_ROWS = 60  # the 40 random ones among them give about 12 points either way
 _MARKS = ("contested", "random", "useful")  # in the order in which they are asked
@@ -40,7 +39,7 @@ class Questions:
         if count is None:
             count = 0 if (self.marks != "").any() else min(_FIRST_ROWS, len(self.marks) // 2)
         if first.verdict and first.verdict.status == "open" and not self.due("contested"):
-            count -= self._draw("contested", min(CONTESTED_ROWS, count), np.asarray(first.suggestions) >= 0)
+            count -= self._draw("contested", most_contested(count), np.asarray(first.suggestions) >= 0)
         self.draw_random(count)
 
     def learn_from(self, result: Resolution) -> None:

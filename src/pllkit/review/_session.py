@@ -10,7 +10,7 @@ import pandas as pd
 from pllkit import io
 from pllkit.evaluation import Resolution
 from pllkit.review._questions import Question, Questions
-from pllkit.review._view import describe_result, describe_row
+from pllkit.review._view import columns_of_guesses, describe_result, describe_row
 
 Fit = Callable[[io.Data], Resolution]
 Save = Callable[[io.Data, Resolution, bool], list[str]]
@@ -42,6 +42,7 @@ class Session:
         self._fit = fit
         self._save = save
         self._keys = io.row_keys(data)
+        self._guesses = columns_of_guesses(data)
         self._allowed = {*map(str, data.candidates.classes), *io.no_class_answers(data)}
         self._question = questions.next()
         self._history: list[tuple[Question, str]] = []  # what was answered, with the row's earlier mark
@@ -61,7 +62,7 @@ class Session:
             last = self._history[-1][0].row if self._history else None
             return {
                 "step": self._step,
-                "question": self._question and describe_row(self.data, self._question),
+                "question": self._question and describe_row(self.data, self._question, self._guesses),
                 "answered": int(pd.notna(self._questions.answers).sum()),
                 "due": {mark: self._questions.due(mark) for mark in ("contested", "random")},
                 "last": None if last is None else {"row": last, "answer": self._questions.answers[last]},

@@ -7,16 +7,30 @@ from pllkit.evaluation import Resolution, as_given
 from pllkit.metrics import wilson_interval
 from pllkit.review._questions import Question
 
+_ROWS_TRIED = 200
 _FIELDS_SHOWN = 30
 _FIELD_LENGTH = 2000
 _MOST_GROWTH = 8  # halving an interval takes about four times the rows
 
 
-def describe_row(data: io.Data, question: Question) -> dict[str, Any]:
-    """Only a doubtful row shows the labels that it was given. They would sway an answer that measures."""
+def columns_of_guesses(data: io.Data) -> set[str]:
+    """Columns that were not read as labels, but hold the names of classes, as an older system's prediction does."""
+    classes = set(map(io.spelling_key, data.candidates.classes))
+    found = set()
+    for name, cells in data.own_cells(slice(_ROWS_TRIED)).items():
+        filled = set(map(io.spelling_key, cells)) - {""}
+        if filled and filled <= classes and name not in (data.feature_names or ()):
+            found.add(name)
+    return found
+
+
+def describe_row(data: io.Data, question: Question, guesses: set[str]) -> dict[str, Any]:
+    """Only a doubtful row shows its given labels and the columns of ``guesses``, which would sway an answer that measures."""
     row = question.row
-    fields = [[name, cell[:_FIELD_LENGTH]] for name, (cell,) in data.own_cells([row]).items() if cell]
-    fields = fields[:_FIELDS_SHOWN]
+    cells = {name: cell for name, (cell,) in data.own_cells([row]).items() if cell}
+    if question.mark != "useful":
+        cells = {name: cell for name, cell in cells.items() if name not in guesses}
+    fields = [[name, cell[:_FIELD_LENGTH]] for name, cell in cells.items()][:_FIELDS_SHOWN]
     if question.mark == "useful":
         fields.append(["given", as_given(data.annotations or data.candidates, row)])
     return {
