@@ -25,7 +25,7 @@ def main(argv=None):
     for _ in range(args.epochs):
         model.fit(x, updater.targets[:], batch_size=120, verbose=0)
         print(updater.step(model.predict(x, batch_size=len(x), verbose=0)))
-    return crowd.score(model(test_x), test_labels)
+    return crowd.score(model.predict(test_x, batch_size=len(test_x), verbose=0), test_labels)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,13 @@ from sklearn.model_selection import cross_val_predict
 from pllkit import LabelUpdater
 
 
+def over_all_classes(probs, labels, votes):
+    """The trees have no column for a class that is no row's label."""
+    widened = np.zeros((len(probs), len(votes.classes)))
+    widened[:, np.unique(labels)] = probs
+    return widened
+
+
 def main(argv=None):
     flags = argparse.ArgumentParser(description=__doc__)
     flags.add_argument("--rounds", type=int, default=3)
@@ -22,9 +29,10 @@ def main(argv=None):
     for _ in range(args.rounds):
         labels, weights = np.argmax(updater.targets, 1), np.max(updater.targets, 1)
         probs = cross_val_predict(trees, x, labels, cv=3, method="predict_proba", params={"sample_weight": weights})
-        print(updater.step(probs))
-    trees.fit(x, np.argmax(updater.targets, 1), sample_weight=np.max(updater.targets, 1))
-    return crowd.score(trees.predict_proba(test_x), test_labels)
+        print(updater.step(over_all_classes(probs, labels, votes)))
+    labels = np.argmax(updater.targets, 1)
+    trees.fit(x, labels, sample_weight=np.max(updater.targets, 1))
+    return crowd.score(over_all_classes(trees.predict_proba(test_x), labels, votes), test_labels)
 
 
 if __name__ == "__main__":

@@ -39,14 +39,18 @@ class Classifier(lightning.LightningModule):
         rate = metrics.covering_rate(self.model(x), self.held_candidates[index])
         self.log("covering_rate", rate, prog_bar=True, batch_size=len(x), sync_dist=True)
 
-    def on_save_checkpoint(self, checkpoint):
-        checkpoint["updater"] = self.updater.state_dict()
+    def get_extra_state(self):
+        return self.updater.state_dict()
 
-    def on_load_checkpoint(self, checkpoint):
-        self.updater.load_state_dict(checkpoint["updater"])
+    def set_extra_state(self, state):
+        self.updater.load_state_dict(state)
 
     def configure_optimizers(self):
         return torch.optim.Adam(self.parameters(), 1e-2)
+
+    def on_load_checkpoint(self, checkpoint):
+        if "updater" in checkpoint:  # where pllkit 0.3 stored it
+            checkpoint["state_dict"]["_extra_state"] = checkpoint["updater"]
 
     def train_dataloader(self):
         # This sampler shuffles by epoch number, in one process too, so a resumed run sees the same batches.

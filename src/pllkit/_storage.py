@@ -8,7 +8,7 @@ import uuid
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -30,11 +30,16 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        if target.is_file():
-            shutil.copymode(target, draft)
+        keep_mode(target, draft)
         os.replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def keep_mode(old: Path, new: Path) -> None:
+    """Give a file the permissions of the one that it replaces, if there is one and the drive has any."""
+    with suppress(OSError):
+        shutil.copymode(old, new)
 
 
 def file_digest(path: Path) -> bytes:

@@ -4,8 +4,8 @@ import os
 import signal
 import stat
 import sys
-import tempfile
 import threading
+import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -44,8 +44,10 @@ def check_output_path(
         raise ValueError(f"cannot write {path}: the name must end in one of {', '.join(suffixes)}.")
     if not target.resolve().parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: its folder does not exist.")
+    probe = target.resolve().with_name(f".{uuid.uuid4().hex}.tmp")  # on Windows, tempfile would try names for hours
     try:
-        tempfile.TemporaryFile(dir=target.resolve().parent).close()
+        probe.touch(exist_ok=False)
+        probe.unlink()
     except OSError as error:
         raise PermissionError(f"cannot write {path}: its folder is not writable ({error.strerror}).") from error
     if target.exists():

@@ -233,3 +233,13 @@ def test_a_sheet_remembers_a_class_that_only_its_file_listed(ok, pets, truth):
     answer("sheet.csv", "owl")
     ok("resolve sheet.csv -o out.csv")
     assert (load("out.csv")["label"] == "owl").sum() >= 2
+
+
+def test_a_file_is_replaced_on_a_drive_without_permissions(ok, pets, monkeypatch):
+    def refuse(*arguments, **keywords):
+        raise PermissionError(1, "Operation not permitted")
+
+    ok("resolve pets.csv -o out.csv")
+    monkeypatch.setattr("os.chmod", refuse)
+    ok("resolve pets.csv --probabilities -o out.csv")
+    assert (files(), "probability_of_cat" in load("out.csv")) == (["out.csv", "pets.csv"], True)

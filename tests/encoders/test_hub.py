@@ -21,6 +21,7 @@ class Hub:
     def __init__(self, root):
         self.root, self.local = root, root / "local/models--some--model"
         self.main, self.online, self.calls = FIRST, True, []
+        self.failure = ConnectionError("no network")
         text_model(root / FIRST)
         for name in ("modeling.py", "pytorch_model.bin"):
             (root / FIRST / name).touch()
@@ -28,7 +29,7 @@ class Hub:
     def snapshot_download(self, name, *, revision, allow_patterns):
         self.calls.append("snapshot")
         if not self.online:
-            raise ConnectionError("no network")
+            raise self.failure
         snapshot = self.local / "snapshots" / (revision or self.main)
         snapshot.mkdir(parents=True, exist_ok=True)
         if revision is None:
@@ -57,8 +58,10 @@ def test_only_data_is_downloaded_and_a_second_run_asks_nothing(hub):
     assert hub.calls == []
 
 
-def test_a_downloaded_model_embeds_new_texts_offline(hub):
+@pytest.mark.parametrize("failure", [ConnectionError("no network"), TimeoutError("")])
+def test_a_downloaded_model_embeds_new_texts_offline(hub, failure):
     TextEncoder("some/model").encode(["a"])
+    hub.failure = failure
     hub.online = False
     assert (TextEncoder("some/model").encode(["b"]) == TextEncoder(hub.root / FIRST, cache=False).encode(["b"])).all()
 

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
+from sklearn.datasets import load_iris
 
 import pllkit
 from tests.support import ROOT, python, same
@@ -212,3 +213,24 @@ def test_dirk_on_a_folder_of_images(tmp_path):
         lines.append(f"{name},{shapes[row % 3]};{rng.choice(shapes)},{shapes[row % 3]}")
     (tmp_path / "labels.csv").write_text("\n".join(lines))
     assert run("image_folder", f"{tmp_path / 'labels.csv'} --size 42 --epochs 2 --batch-size 12")["accuracy"] > 0.8
+
+
+def test_a_lightning_module_carries_its_updater_in_its_own_state(tmp_path):
+    """That is all that comes back from the processes of ``ddp_notebook``."""
+    _, trained = run("with_lightning", f"--method label_updater --epochs 2 --resume {tmp_path}")
+    _, fresh = run("with_lightning", "--method label_updater --epochs 0")
+    fresh.load_state_dict(trained.state_dict())
+    assert len(fresh.updater.history) == 2
+
+    checkpoint = torch.load(tmp_path / "last.ckpt")
+    checkpoint["updater"] = checkpoint["state_dict"].pop("_extra_state")  # as release 0.3 had it
+    torch.save(checkpoint, tmp_path / "last.ckpt")
+    _, resumed = run("with_lightning", f"--method label_updater --epochs 3 --resume {tmp_path}")
+    assert len(resumed.updater.history) == 3
+
+
+def test_lightgbm_does_without_a_class_that_is_no_rows_label(monkeypatch):
+    x, labels = load_iris(return_X_y=True)
+    votes = np.column_stack([labels + 1, labels + 1, np.where(np.arange(150) < 3, 0, labels + 1)])
+    monkeypatch.setattr("crowd.make", lambda seed: (x, pllkit.Annotations.from_matrix(votes), x, labels + 1))
+    assert importlib.import_module("votes_lightgbm").main(["--rounds", "1"]) > 0.9

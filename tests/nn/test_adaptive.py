@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import re
 from unittest.mock import Mock
 
 import numpy as np
@@ -282,7 +283,9 @@ def test_the_audit_warns_of_just_the_sets_that_need_it():
     from pllkit.evaluation import audit
 
     def advice(mask):
-        return " ".join(warning for warning in audit(CandidateSet(mask)).warnings if "AdaptiveLoss" in warning)
+        return " ".join(
+            warning for warning in audit(CandidateSet(mask)).warnings if re.search("most sets|uneven", warning)
+        )
 
     many = np.arange(30_000) % 10
     tail = many[corruption.long_tailed(many, 10, ratio=50, seed=0)]

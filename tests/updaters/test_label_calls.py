@@ -107,3 +107,8 @@ def test_growing_keeps_the_answers_the_features_and_what_was_learnt():
     resumed.load_state_dict(updater.state_dict())
     assert flat_step(resumed) == flat_step(updater)
     assert resumed.state_dict() == updater.state_dict()
+
+
+def test_a_cell_of_the_targets_is_not_taken_for_two_rows():
+    with pytest.raises(TypeError, match="by rows alone"):
+        LabelUpdater(VOTES).targets[3, 1]

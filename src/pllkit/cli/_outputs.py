@@ -6,7 +6,6 @@ The seal of a table also covers the paths that it was made from, since another i
 """
 
 import os
-import shutil
 import uuid
 from argparse import Namespace
 from collections.abc import Callable, Mapping
@@ -16,7 +15,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from pllkit._storage import file_digest
+from pllkit._storage import file_digest, keep_mode
 from pllkit._writing import TABLE_SUFFIXES, check_output_path, exit_on_sigterm
 
 _SECOND = 10**9
@@ -109,8 +108,7 @@ def _swap(draft: Path, target: Path) -> Path | None:
         return None
     names = (target.with_stem(f"{target.stem}_kept{f'_{number}' * (number > 1)}") for number in count(1))
     spare = next(name for name in names if not os.path.lexists(name))
-    with suppress(OSError):  # some shared drives have no modes
-        shutil.copymode(target, draft)
+    keep_mode(target, draft)
     try:
         os.replace(target, spare)
         os.replace(draft, target)

@@ -75,6 +75,10 @@ def fetch(name: str, revision: str | None, only: Collection[str] | None, kind: s
     return files
 
 
+def first_line(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0]
+
+
 def _is_weights(file: str) -> bool:
     return file.endswith(".safetensors")
 
@@ -101,7 +105,7 @@ def _download(name: str, revision: str | None, progress: bool) -> str:
     except (errors.HFValidationError, errors.RepositoryNotFoundError):
         return "is neither a folder nor a model on the Hugging Face hub that is open to you"
     except Exception as error:  # each version of the hub's client has another HTTP library, with its own errors
-        return f"is not on this machine and could not be downloaded ({str(error).splitlines()[0][:200]})"
+        return f"is not on this machine and could not be downloaded ({first_line(error)[:200]})"
     return "lacks config.json or model.safetensors (pickled weights are never loaded)"
 
 

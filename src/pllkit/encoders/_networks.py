@@ -73,6 +73,8 @@ def _load(folder: Path) -> tuple[Any, bool]:
     missing = sorted(report["missing_keys"])
     if needed := [key for key in missing if "pooler" not in key and not key.startswith("decoder.")]:
         raise ValueError(f"its weights lack {needed[0]}")  # transformers has filled them in at random
+    for weights in model.state_dict(keep_vars=True).values():  # Windows cannot delete a file that is still mapped
+        weights.data = weights.data.clone()
     return model.float().eval(), not missing
 
 

@@ -110,7 +110,7 @@ class Pretrained:
             except ImportError:
                 raise
             except Exception as error:  # a damaged or foreign folder can fail in any way
-                reason = (str(error).strip() or type(error).__name__).splitlines()[0].split(". ")[0].rstrip(".")
+                reason = _files.first_line(error).split(". ")[0].rstrip(".")
                 raise ValueError(
                     f"the model {self.name!r} cannot embed {self.kind}s ({reason}); {_files.advice(self.kind)}"
                 ) from error

@@ -33,7 +33,8 @@ class Guesses(LabelModel):
             table = belief[rows]
             matters = table > _NEGLIGIBLE * table.max(1, keepdims=True)
             parts.append(scipy.sparse.csr_array(shares_of(table * matters) * speaks[rows, None]))
-        return cls(scipy.sparse.vstack(parts, "csr"), known, power)
+        stacked = scipy.sparse.csr_array(scipy.sparse.vstack(parts))  # SciPy 1.11 stacks arrays into a matrix
+        return cls(stacked, known, power)
 
     def _of_annotations(self, rows: Ids) -> Table:
         sure = (1 - _DOUBT) * self.totals[rows, None].clip(max=1)

@@ -67,6 +67,8 @@ class Targets:
 
     def __getitem__(self, index: Array) -> Array:
         """Return float32 ``[..., K]`` for the row numbers ``index``, in its array type and on its device."""
+        if isinstance(index, tuple):
+            raise TypeError("targets are indexed by rows alone; write targets[rows][..., column].")
         if isinstance(index, slice):
             index = np.arange(*index.indices(len(self)))
         return self._for_index(self._read, index)
