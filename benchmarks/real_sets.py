@@ -38,7 +38,8 @@ class OnMajorityVote(BaseEstimator):
         self.classifier = classifier
         self.random_state = random_state
 
-    def fit(self, features, candidates, votes):
+    def fit(self, features, candidates, annotations):
+        votes = annotations.counts().toarray()
         ties = np.random.default_rng(self.random_state).random(votes.shape)
         self.fitted_ = clone(self.classifier).fit(features, (votes + ties / 2).argmax(1))
         self.num_classes_ = candidates.num_classes

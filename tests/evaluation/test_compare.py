@@ -12,7 +12,7 @@ import pytest
 import scipy.stats
 from sklearn.base import BaseEstimator
 
-from pllkit import CandidateSet, PartialLabelClassifier
+from pllkit import Annotations, CandidateSet, PartialLabelClassifier
 from pllkit.evaluation import Comparison, compare
 from tests.support import ROOT
 
@@ -243,3 +243,20 @@ def test_a_test_table_is_matched_by_the_names_of_its_columns():
 def test_a_device_is_needed_only_where_a_run_is_made(monkeypatch):
     monkeypatch.setattr("pllkit.evaluation._trials._fit", lambda *given: Rule())  # as a worker with a GPU would
     assert run(["cc"], device="cuda:99", network=lambda classes: None, truth=LABELS).to_frame()["mean"].tolist() == [1]
+
+
+def test_an_estimator_that_asks_for_the_annotations_gets_those_of_its_rows():
+    seen = []
+
+    class Asking(Rule):
+        def fit(self, features, candidates, annotations):
+            seen.append(annotations.counts().toarray().max(1) - features[:, 0])
+            self.classes_ = np.arange(2)
+            return self
+
+        def predict_proba(self, features):
+            return np.full((len(features), 2), 0.5)
+
+    votes = Annotations.from_counts(np.eye(2, dtype=int)[ROWS % 2] * (ROWS[:, None] + 1))
+    compare(ROWS[:, None], votes, {"asking": Asking()}, truth=ROWS % 2, splits=2)
+    assert set(np.concatenate(seen)) == {1}

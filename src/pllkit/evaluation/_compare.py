@@ -57,8 +57,8 @@ def compare(
         candidates: A :class:`~pllkit.CandidateSet`, or another form that the estimator takes.
         methods: Values for ``method=`` of :class:`~pllkit.estimator.PartialLabelClassifier`: names, or classes.
             Or a dict from your own names to such a value, an estimator, or a list of estimators to select from. An
-            estimator is fitted on a ``CandidateSet`` with its own settings, but for ``random_state``. The others are
-            tested against the first.
+            estimator is fitted on a ``CandidateSet`` with its own settings, but for ``random_state``. If its ``fit``
+            takes ``annotations``, it gets those too. The others are tested against the first.
         truth: The true class of each row, by name or id, with -1 where unknown. The table then shows accuracy in place
             of the covering rate. No method sees them.
         test_features: A fixed test set. Every split then trains on all of ``features``, with another seed.

@@ -104,8 +104,8 @@ class Findings:
             return []
         voters = voters[voters["votes"] > 0].sort_values(["at_chance", "votes"], ascending=False, kind="stable")
         shown = voters.head(_ANNOTATORS_SHOWN).sort_values("high", kind="stable")
-        about = "The share of each one's votes that agrees with the resolved labels, the clearly weak first. It estimates their"
-        about += " accuracy, as far as those labels are right. Blind votes would score what stands under chance."
+        about = "The share of each one's votes that agrees with the resolved labels, weakest first."
+        about += " It estimates their accuracy, as far as those labels are right. Chance is what blind votes score."
         about += (len(shown) < len(voters)) * f" These are {len(shown)} with many votes, or no better than chance."
         worst = confusions.groupby("annotator", sort=False).head(_CONFUSIONS_SHOWN).itertuples(index=False)
         habits: dict[Any, list[str]] = {}

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
 
 from pllkit._checks import check_shape
 from pllkit.estimator import DivergedError, Options, PartialLabelClassifier, fit_method, host_by_default
@@ -89,6 +90,8 @@ def _fit(estimator: Any, part: Part, seed: int) -> Any:
     model.set_params(**{name: seed for name in model.get_params() if name.split("__")[-1] == "random_state"})
     if part.annotations is not None and isinstance(model, PartialLabelClassifier):
         model.fit(part.features, part.annotations)
+    elif has_fit_parameter(model, "annotations"):
+        model.fit(part.features, part.candidates, annotations=part.annotations)
     else:
         model.fit(part.features, part.candidates)
     return model

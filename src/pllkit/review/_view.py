@@ -25,7 +25,7 @@ def columns_of_guesses(data: io.Data) -> set[str]:
 
 
 def describe_row(data: io.Data, question: Question, guesses: set[str]) -> dict[str, Any]:
-    """Only a doubtful row shows its given labels and the columns of ``guesses``, which would sway an answer that measures."""
+    """Only a doubtful row shows its labels and the columns of ``guesses``. They would sway an answer that measures."""
     row = question.row
     cells = {name: cell for name, (cell,) in data.own_cells([row]).items() if cell}
     if question.mark != "useful":
