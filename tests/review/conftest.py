@@ -13,12 +13,19 @@ import pytest
 from pllkit.cli import main
 
 CLASSES = ["billing", "delivery", "login"]
+# A shell's background job ignores Ctrl-C, and hands that down to its children.
+_PROGRAM = """
+import signal, sys
+from pllkit.cli import main
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.exit(main())
+"""
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class Review:
     def __init__(self, flags):
-        command = [sys.executable, "-m", "pllkit.cli", "review", *shlex.split(flags), "--no-browser", "--quiet"]
+        command = [sys.executable, "-c", _PROGRAM, "review", *shlex.split(flags), "--no-browser", "--quiet"]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         printed = ""
         for line in self.process.stdout:

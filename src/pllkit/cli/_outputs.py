@@ -6,6 +6,7 @@ The seal of a table also covers the paths that it was made from, since another i
 """
 
 import os
+import shutil
 import uuid
 from argparse import Namespace
 from collections.abc import Callable, Mapping
@@ -110,11 +111,14 @@ def _swap(draft: Path, target: Path) -> Path | None:
     spare = next(name for name in names if not os.path.lexists(name))
     keep_mode(target, draft)
     try:
-        os.replace(target, spare)
+        os.link(target, spare)  # so the target is never absent, whenever the process is killed
+    except OSError:  # some drives have no links
+        shutil.copyfile(target, spare)
+    try:
         os.replace(draft, target)
-    finally:
-        if not target.exists():
-            os.replace(spare, target)
+    except OSError:
+        spare.unlink()
+        raise
     return spare
 
 
