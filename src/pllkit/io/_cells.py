@@ -11,7 +11,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+_CSV_TEXT = pd.ArrowDtype(pa.large_string())
 _FENCED = re.compile(r"\s*(?:```\w*\s*)?([\[{].*[\]}])\s*(?:```\s*)?", re.DOTALL)
 _LONGEST_LITERAL = 100_000  # Python's parser takes far more memory than the text
 _WRAPPED = re.compile(  # as NumPy, torch, R and Label Studio print a list
@@ -73,10 +76,20 @@ def categorical(codes: Any, names: list[str]) -> pd.Categorical:
 
 def spelt(column: pd.Series) -> pd.Series:
     """A column's text as categories, so that each distinct cell is looked at once."""
+    if column.dtype == _CSV_TEXT and pc.all(pc.string_is_ascii(text := column.array.__arrow_array__())).as_py():
+        return pd.Series(_ascii_categorical(text), column.index)
     if column.dtype == object or "<" in str(column.dtype):  # of mixed types, or lists or objects
         column = pd.Series(list(map(spell, cells_of(column))), column.index, object)
     codes, cells = pd.factorize(column)
     return pd.Series(categorical(codes, list(map(spell, cells_of(pd.Series(cells))))), column.index)
+
+
+def _ascii_categorical(cells: Any) -> pd.Categorical:
+    """The same as ``categorical`` gives, several times faster."""
+    cells = pc.ascii_trim_whitespace(cells)
+    encoded = pc.if_else(pc.equal(cells, ""), None, cells).dictionary_encode().combine_chunks()
+    names = pd.Index(encoded.dictionary.to_numpy(zero_copy_only=False), dtype=object)
+    return pd.Categorical.from_codes(encoded.indices.fill_null(-1).to_numpy(), names, validate=False)
 
 
 def nested(cell: Any) -> Any:

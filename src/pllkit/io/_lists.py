@@ -4,16 +4,20 @@ import re
 from collections.abc import Callable
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from pllkit._checks import first_few
 from pllkit.io._arguments import Layout
-from pllkit.io._cells import printed_list, split_at_commas
+from pllkit.io._cells import categorical, printed_list, split_at_commas
 from pllkit.io._errors import ContentError
-from pllkit.io._long import relabelled, spellings
+from pllkit.io._long import relabelled, spellings, spread
 from pllkit.io._names import spelling_key, value_key
 from pllkit.io._table import Table
 
 _SEPARATORS = re.compile(r"[;|\r\n]")
+_USUAL_LISTS = [("", ";", ""), ("['", "', '", "']"), ('["', '", "', '"]')]  # how each starts, parts names, and ends
+_PLAIN_NAME = r"[\pL\pN_ .-]+"
 _RARE_SEPARATORS = ("#", "/", "+", "&", " or ", " ")
 _DECORATION = " \t*_`\"'{}.!"
 _LEAD = re.compile(r"#+ |\d{1,2}[.)] |[-•] |[*_\"' ]*(final )?(label|class|answer|category|topic|intent)[*_\"' ]*:")
@@ -24,6 +28,8 @@ def split_cells(entries: pd.DataFrame, table: Table, layout: Layout) -> pd.DataF
     if layout.free_text:
         return _named_classes(entries, table, layout)
     known = set(map(spelling_key, layout.classes or ()))
+    if (listed := _split_at_once(entries, layout)) is not None:
+        return listed
     split = _splitter(spellings(entries), table, layout)
 
     is_from_r = any(re.match(r"c\(\d", cell) for cell in spellings(entries))
@@ -44,6 +50,25 @@ def split_cells(entries: pd.DataFrame, table: Table, layout: Layout) -> pd.DataF
     if not known:
         _refuse_compound_names(set(map(spelling_key, unprinted)) - {""}, layout)
     return entries
+
+
+def _split_at_once(entries: pd.DataFrame, layout: Layout) -> pd.DataFrame | None:
+    """Arrow splits a million cells in a moment, if all have one of the usual forms."""
+    if layout.separator is not None or any(set(str(name)) & set(";[") for name in layout.classes or ()):
+        return None
+    cells = pa.array(spellings(entries), pa.large_string())
+    for start, separator, end in _USUAL_LISTS:
+        pattern = f"^{re.escape(start)}{_PLAIN_NAME}({re.escape(separator)}{_PLAIN_NAME})*{re.escape(end)}$"
+        if not pc.all(pc.match_substring_regex(cells, pattern)).as_py():
+            continue
+        lists = pc.split_pattern(pc.utf8_trim(cells, start + end), separator)
+        names = pc.dictionary_encode(lists.flatten())
+        distinct = names.dictionary.to_pylist()
+        if not (start or layout.classes):
+            _refuse_compound_names(set(map(spelling_key, distinct)) - {""}, layout)
+        parts = pd.DataFrame({"label": categorical(names.indices.to_numpy(), distinct)})
+        return spread(entries, pc.list_parent_indices(lists).to_numpy(), parts)
+    return None
 
 
 def _splitter(cells: list[str], table: Table, layout: Layout) -> Callable[[str], list[str]]:

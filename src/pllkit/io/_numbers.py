@@ -53,9 +53,12 @@ class Numbers:
     def read(self, name: str, place: Place, decimal: str | None) -> Floats:
         """``decimal`` is the mark to assume in 1,234 and 1.234 where the column does not tell, or else those fail."""
         mark = next(iter(self.marks)) if len(self.marks) == 1 else decimal
-        if mark == "." or pa.types.is_floating(self.cells.type):
-            with suppress(pa.ArrowInvalid):  # the quick way, for plain numbers without gaps
-                return _floats(self.cells)
+        if pa.types.is_floating(self.cells.type):
+            return _floats(self.cells)
+        if mark == "." or (mark == "," and not pc.any(pc.match_substring(self.cells, ".")).as_py()):
+            with suppress(pa.ArrowInvalid):  # the quick way, for plain numbers and blanks
+                filled = pc.if_else(pc.equal(self.cells, ""), None, self.cells)
+                return _floats(filled if mark == "." else pc.replace_substring(filled, ",", "."))
         text = _tidy(self.cells)
         if mark is None:
             problem = "could be a decimal or have a thousands mark. Pass decimal='.' or decimal=','"
