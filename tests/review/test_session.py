@@ -31,7 +31,7 @@ def first():
         ("a", "b", "c"),
         np.tile([0.9, 0.07, 0.03], (ROWS, 1)),
         np.zeros(ROWS),
-        doubt=rows / ROWS,
+        _blind_doubt=rows / ROWS,
         suggestions=np.where(rows < 40, 2, -1),
         verdict=Verdict("open", 40),
     )
@@ -61,6 +61,14 @@ def test_contested_rows_come_first_then_random_then_doubtful_ones(data, first):
     assert ask(questions, 2) == [(left[-1], "useful", (0, 1)), (left[-2], "useful", (0, 1))]
     ask(questions, len(left) - 2)
     assert questions.next() is None
+
+
+def test_random_rows_among_the_doubtful_ones_that_were_all_checked_measure_no_longer(data, first):
+    questions = Questions(data, first, None, seed=0)
+    drawn = {question.row for question in ask(questions, 60)[20:]}
+    ask(questions, 50)
+    next_row = questions.next().row
+    assert set(np.flatnonzero(questions.final_marks() == "random")) == {row for row in drawn if row < next_row} != drawn
 
 
 def test_any_first_few_random_rows_are_a_fair_sample(data, first):

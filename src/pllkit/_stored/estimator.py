@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from pllkit.estimator._networks import ScaledPredictor, SharesPredictor
+from pllkit.estimator import ScaledPredictor, SharesPredictor
 from pllkit.labels import LARGEST, CentreModel, Ensemble, FeatureScaler, Kernel, KernelModel, NeighbourModel, ScaledRows
 
 _FLOOR = 0.01  # under a forest's probability

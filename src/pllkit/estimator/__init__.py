@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         on_the_host as on_the_host,
     )
     from pllkit.estimator._named import fit_method as fit_method
+    from pllkit.estimator._networks import ScaledPredictor as ScaledPredictor, SharesPredictor as SharesPredictor
     from pllkit.estimator._options import OWN as OWN, Options as Options
     from pllkit.estimator._training import DivergedError as DivergedError
 else:  # these need torch and scikit-learn
@@ -25,6 +26,7 @@ else:  # these need torch and scikit-learn
         "PartialLabelClassifier": "_classifier", "TABLE": "_inputs",
         "input_checks": "_inputs", "fit_method": "_named", "OWN": "_options", "Options": "_options",
         "DivergedError": "_training", "host_by_default": "_inputs", "on_the_host": "_inputs",
+        "ScaledPredictor": "_networks", "SharesPredictor": "_networks",
     }  # fmt: skip
     __getattr__ = on_first_use(__name__, "PartialLabelClassifier", _MODULES)
 

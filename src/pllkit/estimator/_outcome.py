@@ -19,6 +19,7 @@ from pllkit.labels import (
     Job,
     People,
     Plan,
+    Settled,
     Table,
     Verdict,
     clamp_checked,
@@ -40,6 +41,7 @@ class Outcome:
         accuracy: Of the unchecked rows' labels, if rows drawn at random were checked.
         plain: Each row's majority vote or first guess, or -1.
         doubt: The chance that this is wrong.
+        blind_doubt: The chance that a row's label is wrong, from a fit that saw no answer.
         suggestions: What would replace a row's label if there were evidence, or -1.
         wins: The judged rows in which the fit is right and the plain label wrong; ``losses`` has the reverse.
         voted: Sparse ``[columns of the votes, K]``: how often each was cast on a row of each true class.
@@ -52,6 +54,7 @@ class Outcome:
     accuracy: Interval | None
     plain: Ids
     doubt: Table
+    blind_doubt: Table
     suggestions: Ids
     verdict: Verdict
     wins: int
@@ -107,6 +110,7 @@ def fit_and_judge(job: Job, labels: Labels, groups: Ids, seed: int, repeated: in
     """
     settled, verdict, suggestions = job.contest(labels.answers, labels.answered, labels.accept_suggestions)
     accepted = verdict.status == "accepted"
+    blind_doubt = _blind_doubt(labels, settled, accepted)
     only_corrections = _are_only_corrections(labels, settled.estimate.belief.argmax(1))
     if only_corrections:  # such rows are no sample
         labels = replace(labels, drawn=np.zeros_like(labels.drawn))
@@ -141,7 +145,18 @@ def fit_and_judge(job: Job, labels: Labels, groups: Ids, seed: int, repeated: in
     doubt = settled.doubt
     doubt[labels.answered] = (np.where(plain >= 0, plain, shown) != labels.answers)[labels.answered]
     verdicts = suggestions, verdict, wins, losses, plain_kept
-    return Outcome(labels, estimate, judged, accuracy, plain, doubt, *verdicts, voted, warnings, verifiable)
+    return Outcome(
+        labels, estimate, judged, accuracy, plain, doubt, blind_doubt, *verdicts, voted, warnings, verifiable
+    )
+
+
+def _blind_doubt(labels: Labels, settled: Settled, accepted: bool) -> Table:
+    belief = settled.estimate.belief
+    shown = settled.proposed if accepted else belief.argmax(1)
+    plain = labels.given.plain_labels(belief)
+    is_changed = (plain >= 0) & (shown != plain)
+    against = np.where(is_changed, 1 - settled.doubt, settled.doubt)  # a change spoils a right plain label
+    return np.where(np.isnan(against), 1 - belief.max(1), against)
 
 
 def _are_only_corrections(labels: Labels, shown: Ids) -> bool:

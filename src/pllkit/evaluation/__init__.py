@@ -14,7 +14,7 @@ with needs_extra("pllkit.evaluation"):
         resolve,
     )
     from pllkit.evaluation._review import most_contested as most_contested
-    from pllkit.evaluation._rows import as_given as as_given, likely_wrong as likely_wrong
+    from pllkit.evaluation._rows import as_given as as_given
     from pllkit.labels import Verdict
 
 if TYPE_CHECKING:

@@ -93,6 +93,7 @@ class Resolution:
     """The number of checked rows that were drawn at random."""
     seed: int = 0
     """The seed of the fit."""
+    _blind_doubt: Any = None
 
     def __repr__(self) -> str:
         return f"Resolution(classes={self.classes!r})"
@@ -262,4 +263,5 @@ def resolve(
         verdict=outcome.verdict,
         drawn=int((labels.drawn & labels.answered).sum()),
         seed=seed,
+        _blind_doubt=outcome.blind_doubt,
     )

@@ -38,7 +38,7 @@ def as_given(labels: Annotations | CandidateSet, row: int) -> str:
     return ", ".join(parts)
 
 
-def likely_wrong(result: Resolution) -> NDArray[np.float64]:
+def _likely_wrong(result: Resolution) -> NDArray[np.float64]:
     """The chance that each row's label is wrong. ``doubt`` is about the given label, so it counts where that stayed."""
     doubt = np.full(len(result.label_probs), np.nan) if result.doubt is None else result.doubt.copy()
     if result.changes is not None:
@@ -47,7 +47,7 @@ def likely_wrong(result: Resolution) -> NDArray[np.float64]:
 
 
 def most_doubtful(result: Resolution, count: int) -> NDArray[np.intp]:
-    return _highest(likely_wrong(result), count)
+    return _highest(_likely_wrong(result), count)
 
 
 def needing_a_vote(result: Resolution, count: int) -> NDArray[np.intp]:

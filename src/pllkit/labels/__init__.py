@@ -11,7 +11,7 @@ from pllkit.labels._checked import (
     read_aligned,
     read_drawn,
 )
-from pllkit.labels._default import Job
+from pllkit.labels._default import Job, Settled
 from pllkit.labels._em import Estimate, e_step
 from pllkit.labels._given import Given
 from pllkit.labels._learners import Centres, Learner, Neighbours
@@ -76,6 +76,7 @@ __all__ = [
     "Scale",
     "ScaledRows",
     "Sets",
+    "Settled",
     "Source",
     "Table",
     "Verdict",

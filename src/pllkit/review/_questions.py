@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pllkit import io
-from pllkit.evaluation import Resolution, likely_wrong, most_contested
+from pllkit.evaluation import Resolution, most_contested
 
 _FIRST_ROWS = 60  # the 40 random ones among them give about 12 points either way
 _MARKS = ("contested", "random", "useful")  # in the order in which they are asked
@@ -44,7 +44,16 @@ class Questions:
 
     def learn_from(self, result: Resolution) -> None:
         self._probs = result.label_probs
-        self._doubt = likely_wrong(result)
+        self._doubt = result._blind_doubt  # which no answer sways, as final_marks needs
+
+    def final_marks(self) -> Any:
+        """A random row measures no longer if it is more doubtful than all unanswered rows.
+
+        The person has then checked every row like it, so it stands for none of the rest, and would lower the estimate.
+        """
+        highest = self._doubt[pd.isna(self.answers)].max(initial=0)
+        is_passed = (self.marks == "random") & (self._doubt > highest) & pd.isna(self.answers).any()
+        return np.where(is_passed, "useful", self.marks)
 
     def draw_random(self, count: int) -> None:
         self._draw("random", count, True)

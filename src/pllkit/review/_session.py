@@ -141,7 +141,7 @@ class Session:
         with self._lock:
             step = self._step
             pending = len(self._journal.changes)
-            data = io.with_answers(self.data, self._questions.answers, self._questions.marks)
+            data = io.with_answers(self.data, self._questions.answers, self._questions.final_marks())
         if step != self._fitted_step:
             result = self._fit(data)
             figures = describe_result(result)

@@ -47,7 +47,8 @@ async function send(action, body) {
 
 async function poll() {
   try {
-    show(await (await fetch("state")).json());
+    const polled = await (await fetch("state")).json();
+    if (!isWaiting) show(polled); // or the next row would show while its keys are still ignored
   } catch {
     // The next answer will say so.
   }
