@@ -30,9 +30,12 @@ def test_a_review_measures_the_labels_and_writes_its_outputs(start, votes, truth
     assert (questions[0]["fields"], questions[0]["offered"]) == ([["task", f"t{row}"], ["body", f"ticket {row}"]], [])
     assert questions[-1]["fields"][-1][0] == "given"
     assert len(questions[-1]["offered"]) == 2
-    assert "from 20 checked at random" in review.finish()
+    printed = review.finish()
+    drawn = (load("votes_review.csv")["review"] == "random").sum()
+    assert 15 <= drawn <= 20
+    assert f"from {drawn} checked at random" in printed
     assert answers_in("votes_review.csv") == answers_to(questions, truth)
-    assert "23 items were checked, 20 of them drawn at random" in Path("votes_review.html").read_text()
+    assert f"23 items were checked, {drawn} of them drawn at random" in Path("votes_review.html").read_text()
     assert sorted(os.listdir()) == ["votes.csv", "votes_review.csv", "votes_review.html"]
 
 

@@ -51,8 +51,10 @@ class Questions:
 
         The person has then checked every row like it, so it stands for none of the rest, and would lower the estimate.
         """
-        highest = self._doubt[pd.isna(self.answers)].max(initial=0)
-        is_passed = (self.marks == "random") & (self._doubt > highest) & pd.isna(self.answers).any()
+        left = self._doubt[pd.isna(self.answers)]
+        if not len(left) or "useful" not in self.marks:
+            return self.marks
+        is_passed = (self.marks == "random") & (self._doubt > left.max())
         return np.where(is_passed, "useful", self.marks)
 
     def draw_random(self, count: int) -> None:
