@@ -42,6 +42,7 @@ def ask(questions, count):
     for _ in range(count):
         asked.append(questions.next())
         questions.answers[asked[-1].row] = "a"
+        questions.marks[asked[-1].row] = asked[-1].mark
     return asked
 
 
