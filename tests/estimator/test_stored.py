@@ -106,12 +106,18 @@ def test_a_stored_model_predicts_as_it_did(name, pickled, tmp_path):
     assert (model.source, model.ordered, model.source_, model.n_iter_) == (None, False, None, None)
 
 
+def open_stored(archive, name, pickled, folder):
+    """A model in one of its two forms, and what it gave when it was stored."""
+    with zipfile.ZipFile(FORMATS / archive) as stored:
+        expected = dict(np.load(stored.open("expected.npz")))
+        if pickled:
+            return pickle.loads(stored.read(f"{name}.pickle")), expected
+        return PartialLabelClassifier.load(stored.extract(f"{name}.model", folder)), expected
+
+
 @pytest.mark.parametrize("pickled", [False, True], ids=["saved in version 2", "pickled in version 3"])
 def test_a_stored_model_keeps_what_it_was_told(pickled, tmp_path):
-    with zipfile.ZipFile(FORMATS / "estimators-v3.zip") as stored:
-        expected = dict(np.load(stored.open("expected.npz")))
-        path = stored.extract("told.model", tmp_path)
-        model = pickle.loads(stored.read("told.pickle")) if pickled else PartialLabelClassifier.load(path)
+    model, expected = open_stored("estimators-v3.zip", "told", pickled, tmp_path)
     np.testing.assert_allclose(model.predict_proba(expected["rows"]), expected["told"], atol=1e-6)
     assert (model.source_, model.otherwise, model.ordered, model.converged_) == ("people", "oak", True, True)
     assert model.class_shares == {"ash": 1, "elm": 1, "oak": 1}
@@ -127,10 +133,7 @@ def test_an_old_pickle_can_be_pickled_again(name):
 
 @pytest.mark.parametrize("pickled", [False, True], ids=["saved in version 3", "pickled in version 4"])
 def test_a_stored_model_keeps_its_checked_rows_and_the_order_of_its_masks(pickled, tmp_path):
-    with zipfile.ZipFile(FORMATS / "estimators-v4.zip") as stored:
-        expected = dict(np.load(stored.open("expected.npz")))
-        path = stored.extract("checked.model", tmp_path)
-        model = pickle.loads(stored.read("checked.pickle")) if pickled else PartialLabelClassifier.load(path)
+    model, expected = open_stored("estimators-v4.zip", "checked", pickled, tmp_path)
     np.testing.assert_allclose(model.predict_proba(expected["rows"]), expected["probs"], atol=1e-6)
     assert np.array_equal(model.predict_set(expected["rows"], 0.8, by_class=True).to_numpy(), expected["sets"])
     assert model.score(expected["rows"], expected["mask"]) > 0.9

@@ -21,6 +21,18 @@ def resolve_command(file: str, flags: Mapping[str, Any], output: Path) -> str:
     return command([*words, *as_words({**flags, "-o": output})])
 
 
+def flags_for(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The flags that stand for keyword arguments. ``False`` becomes ``--no-name``."""
+    flags: dict[str, Any] = {}
+    for name, value in arguments.items():
+        flag = name.replace("_", "-")
+        if value is False:
+            flags[f"--no-{flag}"] = True
+        else:
+            flags[f"--{flag}"] = value
+    return flags
+
+
 def as_words(flags: Mapping[str, Any]) -> list[str]:
     words = []
     for flag, value in flags.items():

@@ -10,7 +10,7 @@ from typing import Any
 
 from pllkit._extras import needs_extra
 from pllkit.cli._arguments import as_flags, parse
-from pllkit.cli._hints import as_words, command
+from pllkit.cli._hints import as_words, command, flags_for
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -48,10 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _command_for(reading: dict[str, Any], argv: Sequence[str]) -> str:
     """The same command, with the flags for one of the ways to read its file."""
-    flags = {}
-    for name, value in reading.items():
-        flag = name.replace("_", "-")
-        flags[f"--no-{flag}" if value is False else f"--{flag}"] = True if value is False else value
+    flags = flags_for(reading)
     if "--candidates" in flags and "--candidates" in argv:  # it would add to the earlier one
         argv = [*argv[: argv.index("--candidates")], *argv[argv.index("--candidates") + 2 :]]
     return command(["pllkit", *argv, *as_words(flags)])

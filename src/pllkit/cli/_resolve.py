@@ -32,7 +32,7 @@ def inspect(options: Namespace) -> Result:
     from pllkit.evaluation import can_resolve
 
     fits = not options.quick and can_resolve(source.labels, has_features(data))
-    result = _audit(source, fit(options, source) if fits else None)
+    result = _audit(options, source, fit(options, source) if fits else None)
     outputs = Outputs(options.file)
     outputs.write_all({report: partial(result.save, title=_title(options))})
     num_features = 0 if source.features is None else source.features.shape[1]
@@ -106,7 +106,7 @@ def write_table(options: Namespace, data: io.Data, result: "Resolution", path: P
 def finish(options: Namespace, source: Source, result: "Resolution", outputs: Outputs) -> Result:
     """Write all outputs, and say what is in them."""
     data = source.data
-    audit = _audit(source, result)
+    audit = _audit(options, source, result)
     names = outputs.write_all(
         {
             options.output: partial(write_table, options, data, result),
@@ -156,11 +156,12 @@ def _title(options: Namespace) -> str:
     return f"Candidate labels in {Path(options.file).name}"
 
 
-def _audit(source: Source, resolution: "Resolution | None") -> "Audit":
+def _audit(options: Namespace, source: Source, resolution: "Resolution | None") -> "Audit":
     from pllkit.evaluation import describe
 
     data = source.data
-    return describe(source.labels, data.truth, resolution, data.texts, data.images, data.ids)
+    ids = data.ids if options.report else None  # finding them goes through whole columns, and only the page shows them
+    return describe(source.labels, data.truth, resolution, data.texts, data.images, ids)
 
 
 def _next_step(

@@ -9,7 +9,7 @@ import numpy as np
 from pllkit import io
 from pllkit._storage import check_version
 from pllkit.cli._arguments import READER_ARGUMENTS, TOLD_ARGUMENTS
-from pllkit.cli._hints import as_words, command
+from pllkit.cli._hints import as_words, command, flags_for
 
 _VERSION = 2  # of review sheets; those of version 1 have no settings
 SPELLING = ("delimiter", "encoding", "sheet")  # the sheet that we write may differ from the input in these
@@ -51,13 +51,10 @@ def restore(options: Namespace, file: str, **spelling: Any) -> list[str]:
 
 
 def _as_flags(settings: dict[str, Any]) -> dict[str, Any]:
-    flags: dict[str, Any] = {}
+    shown = dict(settings)
     for name, value in settings.items():
-        flag = name.replace("_", "-")
         if name == "parents" or value == []:
-            flags[f"--{flag}"] = True
-        elif value is False:
-            flags[f"--no-{flag}"] = True
-        else:
-            flags[f"--{flag}"] = tuple(value) if name == "where" else value
-    return flags
+            shown[name] = True
+        elif name == "where":
+            shown[name] = tuple(value)
+    return flags_for(shown)

@@ -20,7 +20,7 @@ with needs_extra("pllkit.io"):
     from pllkit.io._names import spelling_key as spelling_key
     from pllkit.io._read import read
     from pllkit.io._rows import read_column as read_column, read_parents as read_parents, read_rows as read_rows
-    from pllkit.io._sheet import SETTINGS as SETTINGS, WRITTEN as WRITTEN, answers_of as answers_of
+    from pllkit.io._sheet import MARKS as MARKS, SETTINGS as SETTINGS, WRITTEN as WRITTEN, answers_of as answers_of
     from pllkit.io._write import write
     from pllkit.io.formats import IMAGE as IMAGE, photos_in as photos_in
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from pllkit._checks import first_few
 from pllkit.io._data import Data
-from pllkit.io._names import MISSING, value_key
-from pllkit.io._sheet import as_left_by_a_sheet
+from pllkit.io._names import value_key
+from pllkit.io._sheet import NO_CLASS, as_left_by_a_sheet
 from pllkit.labels import OTHER, UNSURE
 
 _FEATURES_IN_A_KEY = 8  # enough to tell rows apart, and quick where there are thousands
@@ -49,7 +49,7 @@ def with_answers(data: Data, answers: NDArray[np.object_], marks: NDArray[np.str
         answer = answers[row]
         if answer in class_ids:
             checked[row] = class_ids[answer]
-        elif value_key(answer) in UNSURE | OTHER | MISSING:
+        elif value_key(answer) in NO_CLASS:
             unsure[row] = answer
         else:
             raise ValueError(

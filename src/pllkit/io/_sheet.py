@@ -22,7 +22,8 @@ SETTINGS = "pllkit_settings"
 WRITTEN = "pllkit_label"  # in a review sheet, a copy of the label as it was written, by which an edit shows
 _FIGURES = ("probability", "runner_up", "missing_probability")
 _ROUNDING = 0.011  # a spreadsheet may keep two decimals
-_MARKS = ("contested", "random", "useful")
+MARKS = ("contested", "random", "useful")  # in the order in which a person is asked
+NO_CLASS = UNSURE | OTHER | MISSING  # the answers that are kept though they name no class
 
 
 def find_results(table: Table) -> dict[str, str]:
@@ -30,7 +31,7 @@ def find_results(table: Table) -> dict[str, str]:
     found = {stem(name): name for name in table.columns}  # ours has the highest number, unless a series starts at 1
     found |= {key: key for key in found if key in table.columns and table.has(f"{key}_1")}
     review = spelt(table[found["review"]]).dropna() if "review" in found else None
-    is_ours = review is not None and 2 * review.map(value_key).isin(_MARKS).sum() > len(review)  # or a customer's
+    is_ours = review is not None and 2 * review.map(value_key).isin(MARKS).sum() > len(review)  # or a customer's
     signs = len(found.keys() & {*_FIGURES, SETTINGS}) + is_ours  # one alone may be the user's own
     if signs < 2 and "missing_probability" not in found and not is_ours:
         return {}
@@ -46,9 +47,9 @@ def find_results(table: Table) -> dict[str, str]:
 def read_review(table: Table, name: str) -> NDArray[np.str_]:
     cells = spelt(table[name]).cat
     marks = np.array([*map(value_key, cells.categories), ""])[cells.codes]
-    if len(odd := np.flatnonzero(~np.isin(marks, [*_MARKS, ""]))):
+    if len(odd := np.flatnonzero(~np.isin(marks, [*MARKS, ""]))):
         problem = f"{table.place(int(odd[0]))} holds {str(marks[odd[0]])!r:.60} under {name!r}"
-        raise ContentError(f"{problem}, which takes only {list(_MARKS)}. Answers go under 'checked'.")
+        raise ContentError(f"{problem}, which takes only {list(MARKS)}. Answers go under 'checked'.")
     return np.asarray(marks, "U9")
 
 
@@ -62,7 +63,7 @@ def read_checked(table: Table, names: Sequence[str], classes: Classes, or_ids: b
         ids, unknown = answers_of(cells, classes, or_ids)
         for row in np.flatnonzero(cells.notna() & ((ids < 0) | (ids >= len(classes)))).tolist():
             answer = cells[row]
-            if value_key(answer) in (UNSURE | OTHER | MISSING):
+            if value_key(answer) in NO_CLASS:
                 unsure[row] = answer
             elif answer in unknown:
                 slips.append(f"{table.place(row)} has {answer!r:.60} under {name!r}.{did_you_mean(answer, classes)}")

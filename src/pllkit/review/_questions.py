@@ -9,7 +9,6 @@ from pllkit import io
 from pllkit.evaluation import Resolution, most_contested
 
 _FIRST_ROWS = 60  # the 40 random ones among them give about 12 points either way
-_MARKS = ("contested", "random", "useful")  # in the order in which they are asked
 
 
 class Question(NamedTuple):
@@ -64,7 +63,7 @@ class Questions:
         return int(self._is_due(mark).sum())
 
     def next(self) -> Question | None:
-        for mark in _MARKS:
+        for mark in io.MARKS:
             if len(rows := np.flatnonzero(self._is_due(mark))):
                 return self._ask(int(rows[self._turn[rows].argmin()]), mark)
         if len(rows := np.flatnonzero(self._is_due(""))):

@@ -69,4 +69,5 @@ def rows_to_halve(accuracy: float, drawn: int, unchecked: int) -> int | None:
         return float(high - low)
 
     most = min(unchecked, _MOST_GROWTH * drawn + 30)  # the first few rows hardly narrow it
-    return next((more for more in range(1, most) if 2 * width(more) <= width(0)), None)
+    half = width(0) / 2
+    return next((more for more in range(1, most) if width(more) <= half), None)
