@@ -25,15 +25,15 @@ SETTINGS = {
     "instance-dependent": "--noise instance-dependent --mean-size 7.4",
 }
 METHODS = {
-    **{name: f"baselines --method {name}" for name in [*methods.names(), "lws_sigmoid"]},
+    **{name: f"baselines --method {name}" for name in methods.names()},
     "noise_aware_ensemble": "recipe",
     "fredis": "fredis",
     "dirk": "dirk",
     "dirk_ref": "dirk --ref-weight 0.1 --queue-size 1024",
-    "pico": "contrastive --method pico --contrast-weight 0.1 --queue-size 1024",
-    "able": "contrastive --method able --contrast-weight 0.1",
-    "idgp": "idgp",
-    "valen": "valen",
+    "pico": "baselines --method pico --set contrast_weight=0.1 queue_size=1024",
+    "able": "baselines --method able --set contrast_weight=0.1",
+    "idgp": "baselines --method idgp --lr 0.02 --set warmup=0.5 ramp=6.25",
+    "valen": "baselines --method valen --lr 0.05 --set warmup=0.5",
 }
 
 

@@ -5,6 +5,7 @@ import torch
 # The growing view, as tuned on CIFAR-10's held-out images.
 GROWTH = (0.35, 0.5), (0.7, 0.75), (1, 1)  # until this share of a run, this scale: early epochs need steps, not detail
 JITTER = 0.4  # of zoom and colour: more delays memorising the sets, but at 0.6 a small network learns too slowly
+LEAST_AREA, GREY_SHARE = 0.2, 0.2  # of the cropped view, as in REF's
 STRETCH, DRIFT = 0.1, 3 / 32  # of a window, as shares of its side
 TINT = 0.3  # against brightness: a colour says more about the class than the light does
 
@@ -63,7 +64,12 @@ def _within(reach, x, *shape):
 def zoom(x, size, strength, may_mirror):
     """A random window of each image, resampled to ``size``. It is more often smaller than the image than larger."""
     scales = (_within(strength, x, 1) - strength / 2 + _within(STRETCH, x, 2)).exp()
-    windows = torch.cat([scales.diag_embed(), _within(2 * DRIFT, x, 2, 1)], -1)  # an image spans -1 to 1
+    return _resample(x, size, scales, _within(2 * DRIFT, x, 2), may_mirror)
+
+
+def _resample(x, size, scales, centres, may_mirror):
+    """One window of each image, by its half sides and its centre, each ``[B, 2]``. An image spans -1 to 1."""
+    windows = torch.cat([scales.diag_embed(), centres[..., None]], -1)
     grid = torch.nn.functional.affine_grid(windows, (*x.shape[:2], *size), align_corners=False)
     x = torch.nn.functional.grid_sample(x, grid, padding_mode="reflection", align_corners=False)
     return mirror(x) if may_mirror else x
@@ -77,11 +83,23 @@ def recolour(x, strength):
     return x + _within(strength, x, 1, 1, 1) + _within(TINT * strength, x, x.shape[1], 1, 1)
 
 
-def growing(x, data, done):
-    """A zoomed and recoloured view, whose size grows with the share of the run that is ``done``."""
-    scale = next(scale for until, scale in GROWTH if done < until)
+def growing(x, data, done, jitter):
+    """A zoomed and recoloured view, whose size and ``jitter`` go by the share of the run that is ``done``."""
+    stage = next(number for number, (until, _) in enumerate(GROWTH) if done < until)
+    _, scale = GROWTH[stage]
     size = [min(side, int(scale * side) + 1) for side in x.shape[2:]]  # the whitening layer takes one pixel off
-    return recolour(zoom(x, size, JITTER, data.mirror), JITTER)
+    return recolour(zoom(x, size, jitter[stage], data.mirror), jitter[stage])
+
+
+def cropped(x, data):
+    """The view for REF's vectors: as little as a fifth of each image, recoloured, and sometimes grey."""
+    if x.ndim == 2:
+        return strong(x, data)
+    areas = torch.empty(len(x), 1, device=x.device).uniform_(LEAST_AREA, 1)
+    scales = (areas.sqrt() * _within(STRETCH, x, 2).exp()).clamp_max(1)
+    x = recolour(_resample(x, x.shape[2:], scales, (1 - scales) * _within(1, x, 2), data.mirror), JITTER)
+    turns_grey = torch.rand(len(x), 1, 1, 1, device=x.device) < GREY_SHARE
+    return torch.where(turns_grey, x.mean(1, keepdim=True), x)
 
 
 def three_views(x, data):

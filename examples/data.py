@@ -70,12 +70,26 @@ def images(name, folder, tune):
     return standardised(x[:kept], labels[:kept], *test, num_classes, per_column=True, mirror=mirror, **views)
 
 
-def photos(archive, tune):
-    if archive is None:
+def photos(folder, tune, size):
+    """The training rows keep their own candidates, if labels.csv gives any. A row without has just its truth."""
+    if folder is None:
         raise SystemExit(f"--data photos needs --folder. {image_files.PHOTOS}.")
-    train, test = image_files.read_photos(archive, ("train", "validation" if tune else "test"))
-    side, num_classes = min(train[0].shape[2:]), int(max(train[1].max(), test[1].max())) + 1
-    return standardised(*train, *test, num_classes, per_column=True, mirror=True, shift=side // 8, cutout=side // 2)
+    (x, rows), (test_x, test_rows) = image_files.read_photos(folder, ("train", "validation" if tune else "test"), size)
+    listed = [[name.strip() for name in (row.get("candidates") or row["truth"]).split("|")] for row in rows]
+    truths = {row["truth"] for row in rows + test_rows if row.get("truth")}
+    classes = sorted(truths.union(*listed))
+
+    def true_ids(part):
+        if not all(row.get("truth") for row in part):
+            return None
+        return [classes.index(row["truth"]) for row in part]
+
+    side = min(x.shape[2:])
+    views = {"mirror": True, "shift": side // 8, "cutout": side // 2}
+    data = standardised(x, true_ids(rows), test_x, true_ids(test_rows), len(classes), per_column=True, **views)
+    if any(row.get("candidates") for row in rows):
+        data.candidates = CandidateSet.from_lists(listed, classes=classes)
+    return data
 
 
 def table(path):
@@ -152,26 +166,33 @@ def draw_sets(data, args):
     return corruption.unreliable(data.labels, data.num_classes, **rates, seed=np.random.default_rng(args.seed))
 
 
-def clean(name, folder, tune):
-    if name == "photos":
-        return photos(folder, tune)
-    return digits() if name == "digits" else images(name, folder, tune)
+def read(args):
+    """The rows to train on and to score. Only a table or a folder of photos can come with sets of its own."""
+    if args.data == "digits":
+        data = digits()
+    elif args.data == "photos":
+        data = photos(args.folder, args.tune, args.size)
+    elif args.data in NAMES:
+        data = images(args.data, args.folder, args.tune)
+    elif Path(args.data).is_file():
+        data = table(args.data)
+    else:
+        raise SystemExit(f"--data is {', '.join(NAMES)} or a file; there is no {args.data}.")
+    if data.candidates is not None:
+        return data
+    rows = slice(args.limit)
+    if args.imbalance:
+        seed = np.random.default_rng(args.seed)
+        rows = corruption.long_tailed(
+            data.labels, data.num_classes, ratio=args.imbalance, largest=args.limit, seed=seed
+        )
+    data.x = data.x[rows]
+    data.labels = data.labels[rows]
+    return data
 
 
 def load(args):
-    if args.data not in NAMES:
-        if not Path(args.data).is_file():
-            raise SystemExit(f"--data is {', '.join(NAMES)} or a file; there is no {args.data}.")
-        return table(args.data)
-    data, rows = clean(args.data, args.folder, args.tune), slice(args.limit)
-    if args.imbalance:
-        rows = corruption.long_tailed(
-            data.labels,
-            data.num_classes,
-            ratio=args.imbalance,
-            largest=args.limit,
-            seed=np.random.default_rng(args.seed),
-        )
-    data.x, data.labels = data.x[rows], data.labels[rows]
-    data.candidates = draw_sets(data, args)
+    data = read(args)
+    if data.candidates is None:
+        data.candidates = draw_sets(data, args)
     return data

@@ -20,12 +20,7 @@ def main(argv=None):
     flags.add_argument("--ref-weight", type=float, default=0.0, help="0 for DIRK; 0.1 to 1 for DIRK-REF")
     flags.add_argument("--queue-size", type=int, default=4096, help="earlier teacher vectors in REF's pool")
     flags.add_argument("--momentum", type=float, help="of the teacher; by default it warms up to the paper's 0.99")
-    flags.add_argument(
-        "--extra-view", action="store_true", help="REF's second view, under DIRK's loss in place of REF's"
-    )
     args = papers.parse(flags, argv, papers.dirk)
-    if args.extra_view and args.ref_weight:
-        flags.error("--extra-view is what to compare REF with, and takes no --ref-weight")
     run = harness.Run(args)
     data = run.data
 
@@ -35,41 +30,31 @@ def main(argv=None):
     teacher = EmaTeacher(model, args.momentum)
     dirk_loss = DirkLoss()
     ref_loss = RefLoss(128, data.num_classes, args.queue_size).to(run.device)
+    teacher_view = student_view = partial(augment.cropped, data=data)
     if args.strong_views:
         teacher_view, student_view = importlib.import_module("paper_views").for_vectors(data)
-    else:
-        student_view = partial(augment.strong, data=data)
 
-    def outputs(x):
-        """The student's logits and the teacher's."""
-        if args.strong_views:  # both see the same strong view
-            view = augment.strong(x, data)
-            return model(view), teacher(view)
-        return model(augment.weak(x, data)), teacher(augment.weak(x, data))
+    def loss_of_dirk(x, mask):
+        view = augment.strong(x, data)
+        return dirk_loss(model(view), teacher(view), mask)
 
-    def outputs_with_vectors(x):
+    def loss_with_ref(x, mask, warmup):
         """Each view has its own pass: batch norm over two at once would not match the teacher's."""
-        if args.strong_views:
-            (logits, _), (teacher_logits, _) = outputs(x)
-            return logits, teacher_logits, model(student_view(x))[1], teacher(teacher_view(x))[1]
-        teacher_logits, teacher_vectors = teacher(augment.weak(x, data))
-        (_, vectors), (logits, _) = model(student_view(x)), model(augment.weak(x, data))
-        return logits, teacher_logits, vectors, teacher_vectors
+        view = augment.strong(x, data)
+        logits, _ = model(view)
+        teacher_logits, _ = teacher(view)
+        _, vectors = model(student_view(x))
+        _, teacher_vectors = teacher(teacher_view(x))
+        confidence = rectify(teacher_logits, mask)
+        contrast = ref_loss(vectors, teacher_vectors, confidence, warmup=warmup)
+        ref_loss.update(teacher_vectors, confidence)
+        return dirk_loss(logits, teacher_logits, mask) + args.ref_weight * contrast
 
     for epoch in run.epochs(model=model, optimizer=optimizer, teacher=teacher, ref_loss=ref_loss):
         for index in run.batches(epoch, optimizer):
-            x, mask = data.x[index], data.candidates[index].to(run.device)
-            if args.ref_weight:
-                logits, teacher_logits, vectors, teacher_vectors = outputs_with_vectors(x)
-                confidence = rectify(teacher_logits, mask)
-                contrast = ref_loss(vectors, teacher_vectors, confidence, warmup=epoch == 0)
-                loss = dirk_loss(logits, teacher_logits, mask) + args.ref_weight * contrast
-                ref_loss.update(teacher_vectors, confidence)
-            else:
-                logits, teacher_logits = outputs(x)
-                loss = dirk_loss(logits, teacher_logits, mask)
-                if args.extra_view:
-                    loss = (loss + dirk_loss(model(student_view(x)), teacher_logits, mask)) / 2
+            x = data.x[index]
+            mask = data.candidates[index].to(run.device)
+            loss = loss_with_ref(x, mask, warmup=epoch == 0) if args.ref_weight else loss_of_dirk(x, mask)
             loss.backward()
             optimizer.step()
             optimizer.zero_grad()

@@ -5,8 +5,6 @@ import importlib
 import math
 import os
 import time
-from functools import partial
-from pathlib import Path
 
 import augment
 import data as data_sets
@@ -14,12 +12,11 @@ import models
 import numpy as np
 import torch
 import torch.distributed as dist
+from checkpoints import Checkpoint
 from tqdm import tqdm
 
 from pllkit import methods, metrics
 
-PLACES = ("device", "folder", "resume", "save_sets", "plot")  # flags that a resumed run may change
-VERSION = 2  # of a checkpoint
 SCHEDULES = {  # the share of the peak learning rate, by the share of the run that is done
     "linear": lambda done: min(done / 0.05, (1 - done) / 0.95),
     "cosine": lambda done: 0.001 + 0.999 * (1 + math.cos(math.pi * done)) / 2,
@@ -32,6 +29,7 @@ def parser(description, **defaults):
     add = flags.add_argument
     add("--data", default="digits", help=f"{', '.join(data_sets.NAMES)}, or a table file")
     add("--folder", help="where the image files are")
+    add("--size", type=int, help="photos: crop each to a square, and scale it to this many pixels a side")
     add("--limit", type=int, help="train on this many images or digits only")
     add("--imbalance", type=float, help="a long tail: the first class keeps --limit rows, this many times the last")
     add("--tune", action="store_true", help="score on the held-out images, and never read the test set")
@@ -60,18 +58,16 @@ def parser(description, **defaults):
     return flags
 
 
-def parts_in_version_1(method, names):
-    """Version 1 stored each part of a method by itself, mostly under the name that the method has for it."""
-    renamed = {"model": getattr(method, "projected", method.network), "loss": method.loss_fn}
-    return {name: renamed[name] if name in renamed else getattr(method, name) for name in names if name != "optimizer"}
-
-
 class Run:
     """One training run: in a single process, or in each process under ``torchrun``."""
 
-    def __init__(self, args):
-        self.args, self.device, self.started = args, torch.device(args.device), time.process_time()
-        self.rank, self.world = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+    def __init__(self, args, data=None):
+        self.args = args
+        self.device = torch.device(args.device)
+        self.started = time.process_time()
+        self.progress = 0.0  # the share of the epochs that are done
+        self.rank = int(os.environ.get("RANK", 0))
+        self.world = int(os.environ.get("WORLD_SIZE", 1))
         torch.set_flush_denormal(True)  # tiny gradients would slow a CPU several times over
         if self.world > 1:
             if self.device.type == "cuda":
@@ -81,7 +77,7 @@ class Run:
             # group's threads would outlive destroy_process_group, and now and then abort the process as it exits.
             importlib.import_module("torch.distributed.nn")
             dist.init_process_group("nccl" if self.device.type == "cuda" else "gloo")
-        self.data = data_sets.load(args)
+        self.data = data or data_sets.load(args)
         self.data.x = self.data.x.to(self.device)
         if args.strong_views:
             if self.data.x.ndim == 2:
@@ -116,34 +112,39 @@ class Run:
         nesterov = self.args.schedule == "linear"  # the papers' schedules come with plain momentum
         return torch.optim.SGD(trained, self.args.lr, 0.9, weight_decay=self.args.weight_decay, nesterov=nesterov)
 
+    def optimizers(self, model):
+        return {"optimizer": self.optimizer(model)}
+
+    def view(self, x, strength):
+        return augment.view(x, strength, self.data)
+
     def train(self, name, **settings):
         """Train the method of that name, and return its accuracy."""
         method = self.build(name, **settings)
-        self.fit(method, optimizer=self.optimizer(method))
+        self.fit(method, **self.optimizers(method))
         return self.finish(models.Mean(method.classifiers()))
 
-    def build(self, name, dropout=0.0, **settings):
+    def build(self, name, **settings):
         """The method of that name, on a new network."""
         args, data = self.args, self.data
-        method = methods.get(name)(self.network(dropout), data.candidates, **settings)
-        method.prepare(methods.Run(data.x, partial(augment.view, data=data), args.epochs, args.batch_size, self.device))
+        method = methods.get(name)(self.network(), data.candidates, **settings)
+        method.prepare(methods.Run(data.x, self.view, args.epochs, args.batch_size, self.device))
         return method.to(self.device)
 
     def fit(self, method, **optimizers):
         """The loop that every method of pllkit.methods asks for."""
         for epoch in self.epochs(method=method, **optimizers):
-            progress = epoch / self.args.epochs
             with torch.no_grad():
-                method.before_epoch(progress)
+                method.before_epoch(self.progress)
             for index in self.batches(epoch, *optimizers.values()):
                 batch = method.run.batch(index, method.candidates)
-                method.loss(batch, progress).backward()
+                method.loss(batch, self.progress).backward()
                 self._average_gradients(method)
                 for optimizer in optimizers.values():
                     optimizer.step()
                     optimizer.zero_grad()
                 with torch.no_grad():
-                    method.after_step(batch, progress)
+                    method.after_step(batch, self.progress)
             if self.world > 1:  # batch-norm statistics differ by process, and a method may now predict with them
                 for buffer in method.buffers():
                     dist.broadcast(buffer, 0)
@@ -162,63 +163,32 @@ class Run:
 
     def epochs(self, **parts):
         """Count epochs under a progress bar. With ``--resume``, load ``parts`` first and save them after each."""
-        parts = {
-            name: part.module if hasattr(part, "no_sync") else part for name, part in parts.items() if part is not None
-        }
-        first = self._load(parts)
+        parts = {name: part.module if hasattr(part, "no_sync") else part for name, part in parts.items()}
+        checkpoint = Checkpoint(self.args, parts) if self.args.resume else None
+        first = checkpoint.load() if checkpoint else 0
+        if first:
+            self.print(f"resumed after epoch {first}")
         total = self.args.epochs
         for epoch in tqdm(range(first, total), "epochs", total, initial=first, disable=self.rank > 0):
             torch.manual_seed(np.random.SeedSequence([self.args.seed, epoch, self.rank]).generate_state(1)[0])
+            self.progress = epoch / total
             yield epoch
-            self._save(parts, epoch + 1)
+            if checkpoint and self.rank == 0:
+                checkpoint.save(epoch + 1)
 
     def batches(self, epoch, *optimizers, cycle=None, peak=None):
         """Yield this process's share of each batch of row numbers, and set the learning rate for it.
 
-        The schedule spans a ``cycle`` of epochs, by default the whole run. Its ``peak`` is by default ``--lr``.
+        The schedule spans a ``cycle`` of epochs, by default the whole run. Its ``peak`` is by default ``--lr``, and a
+        group of weights may ask for a ``share`` of it.
         """
         order = torch.from_numpy(np.random.default_rng([self.args.seed, epoch]).permutation(len(self.data.x)))
         count, cycle = math.ceil(len(order) / self.args.batch_size), cycle or self.args.epochs
         for step, batch in enumerate(order.tensor_split(count)):
             done = (epoch % cycle + (step + 0.5) / count) / cycle
             for group in (group for optimizer in optimizers for group in optimizer.param_groups):
-                group["lr"] = (peak or self.args.lr) * SCHEDULES[self.args.schedule](done)
+                group["lr"] = (peak or self.args.lr) * group.get("share", 1) * SCHEDULES[self.args.schedule](done)
             yield batch.tensor_split(self.world)[self.rank]
-
-    def _settings(self):
-        return {name: value for name, value in vars(self.args).items() if name not in PLACES}
-
-    def _load(self, parts):
-        path = self.args.resume
-        if not path or not Path(path).exists():
-            return 0
-        try:
-            saved = torch.load(path, map_location="cpu", weights_only=True)
-            version, settings = saved["format_version"], saved["settings"]
-        except Exception as error:  # torch raises half a dozen kinds for a file that is not whole
-            raise SystemExit(f"{path} is damaged or is not a checkpoint ({type(error).__name__}).") from error
-        if version not in range(1, VERSION + 1):
-            raise SystemExit(f"{path} has format version {version}; these examples read up to version {VERSION}.")
-        if changed := {name: value for name, value in settings.items() if self._settings().get(name) != value}:
-            raise SystemExit(f"{path} is from a run with other settings: {changed}.")
-        if version == 1 and "method" in parts:
-            parts = parts_in_version_1(parts["method"], saved["parts"]) | {"optimizer": parts["optimizer"]}
-        for name, part in parts.items():
-            part.load_state_dict(saved["parts"][name])
-        self.print(f"resumed after epoch {saved['epochs_done']}")
-        return saved["epochs_done"]
-
-    def _save(self, parts, epochs_done):
-        if not self.args.resume or self.rank > 0:
-            return
-        state = {"format_version": VERSION, "settings": self._settings(), "epochs_done": epochs_done}
-        draft = Path(f"{self.args.resume}.part")  # a kill while writing leaves the last checkpoint whole
-        draft.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("wb") as file:
-            torch.save({**state, "parts": {name: part.state_dict() for name, part in parts.items()}}, file)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self.args.resume)
 
     @torch.no_grad()
     def predict(self, model, x):
@@ -227,21 +197,6 @@ class Run:
         logits = torch.cat([model(batch.to(self.device)).cpu() for batch in x.split(256)])
         model.train()
         return logits
-
-    def plot(self, rounds, model, path):
-        """Draw the sets of each round against the truth, where it is known, and the model's reliability."""
-        from matplotlib.figure import Figure
-
-        from pllkit.evaluation import plot_ambiguity, plot_reliability
-
-        probs, known = self.predict(model, self.data.test_x).softmax(-1), self.data.labels is not None
-        figure = Figure((4.5 + 4.5 * known, 3.4), dpi=110, layout="constrained")
-        axes = figure.subplots(1, 1 + known, squeeze=False)[0]
-        if known:
-            plot_ambiguity(rounds, self.data.labels, ax=axes[0])
-        plot_reliability(probs, self.data.test_labels, ax=axes[-1])
-        if self.rank == 0:
-            figure.savefig(path)
 
     def finish(self, model, both_ways=False):
         """Score the last epoch's model, and return its accuracy."""

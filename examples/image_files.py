@@ -22,7 +22,8 @@ SOURCES = {
     "cifar100": "Download any version of CIFAR-100 from https://www.cs.toronto.edu/~kriz/cifar.html",
 }
 PHOTOS = (
-    "--folder is a zip of photos of one size, whose labels.csv has file, truth and part (train, validation or test)"
+    "--folder is a folder or a zip of photos. Its labels.csv has file, part (train, validation or test) and truth;"
+    " a training row may have candidates, joined by |, beside its truth or in place of it"
 )
 DEBIAN_FOLDER = "/usr/share/datasets/fashion-mnist"
 # The folders that archives and other tools make, for where one folder holds several data sets.
@@ -119,22 +120,35 @@ def parse_photo_labels(content):
     names, *table = ([cell.strip() for cell in row] for row in csv.reader(lines, csv.Sniffer().sniff(lines[0], ",;\t")))
     rows = [dict(zip(map(str.lower, names), cells, strict=False)) for cells in table if any(cells)]
     for number, row in enumerate(rows, 1):
-        if not (row.get("file") and row.get("truth") and row.get("part") in ("train", "validation", "test")):
+        is_labelled = row.get("truth") or (row.get("candidates") and row.get("part") == "train")
+        if not (row.get("file") and is_labelled and row.get("part") in ("train", "validation", "test")):
             raise ValueError(f"row {number} of labels.csv is {row}")
     return rows
 
 
-def read_photos(archive, parts):
-    """Return the images and labels of each of these parts, from a zip of photos of one size and their labels.csv."""
+def read_photo(path, size):
+    """The pixels ``[3, H, W]``, upright. With a ``size``, the photo is cropped to a square and scaled."""
+    with path.open("rb") as file:
+        photo = ImageOps.exif_transpose(Image.open(file)).convert("RGB")
+    if size:
+        photo = ImageOps.fit(photo, (size, size))
+    return np.asarray(photo).transpose(2, 0, 1)
+
+
+def read_photos(folder, parts, size=None):
+    """Return, for each of these parts, its images and its rows of labels.csv."""
+    found = []
     try:
-        with zipfile.ZipFile(archive) as files:
-            rows = [row for row in parse_photo_labels(files.read("labels.csv")) if row["part"] in parts]
-            photos = (ImageOps.exif_transpose(Image.open(files.open(row["file"]))) for row in rows)
-            images = np.stack([photo.convert("RGB") for photo in photos])
-        _, labels = np.unique([row["truth"] for row in rows], return_inverse=True)
-        chosen = [np.array([row["part"] == part for row in rows]) for part in parts]
-        if not all(map(np.any, chosen)):
-            raise ValueError(f"it needs rows of the parts {' and '.join(parts)}")
+        root = Path(folder) if Path(folder).is_dir() else zipfile.Path(folder)
+        table = parse_photo_labels((root / "labels.csv").read_bytes())
+        for part in parts:
+            rows = [row for row in table if row["part"] == part]
+            if not rows:
+                raise ValueError(f"it needs rows of the parts {' and '.join(parts)}")
+            images = [read_photo(root / row["file"], size) for row in rows]
+            if len({image.shape for image in images}) > 1:
+                raise ValueError("its photos differ in size, so pass --size")
+            found.append((np.stack(images), rows))
     except (KeyError, OSError, ValueError, csv.Error, zipfile.BadZipFile) as error:
-        raise SystemExit(f"Cannot read {archive}: {error}. {PHOTOS}.") from error
-    return [(images[rows].transpose(0, 3, 1, 2), labels[rows]) for rows in chosen]
+        raise SystemExit(f"Cannot read {folder}: {error}. {PHOTOS}.") from error
+    return found

@@ -95,12 +95,20 @@ def convnet(shape, width=32):
     return nn.Sequential(*layers, nn.Flatten()), width * math.ceil(rows // 2 / 4) * math.ceil(columns // 2 / 4)
 
 
-def whitened(shape, widths=(32, 64, 128)):
-    """Six layers behind a whitening one, as in the fast CIFAR-10 networks of Page (2019) and Jordan (2024)."""
-    layers, inputs = [Whitening(shape[0]), nn.ReLU(True)], 8 * shape[0]
-    for width in widths:
-        first, norm = conv(inputs, width, 3, 1, 1)
-        layers += [first, nn.MaxPool2d(2), norm, nn.ReLU(True), *conv(width, width, 3, 1, 1), nn.ReLU(True)]
+def whitened(shape, widths=(32, 64, 128), strided=False):
+    """Six layers behind a whitening one, as in the fast CIFAR-10 networks of Page (2019) and Jordan (2024).
+
+    If ``strided``, the first layer halves the image by its stride, for a quarter of the cost of pooling after it.
+    """
+    layers = [Whitening(shape[0]), nn.ReLU(True)]
+    inputs = 8 * shape[0]
+    for stage, width in enumerate(widths):
+        if strided and stage == 0:
+            layers += conv(inputs, width, 3, 2, 1)
+        else:
+            first, norm = conv(inputs, width, 3, 1, 1)
+            layers += [first, nn.MaxPool2d(2), norm]
+        layers += [nn.ReLU(True), *conv(width, width, 3, 1, 1), nn.ReLU(True)]
         inputs = width
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten()), inputs
 
@@ -152,6 +160,7 @@ BODIES = {
     "convnet": convnet,
     "whitened": whitened,
     "whitened-wide": lambda shape: whitened(shape, (64, 128, 256)),
+    "whitened-strided": lambda shape: whitened(shape, (48, 96, 192), strided=True),
     "resnet18": lambda shape: resnet(shape, 64, (2, 2, 2, 2)),
     "resnet32": lambda shape: resnet(shape, 16, (5, 5, 5)),
     "resnet34": lambda shape: resnet(shape, 64, (3, 4, 6, 3)),

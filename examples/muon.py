@@ -15,9 +15,10 @@ def orthogonalise(matrix):
 class Muon(torch.optim.Optimizer):
     """Nesterov momentum whose step is orthogonalised. Its steps are scaled so that it can share AdamW's rate."""
 
-    def __init__(self, kernels, lr, weight_decay=0.25, momentum=0.9, gain=5.0):
+    def __init__(self, kernels, lr, weight_decay=0.25, momentum=0.9, gain=5.0, bfloat16=False):
         settings = {"lr": lr, "weight_decay": weight_decay, "momentum": momentum, "gain": gain}
         super().__init__([{"params": kernels}], settings)
+        self.precision = torch.bfloat16 if bfloat16 else torch.float32  # of the orthogonalisation alone
 
     @torch.no_grad()
     def step(self):
@@ -25,6 +26,7 @@ class Muon(torch.optim.Optimizer):
         for kernel in group["params"]:
             velocity = self.state[kernel].setdefault("velocity", torch.zeros_like(kernel))
             velocity.lerp_(kernel.grad, 1 - group["momentum"])
-            direction = orthogonalise(kernel.grad.lerp(velocity, group["momentum"]).flatten(1))
+            step = kernel.grad.lerp(velocity, group["momentum"]).flatten(1)
+            direction = orthogonalise(step.to(self.precision))
             kernel.mul_(1 - group["lr"] * group["weight_decay"])
             kernel.sub_(direction.view(kernel.shape), alpha=group["gain"] * group["lr"])

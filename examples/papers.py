@@ -56,6 +56,7 @@ def fredis(args):
     stage, rounds = columns.get((args.missing_rate, args.flip_rate), next(iter(columns.values())))
     shared = {"epochs": 500, "batch_size": 256, "schedule": "steps", "strong_views": True, "refine_threshold": 1e-6}
     model = "resnet32" if args.data.startswith("cifar") else "lenet"
+    rounds = rounds._replace(removal_ratio=int(rounds.removal_ratio))  # the authors' script rounds 1.5 down to 1
     return {"model": model, **shared, **stage._asdict(), **rounds._asdict()}
 
 

@@ -43,6 +43,7 @@ def test_fredis_warms_up_and_then_starts_again_with_the_columns_settings(name, s
     assert [step["lr"] for step in steps.settings] == pytest.approx([0.05, 0.005, 0.0005, lr, lr / 10, lr / 100])
     assert [step["weight_decay"] for step in steps.settings] == [1e-3] * 3 + [decay] * 3
     assert not steps.settings[0]["nesterov"]
+    assert steps.run.args.removal_ratio == {"fashion-mnist": 5, "kuzushiji-mnist": 3}.get(name, 1)
     data = steps.run.data
     assert (steps.size, data.shift, data.cutout, data.policy is not None) == (size, 4, 16, name.startswith("cifar"))
 
@@ -59,10 +60,10 @@ def test_dirk_takes_its_resnet_and_a_cosine_schedule(name, weight, size, steps, 
 
 def test_a_run_with_the_papers_views_resumes_bit_for_bit(tmp_path, monkeypatch):
     command = f"fredis --paper {files(tmp_path, 'cifar10')} --model linear --epochs 4 --every 1 --resume {tmp_path}"
-    harness = importlib.import_module("harness")
-    save = harness.Run._save
+    checkpoint = importlib.import_module("checkpoints").Checkpoint
+    save = checkpoint.save
     with monkeypatch.context() as patch:
-        patch.setattr(harness.Run, "_save", lambda self, parts, done: done <= 1 and save(self, parts, done))
+        patch.setattr(checkpoint, "save", lambda self, done: done <= 1 and save(self, done))
         run(f"{command}/broken.pt")
     for name in ("broken", "whole"):
         run(f"{command}/{name}.pt")

@@ -49,16 +49,15 @@ def test_the_convnet_fits_any_image_and_in_bfloat16_keeps_its_weights_and_nearly
     assert {weight.dtype for weight in half.parameters()} == {torch.float32}
 
 
-def test_growing_images_end_at_full_size_and_need_a_network_that_takes_any(tmp_path, monkeypatch, capsys):
+def test_growing_images_end_at_full_size_and_need_a_network_that_takes_any(tmp_path, monkeypatch):
     whitening, sides = importlib.import_module("models").Whitening, []
     forward = whitening.forward
     monkeypatch.setattr(whitening, "forward", lambda self, x: sides.append(x.shape[-1]) or forward(self, x))
     run(f"recipe {files(tmp_path, 'cifar10')} --model whitened --epochs 5 --grow")
     assert sides[:5] == [17, 17, 25, 25, 32]
     for flags, message in [("--model convnet", "any size"), ("--model whitened --strong-views", "views of its own")]:
-        with pytest.raises(SystemExit):
+        with pytest.raises(SystemExit, match=message):
             run(f"recipe {files(tmp_path, 'cifar10')} {flags} --grow")
-        assert message in capsys.readouterr().err.splitlines()[-1]
 
 
 @pytest.mark.parametrize("channels", [1, 3])
@@ -66,11 +65,27 @@ def test_growing_images_end_at_full_size_and_need_a_network_that_takes_any(tmp_p
 def test_growing_views_differ_by_image_and_are_mirrored_only_if_asked(channels, mirror, share):
     torch.manual_seed(0)
     brighter_to_the_right = torch.linspace(-1, 1, 16).expand(200, channels, 12, 16)
-    views = importlib.import_module("augment").growing(brighter_to_the_right, SimpleNamespace(mirror=mirror), 0)
+    growing = importlib.import_module("augment").growing
+    views = growing(brighter_to_the_right, SimpleNamespace(mirror=mirror), 0, jitter=[0.4, 0, 0])
     assert views.shape == (200, channels, 7, 9)
     slopes = (views[..., 5] - views[..., 3]).mean((1, 2))
     assert (slopes > 0).float().mean() == pytest.approx(share, abs=0.1 * mirror)
     assert slopes.abs().max() > 3 * slopes.abs().min()
+
+
+def test_a_cropped_view_has_a_fifth_of_the_image_or_more_and_stays_inside_it(monkeypatch):
+    augment = importlib.import_module("augment")
+    monkeypatch.setattr(augment, "JITTER", 0)
+    torch.manual_seed(0)
+    places = torch.stack([*torch.meshgrid([torch.linspace(0, 1, 40)] * 2, indexing="ij"), torch.zeros(40, 40)])
+    views = augment.cropped(places.expand(500, 3, 40, 40), SimpleNamespace(mirror=False))
+    is_grey = (views[:, 0] == views[:, 2]).all((1, 2))
+    assert is_grey.float().mean() == pytest.approx(0.2, abs=0.05)
+    down, right = views[~is_grey, 0, :, 0], views[~is_grey, 1, 0]
+    areas = (down[:, -1] - down[:, 0]) * (right[:, -1] - right[:, 0])
+    assert 0.16 < areas.min() < 0.22
+    assert areas.max() > 0.9
+    assert (down.diff() > 0).all()  # no part is a reflection
 
 
 def write_photos(path, parts=("train", "validation", "test")):
@@ -93,11 +108,27 @@ def test_photos_are_read_by_part_and_tuning_needs_no_test_part(tmp_path):
     assert final.labels.tolist() == final.test_labels.tolist() == (final.x.mean((1, 2, 3)) > 0).tolist()
     torch.testing.assert_close(final.test_x - final.x, 2 * (tuning.test_x - tuning.x))
 
+    zipfile.ZipFile(tmp_path / "photos.zip").extractall(tmp_path / "folder")
+    assert torch.equal(load(f"--data photos --folder {tmp_path / 'folder'}").x, final.x)
+
     flags = write_photos(tmp_path / "two.zip", ("train", "validation"))
     assert len(load(f"{flags} --tune").test_x) == 8
     for bad, message in [(flags, "parts train and test"), ("--data photos", "needs --folder")]:
         with pytest.raises(SystemExit, match=message):
             load(bad)
+
+
+def test_photos_of_any_size_keep_the_sets_that_they_come_with(tmp_path):
+    for number in range(3):
+        Image.new("RGB", (20 + number, 30), (number, 0, 0)).save(tmp_path / f"{number}.png")
+    lines = "file,part,truth,candidates", "0.png,train,,owl | cat", "1.png,train,dog,", "2.png,test,owl,"
+    (tmp_path / "labels.csv").write_text("\n".join(lines))
+    with pytest.raises(SystemExit, match="pass --size"):
+        load(f"--data photos --folder {tmp_path}")
+    data = load(f"--data photos --folder {tmp_path} --size 8")
+    assert data.x.shape == (2, 3, 8, 8)
+    assert data.candidates.to_lists() == [["cat", "owl"], ["dog"]]
+    assert (data.labels, data.test_labels.tolist()) == (None, [2])
 
 
 @pytest.mark.parametrize("delimiter", [",", ";", "\t", ", "])
@@ -147,14 +178,52 @@ def test_a_pretrained_network_starts_afresh_from_its_pretrained_weights(resnet):
         assert not torch.equal(fresh.classifier.weight, head)
 
 
-def test_dirk_fine_tunes_a_pretrained_network_with_refs_view(tmp_path, resnet):
-    passes = []
-    resnet.register_forward_hook(lambda layer, *_: passes.append(layer.training and torch.is_grad_enabled()))
-    flags = f"dirk {write_photos(tmp_path / 'photos.zip')} --model pretrained --rate 0.01 --epochs 3"
-    run(f"{flags} --extra-view")
-    assert sum(passes) == 2 * 3
-    with pytest.raises(SystemExit):
-        run(f"{flags} --extra-view --ref-weight 0.1")
+@pytest.mark.parametrize(("weight", "views"), [(0, 1), (0.5, 3)])
+def test_dirks_teacher_classifies_the_students_view_and_ref_adds_one_for_each(weight, views, tmp_path, resnet):
+    seen = []
+    resnet.register_forward_pre_hook(lambda layer, inputs: seen.append(inputs[0]) if layer.training else None)
+    run(f"dirk {write_photos(tmp_path / 'photos.zip')} --model pretrained --rate 0.01 --epochs 1 --ref-weight {weight}")
+    assert torch.equal(seen[0], seen[1])
+    assert len(torch.stack(seen).unique(dim=0)) == views == len(seen) - 1
+
+
+@pytest.fixture
+def dinov2(tmp_path):
+    """The folder of a small one, with random weights."""
+    from transformers import Dinov2Config, Dinov2Model
+
+    torch.manual_seed(0)
+    model = Dinov2Model(Dinov2Config(hidden_size=12, num_hidden_layers=2, num_attention_heads=3, image_size=28))
+    for weight in model.parameters():
+        torch.nn.init.normal_(weight, std=0.3)
+    model.save_pretrained(tmp_path / "dinov2")
+    return tmp_path / "dinov2"
+
+
+def test_dinov2_in_two_parts_gives_the_models_own_vectors(dinov2):
+    module = importlib.import_module("dinov2")
+    backbone = module.Backbone(dinov2, torch.device("cpu"), bfloat16=False)
+    photos = 255 * torch.rand(5, 3, 42, 42)
+    tokens, vectors = backbone.encode(photos, 42)
+    assert tokens.shape == (5, 10, 12)
+    torch.testing.assert_close(vectors, backbone.model((photos - module.MEAN) / module.SPREAD).pooler_output)
+
+
+def test_every_method_learns_from_a_pretrained_network_and_only_the_last_block_moves(dinov2, tmp_path, monkeypatch):
+    ends = []
+    finish = importlib.import_module("harness").Run.finish
+
+    def keep(self, model):
+        ends.append((self.body, model[0].body))
+        return finish(self, model)
+
+    monkeypatch.setattr(importlib.import_module("harness").Run, "finish", keep)
+    flags = f"--backbone {dinov2} --size 28 --missing-rate 0 --flip-rate 0.2"
+    table = run(f"pretrained {write_photos(tmp_path / 'photos.zip')} {flags}")
+    assert [list(scores.values()) for scores in table.values()] == [[1.0] * 5] * 2
+    assert len({id(first) for first, _ in ends[5:]}) == 1
+    for first, trained in ends[5:]:
+        assert not torch.equal(first[0].block.mlp.fc1.weight, trained[0].block.mlp.fc1.weight)
 
 
 def test_the_clean_model_decides_the_sets(tmp_path, monkeypatch):

@@ -198,23 +198,6 @@ def test_pretrained_embeddings_into_the_classifier():
     assert run("embeddings") > 0.9
 
 
-@pytest.mark.xdist_group("transformers")
-def test_dirk_on_a_folder_of_images(tmp_path):
-    from PIL import Image, ImageDraw
-
-    need("facebook/dinov2-small")
-    rng, shapes, lines = np.random.default_rng(0), ["ellipse", "rectangle", "line"], ["file,candidates,truth"]
-    for row in range(60):
-        image, name = Image.new("RGB", (60, 56), "white"), f"{row:03}.{('png', 'jpg')[row % 2]}"
-        getattr(ImageDraw.Draw(image), shapes[row % 3])(
-            [*rng.integers(4, 14, 2), *rng.integers(40, 52, 2)], fill="navy"
-        )
-        image.convert("L" if row % 7 == 0 else "RGB").save(tmp_path / name)
-        lines.append(f"{name},{shapes[row % 3]};{rng.choice(shapes)},{shapes[row % 3]}")
-    (tmp_path / "labels.csv").write_text("\n".join(lines))
-    assert run("image_folder", f"{tmp_path / 'labels.csv'} --size 42 --epochs 2 --batch-size 12")["accuracy"] > 0.8
-
-
 def test_a_lightning_module_carries_its_updater_in_its_own_state(tmp_path):
     """That is all that comes back from the processes of ``ddp_notebook``."""
     _, trained = run("with_lightning", f"--method label_updater --epochs 2 --resume {tmp_path}")

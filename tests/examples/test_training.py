@@ -3,6 +3,7 @@
 import importlib
 import pickle
 import tarfile
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,20 +14,20 @@ from pllkit import methods
 from tests.examples.support import run, write_cifar, write_idx
 from tests.support import ROOT, same, torchrun
 
-BASELINES = "proden rc cc lws lws_sigmoid cavl plcr noise_aware adaptive exp log mae mse gce ce alim pop irnet"
+BASELINES = "proden rc cc lws cavl plcr noise_aware adaptive exp log mae mse gce ce alim pop irnet"
+ADAPTIVE = "baselines --method adaptive --recipe"
 SCRIPTS = [
     "fredis",
     "fredis --retrain --every 2",
     "dirk",
     "dirk --ref-weight 0.1 --queue-size 256",
     "recipe",
-    "recipe --sharpen",
-    "recipe --ramp",
-    "recipe --adaptive",
-    "contrastive --method pico --queue-size 256",
-    "contrastive --method able",
-    "idgp",
-    "valen",
+    ADAPTIVE,
+    "baselines --method lws --set link=sigmoid",
+    "baselines --method pico --set queue_size=256",
+    "baselines --method able",
+    "baselines --method idgp --lr 0.02 --set warmup=0.5 ramp=25",
+    "baselines --method valen --lr 0.05 --set warmup=0.5",
 ]
 EASY = "--noise unreliable --missing-rate 0 --flip-rate 0.2 --epochs 4 --limit 600 --batch-size 50"
 
@@ -52,21 +53,20 @@ def test_every_other_name_trains_through_the_same_script(name, monkeypatch):
         ("fredis", "fredis", {"seed": 0, "remove_threshold": 0.5}),
         ("dirk --noise unreliable", "dirk", {}),
         ("dirk --noise unreliable --ref-weight 0.1 --queue-size 25", "dirk_ref", {}),
-        ("recipe", "noise_aware_ensemble", {"dropout": 0.5, "ensemble_weight": 0.5}),
+        ("recipe", "noise_aware_ensemble", {"start": 0}),
     ],
 )
 def test_a_teaching_loop_trains_the_same_network_as_its_method(command, name, settings, monkeypatch):
     harness, ends = importlib.import_module("harness"), []
-    monkeypatch.setattr(harness.Run, "finish", lambda self, model, *_: ends.append((self.args, model)))
+    monkeypatch.setattr(harness.Run, "finish", lambda self, model, *_: ends.append((self, model)))
     run(f"{command} --limit 100 --batch-size 50 --epochs 8")
-    ((args, taught),) = ends
+    ((first, taught),) = ends
 
-    again = harness.Run(args)
+    again = type(first)(first.args)
+    if command == "recipe":  # the method mixes weak and strong views itself
+        again.view = partial(harness.Run.view, again)
     method = again.build(name, **settings)
-    if command == "recipe":  # on a table it has no kernels for Muon
-        again.fit(method, adam=torch.optim.AdamW(method.parameters(), weight_decay=args.weight_decay, fused=True))
-    else:
-        again.fit(method, optimizer=again.optimizer(method))
+    again.fit(method, **again.optimizers(method))
     torch.testing.assert_close(method.network.state_dict(), taught.state_dict())
 
 
@@ -85,43 +85,20 @@ def test_dirk_runs_on_a_feature_table(data_folder):
     assert run(f"dirk --data {data_folder / 'real' / 'lost.mat'} --model linear --epochs 30") > 0.6
 
 
-def test_the_recipe_keeps_its_cleaned_sets_and_draws_them(tmp_path):
-    from pllkit import CandidateSet
+def test_settings_reach_the_method_and_a_resumed_run_must_repeat_them(tmp_path, monkeypatch):
+    built = []
+    monkeypatch.setattr(importlib.import_module("harness").Run, "fit", lambda self, method, **_: built.append(method))
+    run("baselines --method lws --set link=sigmoid --set leverage=2.5")
+    assert (built[0].loss_fn.link, built[0].loss_fn.leverage) == ("sigmoid", 2.5)
+    monkeypatch.undo()
 
-    run(f"recipe {EASY} --save-sets {tmp_path / 'sets.npz'} --plot {tmp_path / 'plot.svg'}")
-    assert "missing true labels" in (tmp_path / "plot.svg").read_text()
-    assert CandidateSet.load(tmp_path / "sets.npz").sizes.mean() < 2.5  # they began near 2.8
-    with pytest.raises(SystemExit, match="there is no folder"):
-        run(f"recipe --save-sets {tmp_path / 'absent' / 'sets.npz'}")
-
-
-def test_sharpening_changes_the_recipe_only_where_few_true_labels_are_missing(monkeypatch):
-    harness = importlib.import_module("harness")
-    monkeypatch.setattr(harness.Run, "finish", lambda self, model, *_: self.predict(model, self.data.test_x))
-    few, many = (f"recipe {EASY} --epochs 10 --missing-rate {rate}" for rate in (0, 0.5))
-    plain, sharp = (run(command).softmax(-1).amax(-1).mean() for command in (few, f"{few} --sharpen"))
-    assert sharp > plain
-    assert torch.equal(run(many), run(f"{many} --sharpen"))
-    with pytest.raises(SystemExit):
-        run("recipe --adaptive --sharpen")
-
-
-@pytest.mark.parametrize(
-    ("missing_rate", "size", "nats"),
-    [(0.1, 5.4, 0.368), (0.3, 5.2, 0.082), (0.5, 5, 0), (0, 10, 0), (0.01, 10, 0), (0, 1, np.inf)],
-)
-def test_a_set_says_as_much_as_its_true_label_is_likelier_to_be_listed(missing_rate, size, nats):
-    candidates = SimpleNamespace(sizes=np.array([size]), num_classes=10)
-    assert importlib.import_module("recipe").information(candidates, missing_rate) == pytest.approx(nats, abs=1e-3)
-
-
-@pytest.mark.parametrize(
-    ("ramp", "nats", "weights"),
-    [(False, 0.1, [0, 0.5, 0.5]), (True, 0.1, [0, 0.02, 0.09]), (True, np.inf, [0, 0.1, 0.45])],
-)
-def test_the_ensembles_weight_ramps_up_no_further_than_the_sets_allow(ramp, nats, weights):
-    recipe, args = importlib.import_module("recipe"), SimpleNamespace(epochs=10, ensemble_weight=0.5, ramp=ramp)
-    assert [recipe.ensemble_weight(args, epoch, nats) for epoch in (1, 2, 9)] == pytest.approx(weights)
+    command = f"baselines --method lws --model linear --limit 20 --epochs 1 --resume {tmp_path}/run.pt"
+    run(f"{command} --set leverage=2")
+    with pytest.raises(SystemExit, match="other settings.*leverage"):
+        run(command)
+    for bad in ("leverage", "leverage=", "leverage=2+"):
+        with pytest.raises(SystemExit):
+            run(f"baselines --set {bad}")
 
 
 def test_muon_steps_about_equally_far_in_every_direction_of_the_gradient():
@@ -166,7 +143,16 @@ def test_checkpoints_of_version_1_open_and_bad_ones_are_refused(tmp_path, capsys
     assert path.read_bytes() == stored[:-50]
 
 
-@pytest.mark.parametrize("name", ["pop", "pico", "idgp", "valen", "fredis"])
+SCRIPTS_OF_TODAY = {
+    "pop": "baselines",
+    "pico": "baselines --method pico --set contrast_weight=0.5 queue_size=4 momentum=0.95",
+    "idgp": "baselines --method idgp --noise instance-dependent",
+    "valen": "baselines --method valen --noise instance-dependent",
+    "fredis": "fredis",
+}
+
+
+@pytest.mark.parametrize("name", SCRIPTS_OF_TODAY)
 def test_a_run_that_version_1_began_ends_as_it_did_there(name, tmp_path, monkeypatch):
     """The file holds each script's checkpoint after 38 epochs of 40, and the network that it ended with."""
     stored = torch.load(ROOT / "tests" / "formats" / "example-methods-v1.pt")
@@ -175,12 +161,28 @@ def test_a_run_that_version_1_began_ends_as_it_did_there(name, tmp_path, monkeyp
     torch.save(stored[name]["checkpoint"], "run.pt")
     ends = []
     monkeypatch.setattr(importlib.import_module("harness").Run, "finish", lambda self, model, *_: ends.append(model))
-    run(f"{stored[name]['command']} --resume run.pt")
+    _, *flags = stored[name]["command"].replace("--queue-size 4", "").split()
+    script = SCRIPTS_OF_TODAY[name]
+    run(f"{script} {' '.join(flags)} --resume run.pt")
     torch.testing.assert_close(list(ends[0].parameters()), stored[name]["network"], atol=1e-4, rtol=0)
 
 
-def test_a_checkpoint_of_version_2_opens(tmp_path, capsys):
-    (tmp_path / "run.pt").write_bytes((ROOT / "tests" / "formats" / "example-v2.pt").read_bytes())
+@pytest.mark.parametrize(("old", "script"), [("--sharpen --ramp", "recipe"), ("--adaptive", ADAPTIVE)])
+def test_a_recipe_that_version_2_began_goes_on_and_keeps_its_cleaned_sets(old, script, tmp_path, capsys):
+    """The file holds the checkpoint of each command after three epochs of four."""
+    stored = torch.load(ROOT / "tests" / "formats" / "example-recipes-v2.pt")[old]
+    torch.save(stored, tmp_path / "run.pt")
+    command = f"{script} --model linear --limit 20 --epochs 4 --resume {tmp_path}/run.pt"
+    run(command)
+    assert "resumed after epoch 3" in capsys.readouterr().out
+    assert torch.load(tmp_path / "run.pt")["parts"]["updater"] == stored["parts"]["updater"]
+    run(command)
+    assert "resumed after epoch 4" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_checkpoint_of_a_method_opens(version, tmp_path, capsys):
+    (tmp_path / "run.pt").write_bytes((ROOT / "tests" / "formats" / f"example-v{version}.pt").read_bytes())
     run(f"baselines --method pop --model linear --limit 20 --epochs 2 --resume {tmp_path}/run.pt")
     assert "resumed after epoch 2" in capsys.readouterr().out
 

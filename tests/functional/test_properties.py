@@ -100,11 +100,10 @@ def test_a_zero_logit_has_a_gradient_under_the_sigmoid_link():
     assert logits.grad.tolist() == [[-0.25, 0.25]]
 
 
-def test_ref_warmup_is_instance_contrast_against_all_but_the_anchor():
+def test_ref_warmup_is_instance_contrast_against_the_queue_alone():
     rng = np.random.default_rng(0)
     anchors, pool = rng.normal(size=(3, 4)), rng.normal(size=(7, 4))
-    members = np.concatenate([anchors, pool])
-    naive = [logsumexp(np.delete(members, i, 0) @ anchors[i] / 0.5) - anchors[i] @ pool[i] / 0.5 for i in range(3)]
+    naive = [logsumexp(pool[[i, 3, 4, 5, 6]] @ anchors[i] / 0.5) - anchors[i] @ pool[i] / 0.5 for i in range(3)]
     assert_allclose(F.ref_warmup_loss(anchors, np.ones((3, 1)), pool, np.ones((7, 1)), temperature=0.5), naive)
 
 

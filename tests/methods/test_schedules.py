@@ -62,7 +62,7 @@ def one_view(make_loss, fresh=False):
 
 
 def ensemble(net):
-    loss_fn = nn.NoiseAwareEnsembleLoss(N, K)
+    loss_fn = nn.NoiseAwareEnsembleLoss(N, K, epochs=EPOCHS)
     for epoch, index, mask in steps():
         loss_fn.ensemble_weight = None if epoch >= 2 else 0.0
         logits = net(torch.cat([strong(index[:8]), weak(index[8:])]))
@@ -138,7 +138,8 @@ def follow(teacher, student):
 def dirk(net):
     teacher = copy.deepcopy(net)
     for _, index, mask in steps():
-        descend(F.dirk_loss(net(weak(index)), teacher(weak(index)).detach(), mask).mean(), net)
+        view = strong(index)
+        descend(F.dirk_loss(net(view), teacher(view).detach(), mask).mean(), net)
         follow(teacher, net)
 
 
@@ -155,10 +156,11 @@ def dirk_ref(net):
     student = Projected(net)
     teacher, ref = copy.deepcopy(student).requires_grad_(False), nn.RefLoss(128, K, N // 4)
     for epoch, index, mask in steps():
-        taught, keys = teacher(weak(index))
+        view = strong(index)
+        (taught, _), (_, vectors), (_, keys) = teacher(view), student(strong(index)), teacher(strong(index))
         confidence = F.rectify(taught, mask)
-        contrast = ref(student(strong(index))[1], keys, confidence, warmup=epoch == 0)
-        descend(F.dirk_loss(net(weak(index)), taught, mask).mean() + 0.1 * contrast, student)
+        contrast = ref(vectors, keys, confidence, warmup=epoch == 0)
+        descend(F.dirk_loss(net(view), taught, mask).mean() + 0.1 * contrast, student)
         ref.update(keys, confidence)
         follow(teacher, student)
 

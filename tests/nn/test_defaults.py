@@ -78,7 +78,7 @@ def ensemble_share(flip_rate, passes):
     earlier, logits = torch.randn(2, 1000, 10, generator=torch.Generator().manual_seed(0))
     gradients = []
     for weight in (None, 0.0, 1.0):
-        loss_fn = pllkit.NoiseAwareEnsembleLoss(1000, 10, missing_rate=0.3, ensemble_weight=weight)
+        loss_fn = pllkit.NoiseAwareEnsembleLoss(1000, 10, epochs=6, missing_rate=0.3, ensemble_weight=weight)
         for _ in range(passes):
             loss_fn.update(earlier, mask, index)
         gradients += torch.autograd.grad(loss_fn(logits.requires_grad_(), mask, index), logits)
@@ -88,7 +88,8 @@ def ensemble_share(flip_rate, passes):
 
 def test_the_ensemble_starts_late_and_stays_light_where_the_sets_say_little():
     assert ensemble_share(0.1, passes=1) == pytest.approx(0, abs=1e-4)
-    assert ensemble_share(0.1, passes=6) == pytest.approx(0.5, abs=1e-4)
+    assert ensemble_share(0.1, passes=3) == pytest.approx(0.25, abs=1e-4)
+    assert ensemble_share(0.1, passes=7) == pytest.approx(0.5, abs=1e-4)
     assert 0.02 < ensemble_share(0.5, passes=6) < 0.12
 
 

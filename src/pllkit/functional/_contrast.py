@@ -5,7 +5,7 @@ members have a column for every anchor, the anchor itself included.
 """
 
 from pllkit._backend import HIDDEN, Array, Backend
-from pllkit.functional._inputs import read_constant, read_logits
+from pllkit.functional._inputs import check_setting, read_constant, read_logits
 from pllkit.functional._sets import TINY
 from pllkit.functional._terms import cross_entropy
 
@@ -29,11 +29,6 @@ def read_members(
     pool_confidence = read_constant(xp, "pool_confidence", pool_confidence, features, (len(pool), num_classes))
     members = xp.concat([confidence.reshape(-1, num_classes), pool_confidence], 0)
     return xp, features.reshape(-1, width), pool, members, xp.sum(members) == 0
-
-
-def check_keys_lead(pool: Array, count: int) -> None:
-    if len(pool) < count:
-        raise ValueError(f"pool_features has {len(pool)} rows; it must begin with one for each of the {count} anchors.")
 
 
 def unit(xp: Backend, vectors: Array) -> Array:
@@ -65,3 +60,21 @@ def contrast(xp: Backend, anchors: Array, pool: Array, absent: Array, weights: A
 def mean_contrast(xp: Backend, anchors: Array, pool: Array, absent: Array, weights: Array, temperature: float) -> Array:
     """As :func:`contrast`, with each anchor's weights normalised. They must add up to 0, or to at least 1."""
     return contrast(xp, anchors, pool, absent, weights, temperature) / xp.clip(xp.sum(weights)[:, 0], 0.5)
+
+
+def instance_contrast(
+    features: Array, confidence: Array, pool_features: Array, pool_confidence: Array, temperature: float
+) -> Array:
+    """MoCo's loss: tell each anchor's own key from the queue. The pool is the batch's keys, and then the queue."""
+    check_setting("temperature", temperature, ends="()")
+    xp, anchors, pool, members, absent = read_members(features, confidence, pool_features, pool_confidence)
+    count = len(anchors)
+    if len(pool) < count:
+        raise ValueError(f"pool_features has {len(pool)} rows; it must begin with one for each of the {count} anchors.")
+    absent = xp.cast(absent, members)
+    scaled = anchors / temperature
+    queued = xp.add_product(xp.matmul(scaled, pool[count:].T), absent[2 * count :].T, HIDDEN)
+    logits = xp.concat([xp.sum(scaled * pool[:count]), queued], -1)
+    own_key = xp.cast(xp.arange(logits.shape[-1], logits) == 0, logits)
+    target = own_key * ((1 - absent[:count]) * (1 - absent[count : 2 * count]))
+    return xp.run(cross_entropy, logits, target).reshape(features.shape[:-1])

@@ -1,9 +1,15 @@
 """PiCO: contrastive learning on pseudo-labels, and class prototypes."""
 
-from pllkit._backend import HIDDEN, Array, Backend
-from pllkit.functional._contrast import BASE_TEMPERATURE, check_keys_lead, mean_contrast, negatives, read_members, unit
+from pllkit._backend import Array, Backend
+from pllkit.functional._contrast import (
+    BASE_TEMPERATURE,
+    instance_contrast,
+    mean_contrast,
+    negatives,
+    read_members,
+    unit,
+)
 from pllkit.functional._inputs import check_setting
-from pllkit.functional._terms import cross_entropy
 
 
 def pico_contrast_loss(
@@ -48,16 +54,7 @@ def pico_warmup_loss(
         >>> pico_warmup_loss(np.eye(2)[:1], np.eye(2)[:1], np.eye(2), np.eye(2), temperature=1.0).round(4)
         array([0.3133])
     """
-    check_setting("temperature", temperature, ends="()")
-    xp, anchors, pool, members, absent = read_members(features, confidence, pool_features, pool_confidence)
-    count, absent = len(anchors), xp.cast(absent, members)
-    check_keys_lead(pool, count)
-    scaled = anchors / temperature
-    queued = xp.add_product(xp.matmul(scaled, pool[count:].T), absent[2 * count :].T, HIDDEN)
-    logits = xp.concat([xp.sum(scaled * pool[:count]), queued], -1)
-    own_key = xp.cast(xp.arange(logits.shape[-1], logits) == 0, logits)
-    target = own_key * ((1 - absent[:count]) * (1 - absent[count : 2 * count]))
-    return xp.run(cross_entropy, logits, target).reshape(features.shape[:-1])
+    return instance_contrast(features, confidence, pool_features, pool_confidence, temperature)
 
 
 def moved_prototypes(xp: Backend, prototypes: Array, features: Array, labels: Array, momentum: float) -> Array:

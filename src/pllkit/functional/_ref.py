@@ -1,7 +1,7 @@
 """REF: representation refinement."""
 
 from pllkit._backend import HIDDEN, Array, Backend
-from pllkit.functional._contrast import check_keys_lead, contrast, mean_contrast, negatives, read_members
+from pllkit.functional._contrast import instance_contrast, mean_contrast, negatives, read_members
 from pllkit.functional._inputs import check_setting
 from pllkit.functional._sets import TINY
 
@@ -64,12 +64,13 @@ def ref_loss(
 def ref_warmup_loss(
     features: Array, confidence: Array, pool_features: Array, pool_confidence: Array, *, temperature: float = 0.07
 ) -> Array:
-    r"""REF's form for the first epoch: an anchor's only positive is the teacher's vector :math:`k_i` of its example.
+    r"""REF's form for the first epoch: tell the teacher's vector :math:`k_i` of the example from the queue :math:`Q`.
 
-    .. math:: \ell_i = -\log \frac{e^{f_i \cdot k_i / \tau}}{\sum_{a \in A_i} e^{f_i \cdot f_a / \tau}}
+    .. math:: \ell_i = -\log \frac{e^{f_i \cdot k_i / \tau}}{e^{f_i \cdot k_i / \tau}
+        + \sum_{a \in Q} e^{f_i \cdot f_a / \tau}}
 
     The arguments and shapes are those of :func:`ref_loss`. The pool must begin with the teacher's vectors for this
-    batch, in its order. The confidences only say which rows take part.
+    batch, in its order; the rest is the queue. The confidences only say which rows take part.
 
     References:
         Wu, Wang and Zhang, "Distilling Reliable Knowledge for Instance-Dependent Partial Label Learning", AAAI 2024.
@@ -78,11 +79,4 @@ def ref_warmup_loss(
         >>> ref_warmup_loss(np.eye(2)[:1], np.eye(2)[:1], np.eye(2), np.eye(2), temperature=1.0).round(4)
         array([0.3133])
     """
-    check_setting("temperature", temperature, ends="()")
-    xp, anchors, pool, members, absent = read_members(features, confidence, pool_features, pool_confidence)
-    count = len(anchors)
-    check_keys_lead(pool, count)
-    positive = xp.mark(xp.arange(count, anchors)[:, None] + count, len(members))
-    positive = positive & ~(absent[:count] | absent[count : 2 * count])
-    losses = contrast(xp, anchors, pool, absent[:, 0], xp.cast(positive, anchors), temperature)
-    return losses.reshape(features.shape[:-1])
+    return instance_contrast(features, confidence, pool_features, pool_confidence, temperature)

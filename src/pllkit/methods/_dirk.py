@@ -14,7 +14,7 @@ Buffers = Literal["average", "copy", "own"]
 
 
 class Dirk(Method):
-    """The settings are the teacher's and the loss's."""
+    """Teacher and student classify the same strong view. The settings are the teacher's and the loss's."""
 
     def __init__(
         self,
@@ -26,7 +26,8 @@ class Dirk(Method):
         candidate_mass: float | None = None,
     ) -> None:
         super().__init__(network, candidates)
-        self.momentum, self.buffer_policy = momentum, buffers
+        self.momentum = momentum
+        self.buffer_policy = buffers
         self.loss_fn = DirkLoss(candidate_mass=candidate_mass)
 
     def student(self) -> torch.nn.Module:
@@ -38,7 +39,8 @@ class Dirk(Method):
         self.teacher = EmaTeacher(self.student(), self.momentum, buffers=self.buffer_policy)
 
     def loss(self, batch: Batch, progress: float) -> Tensor:
-        loss: Tensor = self.loss_fn(self.network(batch.view("weak")), self.teacher(batch.view("weak")), batch.mask)
+        view = batch.view("strong")
+        loss: Tensor = self.loss_fn(self.network(view), self.teacher(view), batch.mask)
         return loss
 
     def after_step(self, batch: Batch, progress: float) -> None:

@@ -15,7 +15,10 @@ _PUBLISHED_QUEUE = 4096
 
 
 class DirkRef(Dirk):
-    """``ref_weight`` weighs :class:`~pllkit.nn.RefLoss`, which has its warm-up form in the first epoch."""
+    """``ref_weight`` weighs :class:`~pllkit.nn.RefLoss`, on the vectors of two further strong views.
+
+    It has its warm-up form in the first epoch.
+    """
 
     def __init__(
         self,
@@ -46,10 +49,12 @@ class DirkRef(Dirk):
         return self.projected
 
     def loss(self, batch: Batch, progress: float) -> Tensor:
-        teacher_logits, keys = self.teacher(batch.view("weak"))
-        # Two passes: batch norm over both views at once would not match the teacher's, and skew its targets.
+        # Each view has its own pass: batch norm over two at once would not match the teacher's, and skew its targets.
+        view = batch.view("strong")
+        logits = self.network(view)
+        teacher_logits, _ = self.teacher(view)
         _, vectors = self.projected(batch.view("strong"))
-        logits = self.network(batch.view("weak"))
+        _, keys = self.teacher(batch.view("strong"))
         confidence = F.rectify(teacher_logits, batch.mask, candidate_mass=self.loss_fn.candidate_mass)
         self.to_queue = keys, confidence
         contrast = self.ref_loss(vectors, keys, confidence, warmup=progress == 0)

@@ -6,7 +6,7 @@ from torch import Tensor
 from pllkit._checks import check_number
 from pllkit.candidates import CandidateSet
 from pllkit.methods._one_view import OneView
-from pllkit.methods._run import Batch, Strength
+from pllkit.methods._run import Batch, Run, Strength
 from pllkit.nn import NoiseAwareEnsembleLoss
 
 _STRONG_SHARE = 0.7  # strong views hold memorising off; the weak ones keep the network used to whole examples
@@ -40,6 +40,10 @@ class NoiseAwareEnsemble(OneView):
         super().__init__(network, candidates, loss_fn)
         self.start = check_number("start", start, 0, 1, "[]")
         self.ensemble_weight = ensemble_weight
+
+    def prepare(self, run: Run) -> None:
+        super().prepare(run)
+        self.loss_fn.epochs = run.epochs
 
     def view(self, batch: Batch) -> Tensor:
         count = round(_STRONG_SHARE * len(batch.index))

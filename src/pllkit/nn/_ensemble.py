@@ -7,14 +7,14 @@ from torch import Tensor
 
 from pllkit import functional as F
 from pllkit._backend import torch_backend
-from pllkit._checks import check_number
-from pllkit.functional import TINY, check_setting, cross_entropy, evidence, normalise_, scale_rows_, set_model
+from pllkit._checks import check_count, check_number
+from pllkit.functional import TINY, check_setting, cross_entropy, evidence, normalise_, scale_rows_
 from pllkit.nn._base import Reduction, TableLoss
 from pllkit.nn._noise_aware import RateLearner
 from pllkit.nn._stores import Summary
 
 _FULL_WEIGHT = 0.5
-_WARMUP = 1, 5  # passes over the rows; the first predictions are too poor to be kept to
+_START = 0.2  # of the run; the first predictions are too poor to be kept to
 _LEAST_CHANCE = 1e-3
 _SIZE_ROWS = 200  # the mean size of the sets follows about this many rows
 
@@ -36,9 +36,11 @@ class NoiseAwareEnsembleLoss(TableLoss, RateLearner):
     Args:
         num_examples: Rows in the training set.
         num_classes: Number of classes, ``K``.
-        ensemble_weight: :math:`w`, in [0, 1]; also an attribute. By default the loss sets it. It is 0 in the first pass
-            over the rows, and rises to 0.5 by the fifth. But it stays below what a set says of its true label, in
-            nats, or it would drown weak sets and hold a slow network to its first guesses.
+        epochs: The length of the run, in passes over the rows; also an attribute. The default suits a network that
+            learns in a few passes. Give it for one that is trained from scratch on images.
+        ensemble_weight: :math:`w`, in [0, 1]; also an attribute. By default the loss sets it. It is 0 for a fifth of
+            ``epochs``, and then grows with the passes. It ends at 0.5, or at what a set says of its true label in nats
+            if that is less, since more would drown weak sets and hold a slow network to its first guesses.
         temperature: :math:`T`. Predictions on augmented views are too unsure, and below 1 it makes up for that.
         momentum: :math:`m`.
         missing_rate: The share of sets that lack the true label, if known.
@@ -66,6 +68,7 @@ class NoiseAwareEnsembleLoss(TableLoss, RateLearner):
         num_examples: int,
         num_classes: int,
         *,
+        epochs: int = 5,
         ensemble_weight: float | None = None,
         temperature: float = 0.8,
         momentum: float = 0.5,
@@ -78,6 +81,7 @@ class NoiseAwareEnsembleLoss(TableLoss, RateLearner):
         super().__init__(num_examples, num_classes, reduction=reduction, sync=sync)
         if ensemble_weight is not None:
             check_number("ensemble_weight", ensemble_weight, 0, 1, "[]")
+        self.epochs = check_count("epochs", epochs)
         self.ensemble_weight = ensemble_weight
         self.temperature = check_number("temperature", temperature, ends="()")
         self.momentum = check_number("momentum", momentum, 0, 1)
@@ -86,11 +90,11 @@ class NoiseAwareEnsembleLoss(TableLoss, RateLearner):
         self._mean_size = Summary()
 
     def _own_weight(self, missing_rate: Any) -> Any:
-        xp = torch_backend()
         listed = 1 - torch.as_tensor(missing_rate, device=self._passes.device).clamp_min(_LEAST_CHANCE)
         joins = ((self._mean_size.read() - listed) / (self._table.num_classes - 1)).clamp(_LEAST_CHANCE).minimum(listed)
         nats = listed * (listed / joins).log() + (1 - listed) * ((1 - listed) / (1 - joins)).log()
-        return nats.clamp(0, _FULL_WEIGHT) * set_model.ramp(xp, self._passes.read(), *_WARMUP)
+        progress = (self._passes.read() / self.epochs).clamp_max(1)
+        return nats.clamp(0, _FULL_WEIGHT) * progress * (progress >= _START)
 
     def _weights(self, mask: Tensor, rows: Tensor) -> Any:
         logits = self._table.read(rows).view(mask.shape).clamp_min(TINY).log_().div_(self.temperature)
