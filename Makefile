@@ -22,6 +22,7 @@ docs: .venv/.dev
 bench: .venv/.dev
 	$(BIN)/python benchmarks/losses.py
 	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/epochs.py
 	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/reading.py
 	$(BIN)/python benchmarks/answering.py

@@ -1,5 +1,6 @@
-"""Times whole commands on made-up files, beside the imports that they cannot do without. Prints a Markdown table."""
+"""Times whole commands on made-up files, beside the least that could do their job. Prints a Markdown table."""
 
+import compileall
 import os
 import resource
 import statistics
@@ -11,13 +12,26 @@ import numpy as np
 import pandas as pd
 from timing import print_header, print_row
 
+import pllkit
+
 IMPORTS = "import pandas, scipy.sparse"
+SCRIPT = """
+import pandas
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_predict
+
+table = pandas.read_csv("table.csv")
+first = table["labels"].str.split(";").str[0]
+table["label"] = cross_val_predict(LogisticRegression(), table.filter(like="x"), first)
+table.to_csv("plain.csv", index=False)
+"""
+PEERS = {IMPORTS: f"`{IMPORTS}`", SCRIPT: "pandas and a cross-validated logistic regression"}
 COMMANDS = {
-    "resolve votes.csv -o out.csv": "8,070 votes on 807 items",
-    "inspect votes.csv --quick": "the same",
-    "resolve votes.csv -o out.xlsx --review 200 --report out.html": "the same",
-    "resolve table.csv -o out.csv --save-model out.model": "2,000 rows of 20 features",
-    "predict out.model table.csv -o new.csv": "the same",
+    "resolve votes.csv -o out.csv": ("8,070 votes on 807 items", IMPORTS),
+    "inspect votes.csv --quick": ("the same", IMPORTS),
+    "resolve votes.csv -o out.xlsx --review 200 --report out.html": ("the same", IMPORTS),
+    "resolve table.csv -o out.csv --save-model out.model": ("2,000 rows of 20 features", SCRIPT),
+    "predict out.model table.csv -o new.csv": ("the same", SCRIPT),
 }
 
 
@@ -43,13 +57,14 @@ def seconds(arguments, folder):
 
 
 def main():
+    compileall.compile_dir(pllkit.__path__[0], quiet=1)  # as pip has done for the other libraries
     with tempfile.TemporaryDirectory() as folder:
         write_files(folder)
-        least = seconds(["-c", IMPORTS], folder)
-        print_header("command", "on", "seconds", f"times `{IMPORTS}`")
-        for command, data in COMMANDS.items():
+        least = {program: seconds(["-c", program], folder) for program in PEERS}
+        print_header("command", "on", "seconds", "beside", "ratio")
+        for command, (data, peer) in COMMANDS.items():
             taken = seconds(["-m", "pllkit.cli", *command.split()], folder)
-            print_row(f"`pllkit {command}`", data, f"{taken:.2f}", f"{taken / least:.1f}")
+            print_row(f"`pllkit {command}`", data, f"{taken:.2f}", PEERS[peer], f"{taken / least[peer]:.1f}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Trains FREDIS with and without its rounds, and DIRK with and without REF, for many epochs on few images.
+"""Trains FREDIS with and without its rounds, for many epochs on few images.
 
 Flags that this script does not know go to the examples. Prints a Markdown table of accuracy.
 """
@@ -10,14 +10,10 @@ from methods import accuracy
 from timing import print_header, print_row
 
 ROUNDS = "--model mlp --limit 2000 --epochs 60 --noise unreliable --missing-rate 0.3 --flip-rate 0.3"
-REF = "--model lenet --limit 500 --epochs 80 --batch-size 64 --noise unreliable --missing-rate 0 --flip-rate 0.6"
 RUNS = {
-    "2,000 images: cross-entropy on the sets": f"baselines --method ce {ROUNDS}",
-    "2,000 images: FREDIS without rounds": f"fredis --complement-weight 0.1 --warmup 999 {ROUNDS}",
-    "2,000 images: FREDIS": f"fredis --complement-weight 0.1 --warmup 30 {ROUNDS}",
-    "500 images: cross-entropy on the sets": f"baselines --method ce {REF}",
-    "500 images: DIRK": f"dirk {REF}",
-    "500 images: DIRK-REF": f"dirk --ref-weight 0.3 --queue-size 128 {REF}",
+    "cross-entropy on the sets": f"baselines --method ce {ROUNDS}",
+    "FREDIS without rounds": f"fredis --complement-weight 0.1 --warmup 999 {ROUNDS}",
+    "FREDIS": f"fredis --complement-weight 0.1 --warmup 30 {ROUNDS}",
 }
 
 

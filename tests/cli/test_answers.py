@@ -184,7 +184,7 @@ def test_each_job_imports_only_what_it_uses(pets, truth):
             print("loaded", *sorted({"torch", "sklearn", "matplotlib", "openpyxl", "h5py"} & sys.modules.keys()))
     """
     loaded = [line for line in python("-c", program, cwd=Path.cwd()).splitlines() if line.startswith("loaded")]
-    assert loaded == ["loaded", "loaded", "loaded sklearn torch"]
+    assert loaded == ["loaded", "loaded", "loaded sklearn"]
 
 
 def test_a_save_while_the_command_writes_is_kept(ok, pets, monkeypatch):

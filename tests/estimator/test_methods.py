@@ -9,8 +9,8 @@ import torch
 
 from pllkit import CandidateSet, PartialLabelClassifier, functional, methods, nn
 from pllkit.estimator._named import fit_method
-from pllkit.estimator._networks import NetworkModel
 from pllkit.estimator._options import Options
+from pllkit.estimator._predictors import NetworkModel
 
 FOLDS = [(np.arange(30, 96), np.arange(30)), (np.arange(30), np.arange(30, 96))]
 # OP-W and GA learn slowly. By default PiCO+ doubts 40% of the sets, which on 66 rows can be a whole class.
@@ -40,12 +40,14 @@ def images(blobs):
 
 
 @pytest.mark.parametrize("name", methods.names())
-def test_each_method_trains_a_table_and_keeps_plain_tensors(blobs, name, device):
+def test_each_method_trains_a_table_and_keeps_plain_arrays(blobs, name, device):
     features, mask, labels = blobs
     predictor, _, held_out = fit_folds(features, mask, name, FOLDS[:1], device=device, **ON_TINY_DATA.get(name, {}))
     assert (held_out[:30].argmax(1).numpy() == labels[:30]).mean() > 0.7
     assert isinstance(predictor.model, NetworkModel)
-    torch.testing.assert_close(predictor(features[:30]).exp().float(), held_out[:30].exp(), atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        torch.tensor(predictor(features[:30])).exp().float(), held_out[:30].exp(), atol=1e-4, rtol=0
+    )
 
 
 @pytest.mark.parametrize("name", methods.names())
@@ -54,7 +56,9 @@ def test_each_method_trains_a_network_of_ones_own_on_images(blobs, images, name,
     own |= ON_TINY_DATA.get(name, {})
     predictor, _, held_out = fit_folds(images, blobs[1], name, FOLDS[:1], device=device, **own)
     assert (held_out[:30].argmax(1).numpy() == blobs[2][:30]).mean() > 0.5
-    torch.testing.assert_close(predictor(images[:30]).exp().float(), held_out[:30].exp(), atol=1e-3, rtol=0)
+    torch.testing.assert_close(
+        torch.tensor(predictor(images[:30])).exp().float(), held_out[:30].exp(), atol=1e-3, rtol=0
+    )
 
 
 @pytest.mark.parametrize("name", ["proden", "pico", "valen"])

@@ -94,7 +94,7 @@ def test_settings_reach_the_method_and_a_resumed_run_must_repeat_them(tmp_path, 
 
     command = f"baselines --method lws --model linear --limit 20 --epochs 1 --resume {tmp_path}/run.pt"
     run(f"{command} --set leverage=2")
-    with pytest.raises(SystemExit, match="other settings.*leverage"):
+    with pytest.raises(SystemExit, match=r"other settings.*leverage"):
         run(command)
     for bad in ("leverage", "leverage=", "leverage=2+"):
         with pytest.raises(SystemExit):

@@ -113,10 +113,11 @@ def with_features(seed, kind):
 @pytest.mark.parametrize("kind", ["sets", "votes", "guesses"])
 @few
 @given(seed=seeds, value=st.sampled_from([1.0, -1e6, np.nan]), embedded=st.booleans())
-def test_a_constant_feature_changes_no_label(kind, seed, value, embedded):
+def test_a_constant_feature_changes_no_belief(kind, seed, value, embedded):
     labels, features = with_features(seed, kind)
     features = features / np.linalg.norm(features, axis=1, keepdims=True) if embedded else features
-    np.testing.assert_array_equal(labels_of(labels, np.insert(features, 3, value, 1)), labels_of(labels, features))
+    padded, plain = fit(labels, np.insert(features, 3, value, 1)), fit(labels, features)
+    np.testing.assert_allclose(padded.label_probs_, plain.label_probs_, atol=0.02)  # rounding can add a round
 
 
 @pytest.mark.parametrize("kind", ["sets", "votes", "guesses"])

@@ -9,6 +9,7 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 from pllkit import Annotations, CandidateSet, LabelUpdater, PartialLabelClassifier
+from pllkit.updaters._soft import _largest
 from tests.sources import gaussian_classes, guessed_by_a_model, majority, voted
 from tests.support import ROOT, UPDATERS, advance, python
 
@@ -56,6 +57,38 @@ def test_targets_have_the_type_and_shape_of_their_index_and_follow_the_steps():
     assert targets[:].argmax(1).tolist() == [1, 2, 0]
     with pytest.raises(IndexError, match="out of range"):
         targets[np.array([-1])]
+
+
+@pytest.mark.parametrize("dense_cells", [0, 10**6])
+def test_targets_read_on_a_device_are_the_hosts_and_follow_the_steps(dense_cells, device, monkeypatch):
+    monkeypatch.setattr("pllkit.updaters._soft._DENSE_CELLS", dense_cells)
+    monkeypatch.setattr("pllkit.updaters._soft._stays_on_device", torch.is_tensor)
+    rng = np.random.default_rng(0)
+    mask = rng.random((30, 40)) < 0.5
+    mask[3] = True  # which says nothing
+    updater, rows = LabelUpdater(CandidateSet(mask)), np.array([[3, 7], [29, 7]])
+    for _ in range(2):
+        np.testing.assert_allclose(
+            updater.targets[torch.tensor(rows).to(device)].cpu(), updater.targets[rows], atol=1e-6
+        )
+        padded = updater.targets.padded(torch.tensor(rows - 5).to(device)).cpu()
+        np.testing.assert_allclose(padded, updater.targets.padded(rows - 5), atol=1e-6)
+        updater.step(rng.dirichlet(np.ones(40), 30))
+
+
+@pytest.mark.parametrize("width", [40, 512, 1003])
+def test_a_large_table_keeps_each_rows_largest_cells(width):
+    table = np.random.default_rng(0).random((50, width))
+    table[0, -16:] += 1
+    table[1, :: width // 8] += 1
+    np.testing.assert_array_equal(np.sort(_largest(table, 16)), np.sort(table.argsort()[:, -16:]))
+
+
+def test_a_crowd_too_large_to_keep_its_terms_gets_the_same_targets(monkeypatch):
+    votes = Annotations.from_matrix(crowd()[1])
+    kept = LabelUpdater(votes).label_probs
+    monkeypatch.setattr("pllkit.labels._people._KEPT_CELLS", 0)
+    np.testing.assert_allclose(LabelUpdater(votes).label_probs, kept, atol=1e-5)
 
 
 def test_the_annotators_and_then_the_network_each_improve_on_the_majority():

@@ -10,11 +10,9 @@ from types import ModuleType
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.functional import embedding_bag
+from numpy.typing import NDArray
 
-from pllkit.estimator import ScaledPredictor, SharesPredictor
+from pllkit.estimator import NetworkModel, ScaledPredictor, SharesPredictor
 from pllkit.labels import LARGEST, CentreModel, Ensemble, FeatureScaler, Kernel, KernelModel, NeighbourModel, ScaledRows
 
 _FLOOR = 0.01  # under a forest's probability
@@ -38,11 +36,11 @@ class ForestModel:
     """
 
     saved_as: ClassVar[str] = "forest"
-    roots: Tensor
-    children: Tensor
-    columns: Tensor
-    thresholds: Tensor
-    values: Tensor
+    roots: NDArray[Any]
+    children: NDArray[Any]
+    columns: NDArray[Any]
+    thresholds: NDArray[Any]
+    values: NDArray[Any]
     depth: int
 
     @classmethod
@@ -53,21 +51,22 @@ class ForestModel:
         children = np.concatenate([np.c_[tree.children_left, tree.children_right] for tree in trees])
         children = np.where(children < 0, np.arange(len(children))[:, None], children + roots.repeat(sizes)[:, None])
         return cls(
-            torch.tensor(roots, dtype=torch.int64),
-            torch.tensor(children, dtype=torch.int64),
-            torch.tensor(np.concatenate([tree.feature for tree in trees]).clip(0), dtype=torch.int64),
-            torch.tensor(np.concatenate([tree.threshold for tree in trees])),
-            torch.tensor(np.concatenate([tree.value[..., 0] for tree in trees]), dtype=torch.float32),
+            roots,
+            children,
+            np.concatenate([tree.feature for tree in trees]).clip(0),
+            np.concatenate([tree.threshold for tree in trees]),
+            np.concatenate([tree.value[..., 0] for tree in trees]).astype(np.float32),
             max(tree.max_depth for tree in trees),
         )
 
     def __call__(self, features: ScaledRows) -> Any:
-        rows = torch.from_numpy(features["rank"]).float()  # as scikit-learn rounds them
-        nodes = self.roots.expand(len(rows), -1)
+        rows = features["rank"].astype(np.float32)  # as scikit-learn rounds them
+        nodes = np.tile(self.roots, (len(rows), 1))
         for _ in range(min(self.depth, len(self.children))):
-            above = rows.gather(1, self.columns[nodes]) > self.thresholds[nodes]
-            nodes = self.children[nodes, above.long()]
-        return torch.log(embedding_bag(nodes.contiguous(), self.values, mode="mean").double() + _FLOOR).numpy()
+            above = np.take_along_axis(rows, self.columns[nodes], 1) > self.thresholds[nodes]
+            nodes = self.children[nodes, above.astype(int)]
+        total = sum(self.values[leaves].astype(np.float64) for leaves in nodes.T)
+        return np.log(total / len(self.roots) + _FLOOR)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(vars(self.of(state["forests"])) if "forests" in state else state)  # version 1 has those
@@ -77,7 +76,7 @@ class _NeighbourModel(NeighbourModel):
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "search" in state:  # version 1 kept scikit-learn's index
             index = state.pop("search")
-            state |= {"reference": torch.tensor(index._fit_X), "count": index.n_neighbors, "fade": 0.8}
+            state |= {"reference": np.asarray(index._fit_X), "count": index.n_neighbors, "fade": 0.8}
         self.__dict__.update(state)
         self.__class__ = NeighbourModel  # type: ignore[assignment]
 
@@ -123,7 +122,6 @@ def upgrade_saved(contents: dict[str, Any], version: int) -> dict[str, Any]:
     if version < 2:
         contents |= {"record": _UNRECORDED, "class_shares": [False, None]}
     if version < 3:
-        _to_arrays(contents["predictor"])
         contents["params"] = _without_unread_arguments(contents["params"])
         contents |= {"true_classes": None, "given_classes": contents["classes"]}
     return contents
@@ -138,15 +136,19 @@ def _without_unread_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _to_arrays(part: Any) -> None:
-    """The default model's parts held tensors."""
+    """The parts of a predictor held tensors."""
     if isinstance(part, ScaledPredictor):
         _to_arrays(part.model)
     if isinstance(part, Ensemble):
         for model in part.models.values():
             _to_arrays(model)
-    if isinstance(part, Ensemble | KernelModel | Kernel | CentreModel | NeighbourModel):
-        _to_arrays(getattr(part, "kernel", None))
-        vars(part).update({name: value.numpy() for name, value in vars(part).items() if isinstance(value, Tensor)})
+    if isinstance(part, KernelModel):
+        _to_arrays(part.kernel)
+    if isinstance(part, NetworkModel):
+        part.layers = [(np.asarray(weight), np.asarray(bias)) for weight, bias in part.layers]
+    for name, value in getattr(part, "__dict__", {}).items():
+        if hasattr(value, "numpy"):
+            setattr(part, name, value.numpy())
 
 
 def _stand_in(name: str, *classes: type) -> None:

@@ -15,7 +15,7 @@ import numpy as np
 from pllkit import io
 from pllkit._writing import check_output_path
 from pllkit.cli._outputs import Outputs
-from pllkit.cli._reading import encode, has_features, no_features_error, read_labels
+from pllkit.cli._reading import encode, has_features, no_features_error, read_data
 
 _PASSED_ON = (
     "splits", "test_size", "selection", "search", "epochs", "learning_rate", "weight_decay", "batch_size", "device",
@@ -43,18 +43,27 @@ def compare(options: Namespace) -> tuple[str, dict[str, Any]]:
         if len(set(options.methods)) < len(options.methods):
             raise ValueError(f"--methods names a method twice: {options.methods}.")
         settings["methods"] = {name: _import(name) if ":" in name else name for name in options.methods}
-    stems = [Path(file).stem for file in files]
-    named = dict(zip(stems if len(set(stems)) == len(files) else files, data_sets, strict=True))
-    result = evaluation.compare(named if len(files) > 1 else data_sets[0], progress=not options.quiet, **settings)
-    (outputs := Outputs(options.file)).write_all({output: result.save})
+    result = evaluation.compare(_by_name(files, data_sets), progress=not options.quiet, **settings)
+    outputs = Outputs(options.file)
+    outputs.write_all({output: result.save})
     methods = json.loads(result.to_frame().to_json(orient="records"))  # NaN becomes null
     notes = [note for data in data_sets for note in data.notes]
     values = {"metric": result.metric, "methods": methods, "notes": notes, "kept": outputs.kept}
     return "\n".join([str(result), *outputs.lines()]), values
 
 
+def _by_name(files: list[str], data_sets: list[io.Data]) -> Any:
+    """One data set needs no name. Several go by their files' stems, unless those repeat."""
+    if len(files) == 1:
+        return data_sets[0]
+    names = [Path(file).stem for file in files]
+    if len(set(names)) < len(names):
+        names = files
+    return dict(zip(names, data_sets, strict=True))
+
+
 def _read_with_features(options: Namespace) -> io.Data:
-    data = read_labels(options)
+    data = read_data(options)
     if not has_features(data):
         raise no_features_error(options, "compare")
     return replace(data, features=np.asarray(encode(options, data).features))

@@ -17,8 +17,9 @@ def resolve_command(file: str, flags: Mapping[str, Any], output: Path) -> str:
     A tuple repeats the flag for each of its values.
     """
     path = str(Path(file).expanduser())
-    words = ["pllkit", "resolve", os.path.join(os.curdir, path) if path.startswith("-") else path]
-    return command([*words, *as_words({**flags, "-o": output})])
+    if path.startswith("-"):  # it would be taken for a flag
+        path = os.path.join(os.curdir, path)
+    return command(["pllkit", "resolve", path, *as_words({**flags, "-o": output})])
 
 
 def flags_for(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -43,19 +44,27 @@ def as_words(flags: Mapping[str, Any]) -> list[str]:
         elif value is not None and value is not False:
             text = _as_one_word(value) if isinstance(value, list) else str(value)
             text = {"\t": r"\t", "\n": r"\n"}.get(text, text)
-            words += [f"{flag}={text}"] if text.startswith("-") else [flag, text]
+            if text.startswith("-"):
+                words.append(f"{flag}={text}")
+            else:
+                words += [flag, text]
     return words
 
 
 def command(words: Sequence[str]) -> str:
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    if os.name == "nt":
+        return subprocess.list2cmdline(words)
+    return shlex.join(words)
 
 
 def next_name(file: str) -> Path:
     """The first of ``name_2``, ``name_3``, ... that comes after ``file`` and is not taken."""
     path = Path(file).expanduser()
-    numbered = re.fullmatch(r"(.+)_([1-9]\d?)", path.stem)
-    stem, number = (numbered[1], int(numbered[2])) if numbered else (path.stem, 1)
+    stem = path.stem
+    number = 1
+    if numbered := re.fullmatch(r"(.+)_([1-9]\d?)", stem):
+        stem = numbered[1]
+        number = int(numbered[2])
     while os.path.lexists(path):
         number += 1
         path = path.with_stem(f"{stem}_{number}")

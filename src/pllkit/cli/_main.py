@@ -22,6 +22,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         >>> main(["inspect", "no-such-file.csv"])
         1
     """
+    if argv is None:
+        argv = sys.argv[1:]
     options = parse(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a class name must not fail on a narrow console
@@ -41,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         print(f"pllkit: error: {' '.join(_describe(error).splitlines())}", file=sys.stderr)
         for reading in getattr(error, "readings", {}).values():
-            print(f"  {_command_for(reading, sys.argv[1:] if argv is None else argv)}", file=sys.stderr)
+            print(f"  {_command_for(reading, argv)}", file=sys.stderr)
         return 1
     return 0
 

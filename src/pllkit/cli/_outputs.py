@@ -12,7 +12,7 @@ from argparse import Namespace
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from hashlib import sha256
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,9 @@ _TICK = 100  # nanoseconds, the finest time that Windows keeps
 
 
 def report_path(options: Namespace) -> Path | None:
-    return None if options.report is None else check_output_path(options.report, options.file, (".html", ".htm"))
+    if options.report is None:
+        return None
+    return check_output_path(options.report, options.file, (".html", ".htm"))
 
 
 def model_path(options: Namespace) -> Path | None:
@@ -67,7 +69,9 @@ class Outputs:
         if spare and self._is_untouched(spare, suffix):  # judged only now, so that a save during the write counts
             spare.unlink()
         elif spare:
-            self.kept[str(path)] = str(Path(path).with_name(spare.name) if not Path(path).is_symlink() else spare)
+            if not Path(path).is_symlink():
+                spare = Path(path).with_name(spare.name)  # as the user spelt the folder
+            self.kept[str(path)] = str(spare)
         return result
 
     def write_all(self, writers: Mapping[Any, Callable[[Any], Any]]) -> dict[Any, Any]:
@@ -82,8 +86,9 @@ class Outputs:
                     failures[path] = error
         if failures:
             reasons = [f"{path} was not written: {_reason(error)}." for path, error in failures.items()]
-            done = [f"Wrote {' and '.join(map(str, results))}."] if results else []
-            raise OSError(" ".join(reasons + done + self.lines())) from next(iter(failures.values()))
+            if results:
+                reasons.append(f"Wrote {' and '.join(map(str, results))}.")
+            raise OSError(" ".join(reasons + self.lines())) from next(iter(failures.values()))
         return results
 
     def lines(self) -> list[str]:
@@ -107,7 +112,8 @@ def _swap(draft: Path, target: Path) -> Path | None:
     if not target.exists():
         os.replace(draft, target)
         return None
-    names = (target.with_stem(f"{target.stem}_kept{f'_{number}' * (number > 1)}") for number in count(1))
+    endings = chain(["_kept"], (f"_kept_{number}" for number in count(2)))
+    names = (target.with_stem(target.stem + ending) for ending in endings)
     spare = next(name for name in names if not os.path.lexists(name))
     keep_mode(target, draft)
     try:

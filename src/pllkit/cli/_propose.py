@@ -33,12 +33,15 @@ def propose(options: Namespace) -> tuple[str, dict[str, Any]]:
             " in words that the texts use."
         )
 
-    cells = list(map(";".join if all(map(_PLAIN_NAME.fullmatch, classes)) else list, ranked))
+    cells: list[Any] = ranked
+    if all(map(_PLAIN_NAME.fullmatch, classes)):
+        cells = [";".join(names) for names in ranked]
     outputs = Outputs(options.file)
     column = outputs.write(options.output, partial(write, data=data, columns={"candidates": cells}))["candidates"]
 
     rows = len(ranked)
-    empty, proposed = ranked.count([]), {name for row in ranked for name in row}
+    empty = ranked.count([])
+    proposed = {name for row in ranked for name in row}
     unused = [name for name in classes if name not in proposed]
     lines = [f"Wrote {rows:,} rows to {options.output}, with their candidates under {column!r}, best first."]
     lines += outputs.lines()

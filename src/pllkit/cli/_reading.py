@@ -34,11 +34,15 @@ class Source:
 
     @property
     def labels(self) -> Any:
-        return self.data.candidates if self.data.annotations is None else self.data.annotations
+        if self.data.annotations is None:
+            return self.data.candidates
+        return self.data.annotations
 
 
 def say(options: Namespace, notes: Iterable[str]) -> None:
-    for note in () if options.quiet else notes:
+    if options.quiet:
+        return
+    for note in notes:
         print(f"note: {as_flags(note)}", file=sys.stderr)
 
 
@@ -59,15 +63,15 @@ def read_answered(options: Namespace) -> io.Data:
     say(options, _settings.restore(options, options.file, **spelling))
     if options.answers:
         say(options, _settings.restore(options, options.answers))
-    data = io.Journal(options.file).applied_to(read_labels(options))
+    data = io.Journal(options.file).applied_to(read_data(options))
     if not options.answers:
         return data
     for_the_sheet = vars(options) | dict.fromkeys(_settings.SPELLING) | {"file": options.answers}
-    data = io.with_answers_of(data, read_labels(Namespace(**for_the_sheet)))
+    data = io.with_answers_of(data, read_data(Namespace(**for_the_sheet)))
     return io.Journal(options.answers).applied_to(data)
 
 
-def read_labels(options: Namespace) -> io.Data:
+def read_data(options: Namespace) -> io.Data:
     if io.photos_in(options.file):
         options.image = io.IMAGE
     encoded = [name for name in (options.text, options.image) if name is not None]
@@ -85,9 +89,10 @@ def read_labels(options: Namespace) -> io.Data:
         arguments["on_empty"] = "full"
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        data = _read_with_groups(options, arguments) if _groups(options) else io.read(options.file, **arguments)
-    for note in data.notes if options.quiet else ():  # otherwise all are said
-        if any(str(warning.message).endswith(note) for warning in caught):
+        data = _read_with_groups(options, arguments)
+    for note in data.notes:
+        is_warning = any(str(warning.message).endswith(note) for warning in caught)
+        if is_warning and options.quiet:  # otherwise all notes are said
             print(f"warning: {as_flags(note)}", file=sys.stderr)
     return data
 
@@ -98,6 +103,8 @@ def _groups(options: Namespace) -> str | None:
 
 def _read_with_groups(options: Namespace, arguments: dict[str, Any]) -> io.Data:
     """The groups are no feature. If the file cannot be read without them, they have another role or are absent."""
+    if not _groups(options):
+        return io.read(options.file, **arguments)
     without: dict[str, Any] = {**arguments, "ignore": [*(options.ignore or ()), options.groups]}
     try:
         data = io.read(options.file, **without)
@@ -144,20 +151,31 @@ def encode(options: Namespace, data: io.Data) -> Source:
             if column is not None:
                 encoders[column] = encoder(options.encoder, device=options.device)
     with warnings_as_notes(options):
-        return Source(data, join_features(data, data.feature_names, encoders, not options.quiet), encoders)
+        vectors = vectors_of(data, encoders, not options.quiet)
+    return Source(data, join_features(data.features, data.feature_names, vectors), encoders)
 
 
-def join_features(rows: Any, names: Iterable[str] | None, encoders: Mapping[str, Any], progress: bool) -> Any:
-    """The features of ``rows``, which is a file's data or a block of it."""
-    parts, columns = [] if rows.features is None else [rows.features], list(names or ())
-    for column, encoder in encoders.items():
-        items = rows.texts if encoder.kind == "text" else rows.images
-        parts.append(encoder.encode(items, progress=progress, place=rows.place))
-        columns += [f"{column}[{number}]" for number in range(parts[-1].shape[1])]
+def vectors_of(rows: Any, encoders: Mapping[str, Any], progress: bool) -> dict[str, Any]:
+    """What each encoder makes of ``rows``, which is a file's data or a block of it."""
+    items = {"text": rows.texts, "image": rows.images}
+    return {
+        column: encoder.encode(items[encoder.kind], progress=progress, place=rows.place)
+        for column, encoder in encoders.items()
+    }
+
+
+def join_features(numbers: Any, names: Iterable[str] | None, vectors: Mapping[str, Any]) -> Any:
+    """The file's numbers and then the vectors. They are a DataFrame if the numbers have ``names``."""
+    parts = [part for part in (numbers, *vectors.values()) if part is not None]
     if not parts:
         return None
-    table = parts[0] if len(parts) == 1 else np.hstack(parts)
-    return pd.DataFrame(table, columns=columns, copy=False) if names else table
+    table = parts[0] if len(parts) == 1 else np.hstack(parts)  # one part needs no copy
+    if not names:
+        return table
+    columns = list(names)
+    for column, part in vectors.items():
+        columns += [f"{column}[{number}]" for number in range(part.shape[1])]
+    return pd.DataFrame(table, columns=columns, copy=False)
 
 
 def own_columns(names: Iterable[str], encoders: Mapping[str, Any]) -> list[str]:

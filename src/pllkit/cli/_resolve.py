@@ -28,18 +28,26 @@ _SUGGESTED_REVIEW = 200
 def inspect(options: Namespace) -> Result:
     report = report_path(options)
     data = read_answered(options)
-    source = encode(options, replace(data, texts=None, images=None) if options.quick else data)
+    is_unread = options.quick and bool(data.texts or data.images)
+    if is_unread:
+        data = replace(data, texts=None, images=None)
+    source = encode(options, data)
     from pllkit.evaluation import can_resolve
 
-    fits = not options.quick and can_resolve(source.labels, has_features(data))
-    result = _audit(options, source, fit(options, source) if fits else None)
+    resolution = None
+    if not options.quick and can_resolve(source.labels, has_features(data)):
+        resolution = fit(options, source)
+    result = _audit(options, source, resolution)
     outputs = Outputs(options.file)
     outputs.write_all({report: partial(result.save, title=_title(options))})
     num_features = 0 if source.features is None else source.features.shape[1]
-    unread = " (--quick does not encode texts or images)" if options.quick and (data.texts or data.images) else ""
-    text = f"{'features':<22}{num_features:,}{unread}\n{result}" + (f"\nWrote {report}" if report else "")
+    lines = [f"{'features':<22}{num_features:,}", str(result)]
+    if is_unread:
+        lines[0] += " (--quick does not encode texts or images)"
+    if report:
+        lines.append(f"Wrote {report}")
     values = {**result.to_dict(), "features": num_features, "notes": data.notes, "kept": outputs.kept}
-    return "\n".join([text, *outputs.lines()]), values
+    return "\n".join([*lines, *outputs.lines()]), values
 
 
 def resolve(options: Namespace) -> Result:
@@ -73,12 +81,15 @@ def fit(options: Namespace, source: Source, review: int = 0) -> "Resolution":
     from pllkit import evaluation  # slow to import, so the file's faults come first
 
     data = source.data
+    checked = None
+    if data.checked is not None or data.unsure:
+        checked = io.answers_in(data)
     return evaluation.resolve(
         source.features,
         source.labels,
         seed=options.seed or 0,
         progress=not options.quiet,
-        checked=None if data.checked is None and not data.unsure else io.answers_in(data),
+        checked=checked,
         drawn=None if data.review is None else data.review == "random",
         review=review,
         groups=read_groups(options, data),
@@ -130,26 +141,37 @@ def finish(options: Namespace, source: Source, result: "Resolution", outputs: Ou
         lines.append(f"The label is right in {accuracy:.1%} of the {known.sum():,} {which} with a known true label.")
     lines += [f"warning: {problem}" for problem in audit.warnings]
     advice, next_command = _next_step(options, data, result, names)
-    annotators = result.annotators
     values = {
         "output": options.output,
         "rows": rows,
-        "missing_rate": result.missing_rate if result.missing_rate_supported else None,
-        "rows_to_check": int((result.missing_prob > 0.5).sum()) if result.missing_rate_supported else None,
         "accuracy": accuracy,
         "warnings": audit.warnings,
         "notes": data.notes,
-        "missing_rate_supported": result.missing_rate_supported,
-        "estimated_accuracy": result.estimated_accuracy,
-        "accuracy_interval": result.accuracy_interval,
-        "annotators": None if annotators is None else annotators[annotators["votes"] > 0].to_dict("records"),
         "next": next_command,
-        "source": result.source,
-        **result._figures(),
+        **_figures(result),
         "methods": audit.methods,
         "kept": outputs.kept,
     }
     return "\n".join(filter(None, [*lines, advice, next_command])), values
+
+
+def _figures(result: "Resolution") -> dict[str, Any]:
+    """For ``--json``. A figure that the data cannot give is ``None``."""
+    figures: dict[str, Any] = {
+        "missing_rate": None,
+        "rows_to_check": None,
+        "missing_rate_supported": result.missing_rate_supported,
+        "estimated_accuracy": result.estimated_accuracy,
+        "accuracy_interval": result.accuracy_interval,
+        "annotators": None,
+        "source": result.source,
+    }
+    if result.missing_rate_supported:
+        figures["missing_rate"] = result.missing_rate
+        figures["rows_to_check"] = int((result.missing_prob > 0.5).sum())
+    if result.annotators is not None:
+        figures["annotators"] = result.annotators[result.annotators["votes"] > 0].to_dict("records")
+    return figures | result._figures()
 
 
 def _title(options: Namespace) -> str:

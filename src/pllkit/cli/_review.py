@@ -72,9 +72,12 @@ def _name_outputs(options: Namespace) -> None:
         file = file.resolve()
     suffix = file.suffix.lower()
     is_sheet = suffix in TABLE_SUFFIXES and _is_sheet(file)
-    if options.output is None:
-        beside = file.with_name(f"{file.stem}_review{suffix if suffix in TABLE_SUFFIXES else '.csv'}")
-        options.output = str(file if is_sheet else beside)
+    if suffix not in TABLE_SUFFIXES:
+        suffix = ".csv"
+    if options.output is None and is_sheet:
+        options.output = str(file)
+    elif options.output is None:
+        options.output = str(file.with_name(f"{file.stem}_review{suffix}"))
     sheet = check_output_path(options.output, None if is_sheet else options.file)
     if sheet.exists() and not _is_same(options.output, options.file) and _is_sheet(sheet):
         options.answers = options.answers or options.output

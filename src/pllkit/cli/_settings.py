@@ -47,7 +47,9 @@ def restore(options: Namespace, file: str, **spelling: Any) -> list[str]:
     check_version(source, version, _VERSION)
     restored = {name: stored[name] for name in _REMEMBERED if name in stored and getattr(options, name) is None}
     vars(options).update(restored)
-    return [f"The sheet remembers {command(as_words(_as_flags(restored)))}"] if restored else []
+    if not restored:
+        return []
+    return [f"The sheet remembers {command(as_words(_as_flags(restored)))}"]
 
 
 def _as_flags(settings: dict[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,8 @@ from pllkit import io
 if TYPE_CHECKING:
     from pllkit.evaluation import Audit, Resolution
 
-_CLASSES_SHOWN, _PAIRS_SHOWN = 20, 3
+_CLASSES_SHOWN = 20
+_PAIRS_SHOWN = 3
 
 
 def summary_lines(data: io.Data, result: "Resolution", audit: "Audit", guessed: bool) -> list[str]:
@@ -50,8 +51,11 @@ def _missing_lines(data: io.Data, result: "Resolution") -> list[str]:
 
 def _accuracy_lines(result: "Resolution") -> list[str]:
     answered = int((np.asarray(result.checked) >= 0).sum())
-    lines = [f"Rows that keep their checked label: {answered:,}"] if answered else []
-    lines += [f"Rows on which the person could not tell: {len(result.unsure or ()):,}"] * bool(result.unsure)
+    lines = []
+    if answered:
+        lines.append(f"Rows that keep their checked label: {answered:,}")
+    if result.unsure:
+        lines.append(f"Rows on which the person could not tell: {len(result.unsure):,}")
     if result.other:
         lines.append(f"Rows of none of the classes, whose label is left blank: {len(result.other):,}")
     if result.accuracy_interval is not None and result.class_figures is not None:
@@ -67,5 +71,7 @@ def _accuracy_lines(result: "Resolution") -> list[str]:
 def class_lines(figures: pd.DataFrame) -> list[str]:
     """A table of the commonest classes, with their shares in percent."""
     shown = figures.nlargest(_CLASSES_SHOWN, "rows").sort_index()
-    more = [f"... and {len(figures) - len(shown):,} more, which --json lists"] * (len(shown) < len(figures))
-    return [*shown.to_string(index=False, float_format="{:.1%}".format, na_rep="-").splitlines(), *more]
+    lines: list[str] = shown.to_string(index=False, float_format="{:.1%}".format, na_rep="-").splitlines()
+    if len(shown) < len(figures):
+        lines.append(f"... and {len(figures) - len(shown):,} more, which --json lists")
+    return lines

@@ -34,11 +34,13 @@ def _read_shares(words: list[str]) -> dict[str, float]:
     for word in words:
         name, _, share = word.rpartition("=")
         try:
-            shares[name] = float(share.removesuffix("%")) / (100 if share.endswith("%") else 1)
+            shares[name] = float(share.removesuffix("%"))
         except ValueError:
             name = ""
         if not name:
             raise ValueError(
                 f"--class-shares takes a name and a number for each class, such as spam=0.1, got {word!r}."
             )
+        if share.endswith("%"):
+            shares[name] /= 100
     return shares

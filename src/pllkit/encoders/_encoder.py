@@ -131,11 +131,11 @@ class TextEncoder(_Encoder):
         self._tfidf = self._tfidf or Tfidf.learn(texts)
         return self._tfidf.encode(texts, progress)
 
-    def _knows_nothing(self, texts: list[str]) -> Any:
-        """Which texts are blank or, for ``tfidf``, have no known term."""
+    def _knows_nothing(self, texts: list[str], vectors: Vectors) -> Any:
+        """Which texts are blank or, for ``tfidf``, have no known term, going by their ``vectors``."""
         if self._tfidf is None:
             return np.array([not text.strip() for text in texts], bool)
-        return np.equal(self.encode(texts), self.encode([""])).all(1)
+        return np.equal(vectors, self.encode([""])).all(1)
 
 
 class ImageEncoder(_Encoder):

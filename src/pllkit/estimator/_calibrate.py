@@ -61,7 +61,8 @@ def without_own_answers(job: Job, labels: Labels, accepted: bool, groups: Ids, s
     drawn = labels.drawn & labels.answered
     rows = np.flatnonzero(drawn if drawn.any() else labels.answered)
     belief, held_out = np.empty((2, len(rows), labels.shape[1]), np.float32)
-    folds = assign_folds(groups[rows], 1 if math.prod(labels.shape) > LARGE_CELLS else FOLDS, seed)
+    num_folds = 1 if math.prod(labels.shape) > LARGE_CELLS else FOLDS
+    folds = assign_folds(groups[rows], num_folds, seed)
     for fold in np.unique(folds):
         hidden = rows[folds == fold]
         others = labels.answers.copy()
@@ -122,7 +123,9 @@ def _sharpness_by_beliefs(estimate: Estimate) -> float:
     rows = sample_of(np.arange(len(estimate.belief)), estimate.belief.shape[1])
     probs = estimate.held_out[rows]
     expected_accuracy = float(estimate.belief[rows, probs.argmax(1)].mean())
-    return _sharpness_for(probs, expected_accuracy) if expected_accuracy < probs.max(1).mean() else 1.0
+    if expected_accuracy >= probs.max(1).mean():
+        return 1.0
+    return _sharpness_for(probs, expected_accuracy)
 
 
 def _sharpness_for(probs: Table, confidence: float) -> float:
@@ -135,7 +138,9 @@ def _sharpness_for(probs: Table, confidence: float) -> float:
         return abs(float(softmax(math.exp(log_sharpness) * log_probs).max(1).mean()) - confidence)
 
     found = scipy.optimize.minimize_scalar(miss, bounds=np.log(_SHARPNESS), method="bounded")
-    return math.exp(found.x) if found.fun < miss(0) - 1e-4 else 1.0
+    if found.fun < miss(0) - 1e-4:
+        return math.exp(found.x)
+    return 1.0
 
 
 def fewest_checked(coverage: float) -> int:

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import NDArray
+from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -19,12 +19,15 @@ from pllkit._stored.estimator import upgrade_pickled
 from pllkit.candidates import CandidateSet, Rows
 from pllkit.estimator._calibrate import calibrate_predictions, conformal_threshold, fewest_checked
 from pllkit.estimator._fitting import fit_table
-from pllkit.estimator._inputs import host_by_default, input_checks, on_the_host, usable_device
+from pllkit.estimator._inputs import input_checks, on_the_host
 from pllkit.estimator._labels import over_all_classes, read_labels, seed_of
 from pllkit.estimator._options import Options
 from pllkit.estimator._outcome import Outcome
 from pllkit.estimator._saving import read_model, write_model
 from pllkit.estimator._targets import read_targets
+
+if TYPE_CHECKING:
+    import torch
 
 _VERSION = 4
 _TOLD = ("source", "class_shares", "otherwise", "ordered", "accept_suggestions")
@@ -102,18 +105,18 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
 
     def __init__(
         self,
-        method: str | Callable[..., torch.nn.Module] = "auto",
+        method: "str | Callable[..., torch.nn.Module]" = "auto",
         *,
         model: str = "auto",
         input_noise: float | None = None,
         epochs: int | None = None,
         method_params: Mapping[str, Any] | None = None,
-        network: Callable[[int], torch.nn.Module] | None = None,
-        views: Callable[[torch.Tensor, Any], torch.Tensor] | None = None,
+        network: "Callable[[int], torch.nn.Module] | None" = None,
+        views: "Callable[[torch.Tensor, Any], torch.Tensor] | None" = None,
         learning_rate: float | None = None,
         weight_decay: float | None = None,
         batch_size: int | None = None,
-        device: str | torch.device | None = None,
+        device: "str | torch.device | None" = None,
         random_state: int | np.random.RandomState | np.random.Generator | None = None,
         verbose: bool = False,
         source: str | None = None,
@@ -161,14 +164,19 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         return self
 
     def _fit(self, X: Any, y: Any, checked: Any, drawn: Any, groups: Any) -> Outcome:
-        options, seed, X = Options.of(self), seed_of(self.random_state), on_the_host(X)
+        options = Options.of(self)
+        seed = seed_of(self.random_state)
+        X = on_the_host(X)
         check_device(self.device)
         inputs = PartialLabelClassifier()  # notes the width and names, so that a failed fit leaves self as it was
-        table = None if X is None else validate_data(inputs, X, ensure_min_samples=2, **input_checks(X, self.network))
+        table = None
+        num_rows = None
+        if X is not None:
+            table = validate_data(inputs, X, ensure_min_samples=2, **input_checks(X, self.network))
+            num_rows = table.shape[0]
         told = {name: getattr(self, name) for name in _TOLD}
-        labels = read_labels(y, X, None if table is None else table.shape[0], checked, drawn, told)
-        with host_by_default():
-            outcome, predictor, weights = fit_table(table, labels, groups, options, seed, self.verbose)
+        labels = read_labels(y, X, num_rows, checked, drawn, told)
+        outcome, predictor, weights = fit_table(table, labels, groups, options, seed, self.verbose)
 
         for name in ("n_features_in_", "feature_names_in_", "encoders_"):
             self.__dict__.pop(name, None)
@@ -207,11 +215,10 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
                 "this model was fitted without features, so it cannot predict; label_probs_ has its labels."
             )
         table = validate_data(self, on_the_host(X), reset=False, **input_checks(X, self.network))
-        device = usable_device(self.device)
+        device = "cpu" if self.device is None else self.device
         for block in row_blocks(table.shape[0], 1, cells=4096):
-            with host_by_default():
-                probs = (self._sharpness * self._predictor(table[block], device)).softmax(1)
-            yield self._over_all_classes(probs.double().numpy())
+            log_probs = self._predictor(table[block], device)
+            yield self._over_all_classes(softmax(self._sharpness * log_probs, 1))
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Return the probability of each of ``classes_`` for each row of ``X``, ``[N, K]``."""
@@ -251,9 +258,9 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
             least = np.array([conformal_threshold(probs, coverage) for probs in of_classes])
         masks = (probs >= np.minimum(least, probs.max(1, keepdims=True)) for probs in self._predict_blocks(X))
         names = self.classes_.tolist()
-        by_name = all(isinstance(name, str) or type(name) is int for name in names)
-        classes = tuple(names if by_name else map(str, names))
-        return CandidateSet._from_rows(Rows.from_masks(masks, len(names)), classes)
+        if not all(isinstance(name, str) or type(name) is int for name in names):
+            names = [str(name) for name in names]
+        return CandidateSet._from_rows(Rows.from_masks(masks, len(names)), tuple(names))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the covering rate: the share of rows whose predicted class is a candidate.
@@ -279,14 +286,22 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         check_is_fitted(self)
         if not hasattr(self, "n_features_in_"):
             raise ValueError("this model was fitted without features, so it cannot predict, and has nothing to save.")
-        encoders = getattr(self, "encoders_", {}) if encoders is None else encoders
+        if encoders is None:
+            encoders = getattr(self, "encoders_", {})
         plain = (str, int, float, np.number, type(None))
         params = {name: value for name, value in self.get_params(deep=False).items() if isinstance(value, plain)}
         shares = self.class_shares
-        by_name = hasattr(shares, "items")  # as pairs, since JSON would turn the names into text
+        by_name = hasattr(shares, "items")
+        if by_name:
+            shares = shares.items()  # as pairs, since JSON would turn the names into text
+        if shares is not None:
+            shares = list(shares)
+        annotators = None
+        if self.annotators_ is not None:
+            annotators = self.annotators_.map(_as_plain).to_dict("list")
         contents = {
             "params": params,
-            "class_shares": [by_name, None if shares is None else list(shares.items() if by_name else shares)],
+            "class_shares": [by_name, shares],
             "record": {name: getattr(self, name) for name in _RECORD},
             "classes": self.classes_.tolist(),
             "given_classes": self._given_classes.tolist(),
@@ -294,7 +309,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
             "feature_names": list(getattr(self, "feature_names_in_", [])),
             "encoders": {column: encoder._state() for column, encoder in encoders.items()},
             "accuracy": [self.estimated_accuracy_, self.accuracy_interval_],
-            "annotators": None if self.annotators_ is None else self.annotators_.map(_as_plain).to_dict("list"),
+            "annotators": annotators,
         }
         write_model(path, contents | {name.strip("_"): getattr(self, name) for name in _SAVED})
 
@@ -311,7 +326,8 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
             model.__dict__.update({name: contents["record"][name] for name in _RECORD})
             by_name, shares = contents["class_shares"]
             model.class_shares = dict(shares) if by_name else shares
-            model.classes_, model.n_features_in_ = np.array(contents["classes"]), contents["num_features"]
+            model.classes_ = np.array(contents["classes"])
+            model.n_features_in_ = contents["num_features"]
             model._given_classes = np.array(contents["given_classes"])
             model.estimated_accuracy_, interval = contents["accuracy"]
             model.accuracy_interval_ = interval and tuple(interval)
@@ -341,4 +357,6 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
 
 def _as_plain(name: Any) -> Any:
     """An annotator may be named by anything, such as a UUID, and is then saved as text."""
-    return name if isinstance(name, str | int | float | np.number) else str(name)
+    if isinstance(name, str | int | float | np.number):
+        return name
+    return str(name)

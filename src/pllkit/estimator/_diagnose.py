@@ -75,7 +75,9 @@ def _caveat(job: Job, labels: Labels, estimate: Estimate, rows: Ids, telling_fea
             " restate the annotations."
         )
     if given.is_single:
-        return None if job.errs_at_random else _leave_no_trace("There is one label a row, and whoever made it may make")
+        if job.errs_at_random:
+            return None
+        return _leave_no_trace("There is one label a row, and whoever made it may make")
     sets = labels.targets.sets
     if labels.guessed and len(np.unique(sets.sizes[~model.silent])) == 1:
         return _leave_no_trace("Every row has the same number of labels, as a model's guesses do, and a model makes")

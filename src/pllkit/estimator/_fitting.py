@@ -1,30 +1,28 @@
 """Fits the default model or a named method, and keeps what prediction needs."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
 from pllkit.estimator._folds import find_copies, held_together
 from pllkit.estimator._labels import Labels
-from pllkit.estimator._named import MethodFit, fit_method
-from pllkit.estimator._networks import ScaledPredictor, SharesPredictor
 from pllkit.estimator._options import Options
 from pllkit.estimator._outcome import Outcome, fit_and_judge, fit_annotations, with_progress
+from pllkit.estimator._predictors import Predictor, ScaledPredictor, SharesPredictor
 from pllkit.labels import FOLDS, Block, Ensemble, Estimate, Ids, Job, Learner, Plan, Table, assign_folds, clamp_checked
+
+if TYPE_CHECKING:
+    from pllkit.estimator._named import MethodFit
 
 
 class Fit(NamedTuple):
-    """``predictor`` goes from validated raw rows, and a device to work on, to log-probabilities on the host."""
-
     outcome: Outcome
-    predictor: Callable[[Any, torch.device], torch.Tensor]
+    predictor: Predictor
     weights: dict[str, float]
 
 
@@ -43,7 +41,7 @@ def fit_table(table: Any, labels: Labels, groups: Any, options: Options, seed: i
         if (options.method, options.model) != ("auto", "auto"):
             raise ValueError("X is None, but a network needs features. Only the default model works on votes alone.")
         outcome = fit_annotations(labels, groups, seed, verbose)
-        return Fit(outcome, SharesPredictor(torch.tensor(outcome.estimate.bias)), {})
+        return Fit(outcome, SharesPredictor(outcome.estimate.bias), {})
 
     copies = find_copies(table, labels.targets.sets)
     repeated = int(pd.Series(copies).duplicated().sum())
@@ -65,18 +63,22 @@ def fit_table(table: Any, labels: Labels, groups: Any, options: Options, seed: i
 
 def _train(
     table: Any, mask: NDArray[np.bool_], labels: Labels, groups: Ids, options: Options, seed: int, verbose: bool
-) -> MethodFit:
-    make = partial(labels.with_updater, options.method_params or {}) if options.method == "label_updater" else None
+) -> "MethodFit":
+    from pllkit.estimator._named import fit_method  # which needs torch, as the default model does not
+
+    make = None
+    if options.method == "label_updater":
+        make = partial(labels.with_updater, options.method_params or {})
     folds = assign_folds(groups, FOLDS, seed)
     pairs = [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in np.unique(folds)]
     with tqdm(total=len(options.settings()) * len(pairs), desc="training", leave=False, disable=not verbose) as bar:
         return fit_method(table, mask, options, seed, bar.update, pairs, make_method=make)
 
 
-def _predictor(job: Job, estimate: Estimate) -> tuple[Any, dict[str, float]]:
+def _predictor(job: Job, estimate: Estimate) -> tuple[Predictor, dict[str, float]]:
     """Keep the learners that have a weight, as they were last solved."""
     weights = {name: weight for name, weight in estimate.weights.items() if weight}
     if job.space is None or not weights:
-        return SharesPredictor(torch.tensor(estimate.bias)), {}
+        return SharesPredictor(estimate.bias), {}
     models = {name: job.learners[name].predictor(estimate.targets) for name in weights}
     return ScaledPredictor(job.space.scaler, Ensemble(models, weights, estimate.bias)), weights

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from pllkit._backend import to_numpy
 from pllkit._checks import first_few, row_blocks
-from pllkit.labels import Ids, sample_of
+from pllkit.labels import Ids, dense, sample_of
 
 
 def read_groups(groups: Any, num_rows: int) -> Ids:
@@ -27,9 +27,14 @@ def read_groups(groups: Any, num_rows: int) -> Ids:
 
 def held_together(copies: Ids, groups: Any) -> Ids:
     """Number the rows so that copies, and rows of one group, share a number, unless nothing could then be held out."""
-    alone = np.arange(len(copies)) if groups is None else read_groups(groups, len(copies))
-    together = copies if groups is None else join_groups(copies, alone)
-    return alone if (together == together[0]).all() else together
+    without_copies = np.arange(len(copies))
+    together = copies
+    if groups is not None:
+        without_copies = read_groups(groups, len(copies))
+        together = join_groups(copies, without_copies)
+    if (together == together[0]).all():
+        return without_copies
+    return together
 
 
 def find_copies(table: Any, candidates: Any) -> Ids:
@@ -42,9 +47,11 @@ def find_copies(table: Any, candidates: Any) -> Ids:
         keys[block] = [hash(row.tobytes()) for row in _flat(table[block])]
     repeated = np.flatnonzero(pd.Series(keys).duplicated(keep=False))
     ids = np.arange(len(keys))
-    # A value's frequency needs many rows, however wide they are.
-    sample = _flat(sample_of(table, width=100)) if len(repeated) else None
-    copies, marks = [], []
+    if not len(repeated):
+        return ids
+    sample = _flat(sample_of(table, width=100))  # a value's frequency needs many rows, however wide they are
+    copies = []
+    marks = []
     for block in row_blocks(len(repeated), max(int(np.prod(table.shape[1:])), candidates.num_classes), 1 << 23):
         rows = repeated[block]
         rows = rows[_log_chance(_flat(table[rows]), sample) + np.log(len(keys)) < 0]
@@ -55,7 +62,7 @@ def find_copies(table: Any, candidates: Any) -> Ids:
 
 
 def _flat(rows: Any) -> NDArray[Any]:
-    return np.asarray(rows.toarray() if scipy.sparse.issparse(rows) else rows).reshape(rows.shape[0], -1)
+    return dense(rows).reshape(rows.shape[0], -1)
 
 
 def _log_chance(rows: NDArray[Any], sample: Any) -> NDArray[np.float64]:

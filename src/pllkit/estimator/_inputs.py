@@ -1,18 +1,14 @@
 """Checks on the estimator's inputs, and how they reach a network of the user's own."""
 
-from contextlib import AbstractContextManager, nullcontext
+import sys
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
-import scipy.sparse
-import torch
-from sklearn.preprocessing import StandardScaler
-from torch import Tensor
 
 from pllkit._backend import to_numpy
-from pllkit._machine import device_exists
-from pllkit.labels import FeatureScaler, Scale
+from pllkit.labels import FeatureScaler, Scale, Table, dense
 
 TABLE = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
 _IMAGES = {"allow_nd": True, "dtype": "numeric"}
@@ -20,8 +16,9 @@ _IMAGES = {"allow_nd": True, "dtype": "numeric"}
 
 def input_checks(inputs: Any, images: object) -> dict[str, Any]:
     """The arguments with which scikit-learn should validate a table or, if ``images`` is set, an array of images."""
-    first = inputs[0] if isinstance(inputs, list | tuple) and inputs else None
-    dimensions = getattr(inputs, "ndim", 2) if first is None else np.ndim(first) + 1
+    dimensions = getattr(inputs, "ndim", 2)
+    if isinstance(inputs, list | tuple) and inputs:
+        dimensions = np.ndim(inputs[0]) + 1
     if dimensions <= 2:
         return TABLE
     if images is None or images is False:
@@ -32,19 +29,17 @@ def input_checks(inputs: Any, images: object) -> dict[str, Any]:
     return _IMAGES
 
 
-def usable_device(device: Any) -> torch.device:
-    """A stored model may name a device that this machine lacks."""
-    return torch.device(device if device is not None and device_exists(device) else "cpu")
-
-
 def on_the_host(inputs: Any) -> Any:
     """A tensor on any device as an array. Anything else stays as it is."""
-    return to_numpy(inputs) if isinstance(inputs, Tensor) else inputs
+    if is_of_torch(inputs, "Tensor"):
+        return to_numpy(inputs)
+    return inputs
 
 
-def host_by_default() -> AbstractContextManager[Any]:
-    """Undo ``torch.set_default_device``, since the estimator says where each tensor goes that is not for the host."""
-    return nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu")
+def is_of_torch(value: Any, kind: str) -> bool:
+    """Whether it is a ``"Tensor"`` or an ``"nn.Module"``. It is neither if nobody has imported torch."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, attrgetter(kind)(torch))
 
 
 @dataclass(frozen=True)
@@ -53,23 +48,27 @@ class Images:
 
     shape: tuple[int, ...]
 
-    def __call__(self, images: Any) -> Tensor:
+    def __call__(self, images: Any) -> Table:
         if images.shape[1:] != self.shape:
             raise ValueError(f"X has rows of shape {list(images.shape[1:])}, but the model takes {list(self.shape)}.")
-        inputs = torch.from_numpy(np.array(images, np.float32))
-        return inputs.div_(255) if images.dtype == np.uint8 else inputs
+        inputs = np.array(images, np.float32)
+        if images.dtype == np.uint8:
+            inputs /= 255
+        return inputs
 
 
 class Standardised:
     """Gives each column mean 0 and deviation 1, and a missing value the mean. The table keeps its width."""
 
     def __init__(self, table: Any) -> None:
+        from sklearn.preprocessing import StandardScaler  # slow to import, and the default model does without
+
         self.scaler = StandardScaler().set_output(transform="default")
         with np.errstate(invalid="ignore", divide="ignore"):  # a column may be empty
-            self.scaler.fit(_dense(table))
+            self.scaler.fit(dense(table))
 
-    def __call__(self, table: Any) -> Tensor:
-        return torch.from_numpy(np.nan_to_num(self.scaler.transform(_dense(table))).astype(np.float32))
+    def __call__(self, table: Any) -> Table:
+        return np.asarray(np.nan_to_num(self.scaler.transform(dense(table))), np.float32)
 
 
 @dataclass(frozen=True)
@@ -79,9 +78,5 @@ class Scaled:
     scaler: FeatureScaler
     scale: Scale
 
-    def __call__(self, table: Any) -> Tensor:
-        return torch.from_numpy(self.scaler(table)[self.scale])
-
-
-def _dense(table: Any) -> Any:
-    return table.toarray() if scipy.sparse.issparse(table) else table
+    def __call__(self, table: Any) -> Table:
+        return self.scaler(table)[self.scale]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pllkit._checks import check_count, check_flag, row_blocks
 from pllkit.candidates import Annotations, CandidateSet
 from pllkit.estimator._memory import check_fits
-from pllkit.estimator._targets import Targets, read_targets
+from pllkit.estimator._targets import SetsWithClasses, read_targets
 from pllkit.labels import Given, Ids, in_row_order, place_of, read_aligned, read_drawn, read_known
 
 _DOUBLE_CELLS = 20_000_000
@@ -29,7 +29,7 @@ class Labels:
         guessed: Whether the source had to be guessed.
     """
 
-    targets: Targets
+    targets: SetsWithClasses
     annotations: Annotations | CandidateSet
     given: Given
     seen: NDArray[np.bool_]
@@ -57,9 +57,18 @@ class Labels:
 
         given = self.annotations.take(rows)
         known = self.given.known
-        given = given._of_classes(self.seen) if isinstance(given, Annotations) else CandidateSet(given[:][:, self.seen])
-        told: dict[str, Any] = {"source": known.source, "class_shares": known.shares, "otherwise": known.otherwise}
-        told |= {"ordered": known.scale is not None, "checked": self.answers[rows], "drawn": np.zeros(len(rows), bool)}
+        if isinstance(given, Annotations):
+            given = given._of_classes(self.seen)
+        else:
+            given = CandidateSet(given.to_numpy()[:, self.seen])
+        told = {
+            "source": known.source,
+            "class_shares": known.shares,
+            "otherwise": known.otherwise,
+            "ordered": known.scale is not None,
+            "checked": self.answers[rows],
+            "drawn": np.zeros(len(rows), bool),
+        }
         return methods.get("label_updater")(network, given, **told | dict(params))
 
 
@@ -79,8 +88,9 @@ def seed_of(state: Any) -> int:
     """From ``random_state``, in any of its forms."""
     if not isinstance(state, np.random.RandomState | np.random.Generator | None):
         check_count("random_state", state, 0)
-    rng = np.random.default_rng(state.randint(2**31) if isinstance(state, np.random.RandomState) else state)
-    return int(rng.integers(2**31))
+    if isinstance(state, np.random.RandomState):
+        state = state.randint(2**31)
+    return int(np.random.default_rng(state).integers(2**31))
 
 
 def read_labels(

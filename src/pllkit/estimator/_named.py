@@ -15,16 +15,9 @@ from pllkit._machine import check_device
 from pllkit.candidates import CandidateSet
 from pllkit.estimator._inputs import Images, Scaled, Standardised
 from pllkit.estimator._methods import read_method
-from pllkit.estimator._networks import (
-    HIDDEN,
-    ModulePredictor,
-    NetworkModel,
-    Perceptron,
-    ScaledPredictor,
-    Setting,
-    mean_log_probs,
-)
-from pllkit.estimator._options import Options
+from pllkit.estimator._networks import HIDDEN, Perceptron, host_by_default, mean_log_probs, predictor_of
+from pllkit.estimator._options import Options, Setting
+from pllkit.estimator._predictors import Predictor
 from pllkit.estimator._training import DivergedError, seeded, train
 from pllkit.labels import FeatureScaler
 from pllkit.methods import Method, Run, Strength, predict
@@ -39,7 +32,7 @@ _CHECKPOINTS = 20  # in a run, evenly spaced
 
 
 class MethodFit(NamedTuple):
-    predictor: ScaledPredictor | ModulePredictor
+    predictor: Predictor
     """From validated raw rows to log-probabilities, by the mean logits of the folds' networks."""
     name: str
     held_out: Tensor
@@ -53,10 +46,15 @@ class GaussianViews:
     deviation: float
 
     def __call__(self, inputs: Tensor, strength: Strength) -> Tensor:
-        deviation = self.deviation * (math.sqrt(2) if strength == "strong" else 1)
-        return inputs.add(torch.randn_like(inputs), alpha=deviation) if deviation else inputs
+        deviation = self.deviation
+        if not deviation:
+            return inputs
+        if strength == "strong":
+            deviation *= math.sqrt(2)
+        return inputs.add(torch.randn_like(inputs), alpha=deviation)
 
 
+@host_by_default()
 def fit_method(
     rows: Any,
     mask: NDArray[np.bool_],
@@ -90,7 +88,8 @@ def fit_method(
     fits = []
     for setting in options.settings():
         to_inputs = _own_inputs(rows) if scaler is None else Scaled(scaler, setting.scale)
-        inputs, networks = to_inputs(rows), []
+        inputs = torch.from_numpy(to_inputs(rows))
+        networks = []
         held_out = torch.full(mask.shape, math.nan, dtype=torch.float32)
         for number, fold in enumerate(folds):
             with (
@@ -104,15 +103,14 @@ def fit_method(
                 )
             networks += [network.cpu().eval() for network in trained]
             tick()
-        predictor: ScaledPredictor | ModulePredictor = ModulePredictor(to_inputs, networks, str(device))
-        if scaler is not None and all(type(network) is Perceptron for network in networks):
-            predictor = ScaledPredictor(scaler, NetworkModel.of(setting.scale, networks))
-        fits.append(MethodFit(predictor, str(setting), held_out))
+        fits.append(MethodFit(predictor_of(networks, to_inputs, device), str(setting), held_out))
     return max(fits, key=lambda fit: covering_rate(fit.held_out[ever_held], mask[ever_held]))
 
 
-def _own_inputs(rows: Any) -> Callable[[Any], Tensor]:
-    return Standardised(rows) if rows.ndim == 2 else Images(rows.shape[1:])
+def _own_inputs(rows: Any) -> Callable[[Any], Any]:
+    if rows.ndim == 2:
+        return Standardised(rows)
+    return Images(rows.shape[1:])
 
 
 def _fit_fold(
@@ -125,18 +123,21 @@ def _fit_fold(
     rule: Rule | None,
 ) -> tuple[list[torch.nn.Module], Tensor]:
     """Return the fold's trained networks, and their log-probabilities for the rows that it holds out."""
-    (trains, held), device = fold, options.device or "cpu"
+    trains, held = fold
+    device = options.device or "cpu"
     unit = 1.0 if inputs.ndim == 2 else float(inputs.std())  # tables are scaled already
     views = options.views or GaussianViews(setting.input_noise * unit)
     run = Run(inputs[trains], views, *options.length(len(trains)), device)
     method = make(_new_network(options, setting, run, num_classes), trains)
 
-    kept, best = None, -math.inf
+    kept = None
+    best = -math.inf
     for done in train(method, run, options.optimiser(setting)):
         if rule is not None and (run.epochs - done) % math.ceil(run.epochs / _CHECKPOINTS) == 0:
             score = rule(_checked_log_probs(method.classifiers(), inputs[held], device))
             if score >= best:  # of equals, the one that has trained longest
-                kept, best = copy.deepcopy(method.classifiers()), score
+                kept = copy.deepcopy(method.classifiers())
+                best = score
     networks = kept or method.classifiers()
     return networks, _checked_log_probs(networks, inputs[held], device)
 

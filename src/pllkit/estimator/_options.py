@@ -3,16 +3,43 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import torch
-
-from pllkit import methods
 from pllkit._checks import check_choice, check_count, check_number
-from pllkit.estimator._methods import read_method
-from pllkit.estimator._networks import WEIGHT_DECAY, Setting
-from pllkit.estimator._training import Optimiser
-from pllkit.methods import Views
+from pllkit.estimator._inputs import is_of_torch
+from pllkit.labels import Scale
+
+if TYPE_CHECKING:
+    import torch
+
+    from pllkit.methods import Views
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A network and its regularisation."""
+
+    kind: str
+    scale: Scale
+    input_noise: float
+
+    def __str__(self) -> str:
+        name = self.kind
+        if self.scale == "rank":
+            name += " on ranks"
+        if self.input_noise:
+            name += f", noise {self.input_noise:g}"
+        return name
+
+
+@dataclass(frozen=True)
+class Optimiser:
+    """Adam's settings. The decay spares biases and scales; ``decoupled`` makes it AdamW's."""
+
+    learning_rate: float
+    weight_decay: float = 0.0
+    decoupled: bool = False
+
 
 OWN = "own network"
 SETTINGS = [
@@ -22,10 +49,13 @@ SETTINGS = [
     Setting("mlp", "rank", 0.5),
 ]
 _OWN_SETTING = Setting(OWN, "standard", 0.2)
-_BUILT_IN_RATE, _OWN_RATE = 0.01, 0.001  # small networks on scaled features bear ten times Adam's usual rate
+_OWN_RATE = 0.001
+_BUILT_IN_RATE = 0.01  # small networks on scaled features bear ten times Adam's usual rate
+_WEIGHT_DECAY = {"mlp": 0.2}  # AdamW's; the input noise is penalty enough for a linear network
 _BATCH_SIZE = 128
 _STEPS = 600  # enough for the built-in networks to settle
-_FEWEST_EPOCHS, _MOST_EPOCHS = 10, 200  # a confidence moves once an epoch, and tiny data is memorised
+_FEWEST_EPOCHS = 10  # a confidence moves only once an epoch
+_MOST_EPOCHS = 200  # tiny data is memorised
 
 
 @dataclass(frozen=True)
@@ -37,27 +67,25 @@ class Options:
     model: str = "auto"
     input_noise: float | None = None
     epochs: int | None = None
-    network: Callable[[int], torch.nn.Module] | None = None
-    views: Views | None = None
+    network: "Callable[[int], torch.nn.Module] | None" = None
+    views: "Views | None" = None
     learning_rate: float | None = None
     weight_decay: float | None = None
     batch_size: int | None = None
-    device: str | torch.device | None = None
+    device: "str | torch.device | None" = None
 
     @classmethod
     def of(cls, estimator: Any) -> "Options":
         return cls(**{field.name: getattr(estimator, field.name) for field in fields(cls)})
 
     def __post_init__(self) -> None:
-        if isinstance(self.method, torch.nn.Module):
-            raise TypeError(f"method must make a loss, not be one: pass {type(self.method).__name__}, not an instance.")
-        if not callable(self.method):
-            check_choice("method", self.method, ["auto", *methods.names()])
         if not isinstance(self.method_params, Mapping | None):
             raise TypeError(f"method_params must be a dict, got {type(self.method_params).__name__}.")
         self._check_numbers()
         self._check_network()
         if self.method != "auto":
+            from pllkit.estimator._methods import read_method  # which needs torch, as the default model does not
+
             read_method(self.method, self.method_params or {})
             return
         unread = ["method_params", "network", "views", "learning_rate", "weight_decay", "batch_size"]
@@ -78,7 +106,7 @@ class Options:
 
     def _check_network(self) -> None:
         check_choice("model", self.model, ["auto", "linear", "mlp"])
-        if isinstance(self.network, torch.nn.Module) or not (self.network is None or callable(self.network)):
+        if is_of_torch(self.network, "nn.Module") or not (self.network is None or callable(self.network)):
             raise TypeError(
                 f"network must be a function that makes a new module from the number of classes, got"
                 f" {type(self.network).__name__}. Each fold trains a network of its own."
@@ -92,8 +120,9 @@ class Options:
 
     def settings(self) -> list[Setting]:
         """The networks and noises to try."""
-        built_in = [setting for setting in SETTINGS if self.model in ("auto", setting.kind)]
-        settings = built_in if self.network is None else [_OWN_SETTING]
+        settings = [_OWN_SETTING]
+        if self.network is None:
+            settings = [setting for setting in SETTINGS if self.model in ("auto", setting.kind)]
         noise = self.input_noise if self.views is None else 0.0
         if noise is None:
             return settings
@@ -101,13 +130,17 @@ class Options:
 
     def only(self, setting: Setting) -> "Options":
         """These options, narrowed to one of their settings."""
-        model = self.model if setting.kind == OWN else setting.kind
-        return replace(self, model=model, input_noise=setting.input_noise if self.views is None else None)
+        options = self
+        if setting.kind != OWN:
+            options = replace(options, model=setting.kind)
+        if self.views is None:
+            options = replace(options, input_noise=setting.input_noise)
+        return options
 
     def optimiser(self, setting: Setting) -> Optimiser:
         rate = self.learning_rate or (_OWN_RATE if setting.kind == OWN else _BUILT_IN_RATE)
         if self.weight_decay is None:
-            return Optimiser(rate, WEIGHT_DECAY.get(setting.kind, 0.0), decoupled=True)
+            return Optimiser(rate, _WEIGHT_DECAY.get(setting.kind, 0.0), decoupled=True)
         return Optimiser(rate, self.weight_decay)
 
     def length(self, num_rows: int) -> tuple[int, int]:

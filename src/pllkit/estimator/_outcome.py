@@ -123,7 +123,7 @@ def fit_and_judge(job: Job, labels: Labels, groups: Ids, seed: int, repeated: in
     warnings, verifiable = diagnose(job, labels, estimate, repeated)
     voted = _tally(labels, estimate)
     plain = labels.given.plain_labels(estimate.belief)
-    wins, losses = (0, 0) if only_corrections else _wins_and_losses(labels, judged)
+    wins, losses = _wins_and_losses(labels, judged, only_corrections)
     plain_kept = is_clearly_more(losses, wins) and not (accepted and verdict.answered)
     if only_corrections:
         warnings.append(
@@ -144,9 +144,22 @@ def fit_and_judge(job: Job, labels: Labels, groups: Ids, seed: int, repeated: in
     suggestions[suggestions == shown] = -1
     doubt = settled.doubt
     doubt[labels.answered] = (np.where(plain >= 0, plain, shown) != labels.answers)[labels.answered]
-    verdicts = suggestions, verdict, wins, losses, plain_kept
     return Outcome(
-        labels, estimate, judged, accuracy, plain, doubt, blind_doubt, *verdicts, voted, warnings, verifiable
+        labels=labels,
+        estimate=estimate,
+        judged=judged,
+        accuracy=accuracy,
+        plain=plain,
+        doubt=doubt,
+        blind_doubt=blind_doubt,
+        suggestions=suggestions,
+        verdict=verdict,
+        wins=wins,
+        losses=losses,
+        plain_kept=plain_kept,
+        voted=voted,
+        warnings=warnings,
+        verifiable=verifiable,
     )
 
 
@@ -167,8 +180,8 @@ def _are_only_corrections(labels: Labels, shown: Ids) -> bool:
     return bool((shown == labels.answers)[answered].mean() <= _CONFIRMED)
 
 
-def _wins_and_losses(labels: Labels, judged: Judged) -> tuple[int, int]:
-    if not len(judged.rows):
+def _wins_and_losses(labels: Labels, judged: Judged, only_corrections: bool) -> tuple[int, int]:
+    if only_corrections or not len(judged.rows):
         return 0, 0
     answers = labels.answers[judged.rows]
     ours = judged.belief.argmax(1)
@@ -186,4 +199,6 @@ def _tally(labels: Labels, estimate: Estimate) -> Any:
             belief = softmax(log(estimate.held_out[rows]) + estimate.model.log_likelihood(rows))
         return np.asarray(clamp_checked(belief, labels.answers[rows]))
 
-    return None if labels.given.votes is None else labels.given.votes.tally(believe)
+    if labels.given.votes is None:
+        return None
+    return labels.given.votes.tally(believe)

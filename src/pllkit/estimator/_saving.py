@@ -5,13 +5,13 @@ import os
 from typing import Any
 
 import numpy as np
-import torch
 
 from pllkit._storage import Arrays, atomic_write, read_archive, write_archive
-from pllkit.estimator._networks import NetworkModel, ScaledPredictor, SharesPredictor
+from pllkit.estimator._predictors import NetworkModel, ScaledPredictor, SharesPredictor
 from pllkit.labels import CentreModel, Ensemble, FeatureScaler, Kernel, KernelModel, NeighbourModel
 
-_KIND, _VERSION = "pllkit model", 3
+_KIND = "pllkit model"
+_VERSION = 3
 _PARTS: dict[str, type] = {
     "scaled": ScaledPredictor,
     "scaler": FeatureScaler,
@@ -31,12 +31,11 @@ def _fields(part: Any) -> list[str]:
 
 def _flatten(value: Any, arrays: Arrays) -> Any:
     """Return JSON values, in which every object has one key that says what it is. Arrays go to ``arrays``."""
-    if isinstance(value, torch.Tensor | np.ndarray):
-        array = value.numpy() if isinstance(value, torch.Tensor) else value
-        twins = (name for name, kept in arrays.items() if kept.dtype == array.dtype and np.array_equal(kept, array))
+    if isinstance(value, np.ndarray):
+        twins = (name for name, kept in arrays.items() if kept.dtype == value.dtype and np.array_equal(kept, value))
         name = next(twins, f"array{len(arrays)}")  # several models hold the training rows
-        arrays[name] = array
-        return {"tensor" if isinstance(value, torch.Tensor) else "array": name}
+        arrays[name] = value
+        return {"array": name}
     if isinstance(value, dict):
         return {"dict": {key: _flatten(item, arrays) for key, item in value.items()}}
     if isinstance(value, list | tuple):
@@ -60,8 +59,8 @@ def _rebuild(value: Any, arrays: Arrays, parts: dict[str, type]) -> Any:
     if not isinstance(value, dict):
         return value
     ((kind, content),) = value.items()
-    if kind in ("array", "tensor"):
-        return torch.from_numpy(arrays[content]) if kind == "tensor" else arrays[content]
+    if kind in ("array", "tensor"):  # earlier versions told the two apart
+        return arrays[content]
     if kind == "dict":
         return {key: _rebuild(item, arrays, parts) for key, item in content.items()}
     return parts[kind](**{name: _rebuild(item, arrays, parts) for name, item in content.items()})

@@ -15,7 +15,7 @@ from pllkit.labels import class_places
 
 
 @dataclass(frozen=True)
-class Targets:
+class SetsWithClasses:
     sets: CandidateSet
     classes: NDArray[Any]
     named: bool
@@ -40,7 +40,7 @@ class Targets:
         return mask
 
 
-def read_targets(y: Any, num_rows: int | None) -> Targets:
+def read_targets(y: Any, num_rows: int | None) -> SetsWithClasses:
     """Read :class:`Annotations`, a :class:`CandidateSet`, a mask, lists of candidates, or one label a row."""
     if y is None:
         raise ValueError("PartialLabelClassifier requires y to be passed, but the target y is None.")
@@ -50,7 +50,7 @@ def read_targets(y: Any, num_rows: int | None) -> Targets:
     return targets
 
 
-def _read(y: Any, num_rows: int | None) -> Targets:
+def _read(y: Any, num_rows: int | None) -> SetsWithClasses:
     if isinstance(y, Annotations):
         return _of_set(y.candidates)
     if isinstance(y, CandidateSet):
@@ -58,13 +58,17 @@ def _read(y: Any, num_rows: int | None) -> Targets:
     if scipy.sparse.issparse(y):
         return _of_mask(y, num_rows)
     if isinstance(y, (list, tuple)):
-        return _of_rows(y, num_rows) if any(map(_is_collection, y)) else _of_labels(y)
+        if any(map(_is_collection, y)):
+            return _of_rows(y, num_rows)
+        return _of_labels(y)
     values = to_numpy(y)
     if values.ndim == 2 and values.shape[1] > 1:
         if values.dtype.kind in "US":
             return _of_rows(values.tolist(), num_rows)
         names = list(getattr(y, "columns", []))
-        return _of_mask(values, num_rows, names if names and all(isinstance(n, str) for n in names) else None)
+        if names and all(isinstance(name, str) for name in names):
+            return _of_mask(values, num_rows, names)
+        return _of_mask(values, num_rows)
     if values.dtype == object and values.size == len(np.atleast_1d(values)) and any(map(_is_collection, values.flat)):
         return _of_rows(list(values.flat), num_rows)
     return _of_labels(values)
@@ -74,28 +78,38 @@ def _is_collection(value: Any) -> bool:
     return isinstance(value, (list, tuple, set, frozenset)) or getattr(value, "ndim", 0) > 0
 
 
-def _of_set(candidates: CandidateSet) -> Targets:
+def _of_set(candidates: CandidateSet) -> SetsWithClasses:
     named = candidates.classes != tuple(range(candidates.num_classes))
-    return Targets(candidates, np.array(candidates.classes), named)
+    return SetsWithClasses(candidates, np.array(candidates.classes), named)
 
 
-def _of_mask(mask: Any, num_rows: int | None, classes: list[str] | None = None) -> Targets:
+def _of_mask(mask: Any, num_rows: int | None, classes: list[str] | None = None) -> SetsWithClasses:
     if num_rows is not None and mask.shape[0] != num_rows and mask.shape[1] == num_rows:
         check_shape("y", tuple(mask.shape), (num_rows, mask.shape[0]))
     return _of_set(CandidateSet(mask, classes))
 
 
-def _of_rows(rows: Any, num_rows: int | None) -> Targets:
-    lists = [list(row.tolist() if hasattr(row, "tolist") else row) if _is_collection(row) else [row] for row in rows]
+def _as_list(row: Any) -> list[Any]:
+    if not _is_collection(row):
+        return [row]
+    if hasattr(row, "tolist"):
+        return list(row.tolist())
+    return list(row)
+
+
+def _of_rows(rows: Any, num_rows: int | None) -> SetsWithClasses:
+    lists = [_as_list(row) for row in rows]
     is_table = len(set(map(len, lists))) == 1 and len(lists[0]) > 1 and not isinstance(rows[0], (set, frozenset))
     if is_table and all(value in (0, 1) for row in lists for value in row):
         return _of_mask(np.array(lists), num_rows)
     values = [value for row in lists for value in row]
-    codes = sorted(set(values)) if values and all(isinstance(value, (int, np.integer)) for value in values) else None
+    codes = None
+    if values and all(isinstance(value, (int, np.integer)) for value in values):
+        codes = sorted(set(values))
     return replace(_of_set(CandidateSet.from_lists(lists, classes=codes)), named=True)
 
 
-def _of_labels(y: Any) -> Targets:
+def _of_labels(y: Any) -> SetsWithClasses:
     from sklearn.utils.multiclass import check_classification_targets  # slow to import, and votes do without
     from sklearn.utils.validation import check_array, column_or_1d
 
@@ -110,5 +124,7 @@ def _of_labels(y: Any) -> Targets:
     labels = check_array(labels, ensure_2d=False, dtype=None, input_name="y")
     check_classification_targets(labels)
     classes, ids = np.unique(labels, return_inverse=True)
-    names = SortedNames(classes.tolist()) if all(isinstance(name, str) for name in classes) else range(len(classes))
-    return Targets(CandidateSet.from_labels(ids, classes=names), classes, True)
+    names: Any = range(len(classes))
+    if all(isinstance(name, str) for name in classes):
+        names = SortedNames(classes.tolist())
+    return SetsWithClasses(CandidateSet.from_labels(ids, classes=names), classes, True)

@@ -4,11 +4,11 @@ import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import torch
 
 from pllkit._distributed import Synced
+from pllkit.estimator._options import Optimiser
 from pllkit.methods import Method, Run
 
 _WARM_UP = 0.1  # the share of the steps over which the learning rate rises
@@ -19,26 +19,21 @@ class DivergedError(ValueError):
     """Training gave NaN or infinity."""
 
 
-@dataclass(frozen=True)
-class Optimiser:
-    """Adam's settings. The decay spares biases and scales; ``decoupled`` makes it AdamW's."""
+def _new_adam(optimiser: Optimiser, method: Method) -> torch.optim.Optimizer:
+    trained = [weight for weight in method.parameters() if weight.requires_grad]
+    groups = [
+        {"params": [weight for weight in trained if weight.ndim > 1], "weight_decay": optimiser.weight_decay},
+        {"params": [weight for weight in trained if weight.ndim <= 1], "weight_decay": 0.0},
+    ]
+    kind = torch.optim.AdamW if optimiser.decoupled else torch.optim.Adam
+    return kind(groups, fused=True)
 
-    learning_rate: float
-    weight_decay: float = 0.0
-    decoupled: bool = False
 
-    def build(self, method: Method) -> torch.optim.Optimizer:
-        trained = [weight for weight in method.parameters() if weight.requires_grad]
-        groups = [
-            {"params": [weight for weight in trained if weight.ndim > 1], "weight_decay": self.weight_decay},
-            {"params": [weight for weight in trained if weight.ndim <= 1], "weight_decay": 0.0},
-        ]
-        return (torch.optim.AdamW if self.decoupled else torch.optim.Adam)(groups, fused=True)
-
-    def rate(self, step: int, steps: int) -> float:
-        """The learning rate rises linearly, and falls along a cosine."""
-        rise, fall = min(1, (step + 1) / (_WARM_UP * steps)), (1 + math.cos(math.pi * step / steps)) / 2
-        return self.learning_rate * rise * fall
+def _learning_rate(peak: float, step: int, steps: int) -> float:
+    """It rises linearly, and falls along a cosine."""
+    rise = min(1, (step + 1) / (_WARM_UP * steps))
+    fall = (1 + math.cos(math.pi * step / steps)) / 2
+    return peak * rise * fall
 
 
 @contextmanager
@@ -63,7 +58,7 @@ def train(method: Method, run: Run, optimiser: Optimiser) -> Iterator[int]:
     for part in (*method.modules(), method.updater):
         if isinstance(part, Synced):
             part.sync = False  # in a distributed job, each process fits a model of its own
-    adam = optimiser.build(method)
+    adam = _new_adam(optimiser, method)
     batches = math.ceil(len(run.inputs) / run.batch_size)
     for epoch in range(run.epochs):
         progress = epoch / run.epochs
@@ -71,7 +66,7 @@ def train(method: Method, run: Run, optimiser: Optimiser) -> Iterator[int]:
             method.before_epoch(progress)
         for step, index in enumerate(torch.randperm(len(run.inputs)).tensor_split(batches), epoch * batches):
             for group in adam.param_groups:
-                group["lr"] = optimiser.rate(step, run.epochs * batches)
+                group["lr"] = _learning_rate(optimiser.learning_rate, step, run.epochs * batches)
             batch = run.batch(index, method.candidates)
             loss = method.loss(batch, progress)
             loss.backward()  # type: ignore[no-untyped-call]

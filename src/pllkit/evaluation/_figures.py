@@ -70,7 +70,7 @@ def changes_of(outcome: Outcome) -> Changes:
     ids, names = np.flatnonzero(labels.seen), labels.targets.classes[labels.seen]
     pairs = pd.DataFrame({"plain": names[plain[rows]], "label": names[found[rows]]}).value_counts()
     kind = getattr(labels.annotations, "kind", None)
-    against = "the candidates" if kind is None else "the majority vote" if kind == "votes" else "the first guess"
+    against = {None: "the candidates", "votes": "the majority vote"}.get(kind, "the first guess")
     verdict = outcome.wins, outcome.losses, outcome.plain_kept
     return Changes(
         rows, ids[plain[rows]], pairs.reset_index(name="rows"), (~labels.answered).sum().item(), against, *verdict

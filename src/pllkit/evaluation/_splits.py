@@ -12,7 +12,7 @@ from pllkit import metrics
 from pllkit._backend import to_numpy
 from pllkit._checks import first_few
 from pllkit.candidates import Annotations, CandidateSet
-from pllkit.estimator import Targets, input_checks, on_the_host, read_targets
+from pllkit.estimator import SetsWithClasses, input_checks, on_the_host, read_targets
 from pllkit.labels import class_places
 
 Probs = NDArray[np.float64]
@@ -158,7 +158,7 @@ def _in_order_of(features: Any, test_features: Any) -> Any:
     return test_features[ours]
 
 
-def _read_test(rows: Part, targets: Targets, features: Any, candidates: Any, truth: Any, images: bool) -> Part:
+def _read_test(rows: Part, targets: SetsWithClasses, features: Any, candidates: Any, truth: Any, images: bool) -> Part:
     inputs = check_array(on_the_host(features), input_name="test_features", **input_checks(features, images))
     if inputs.shape[1:] != rows.features.shape[1:]:
         raise ValueError(
@@ -174,7 +174,7 @@ def _read_test(rows: Part, targets: Targets, features: Any, candidates: Any, tru
     return test
 
 
-def _read_truth(name: str, truth: Any, targets: Targets, num_rows: int) -> NDArray[np.intp]:
+def _read_truth(name: str, truth: Any, targets: SetsWithClasses, num_rows: int) -> NDArray[np.intp]:
     if truth is None:
         return np.full(num_rows, -1)
     labels = to_numpy(truth)

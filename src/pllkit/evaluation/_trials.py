@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from pllkit._checks import check_shape
-from pllkit.estimator import DivergedError, Options, PartialLabelClassifier, fit_method, host_by_default
+from pllkit.estimator import DivergedError, Options, PartialLabelClassifier, fit_method
 from pllkit.evaluation._search import describe
 from pllkit.evaluation._splits import DataSet, Part, Probs, Split
 from pllkit.evaluation._store import Record
@@ -76,12 +76,11 @@ class Draw:
         rule = None if self.selection == "oracle" else rate  # as in PLENCH, true labels never stop a run early
         try:
             mask = np.asarray(train.candidates)
-            with host_by_default():
-                fit = fit_method(train.features, mask, self.options, seed, lambda: None, [(others, held)], rule)
+            fit = fit_method(train.features, mask, self.options, seed, lambda: None, [(others, held)], rule)
         except DivergedError:
             return Record(label, number, chosen, None, None, None, None, time.process_time() - start)
         seconds = time.process_time() - start
-        scores = _scores(test, fit.predictor(test.features).exp().numpy())
+        scores = _scores(test, np.exp(fit.predictor(test.features)))
         return Record(label, number, chosen, *scores, None, seconds, rate(fit.held_out[held]))
 
 

@@ -16,7 +16,7 @@ from pllkit.io._arguments import Layout, Roles
 from pllkit.io._data import Data
 from pllkit.io._errors import MAX_COLUMNS, MAX_VALUES, ContentError, Notes, check_limit, parsing
 from pllkit.io._features import check_finite
-from pllkit.io._layouts import read_labels, stacked
+from pllkit.io._layouts import as_long, stacked
 from pllkit.io._long import (
     Long,
     annotate,
@@ -188,7 +188,7 @@ def _read_labels(key: str, labels: Any, layout: Layout, matlab: bool, notes: Not
     is_numeric = labels.dtype.kind in "biuf"
     if not is_numeric and any(np.asarray(cell).dtype.kind not in "iuf" for cell in _cells(labels)):
         table = Table(pd.DataFrame({key: pd.Series(_cells(labels), dtype=object)}), _place(key), notes)
-        long = read_labels(table, replace(layout, candidates=(key,)))
+        long = as_long(table, replace(layout, candidates=(key,)))
         counts = Counter(long.entries["label"]) + with_leaves(long, layout)
         classes = layout.classes or find_classes(counts, False, notes)
         long.entries["id"] = class_ids(long.entries, classes, table.place)

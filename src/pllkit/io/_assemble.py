@@ -16,7 +16,7 @@ from pllkit.io._data import Data
 from pllkit.io._errors import ContentError
 from pllkit.io._features import asked_features, read_content, unasked_features, with_wildcards
 from pllkit.io._gather import gathered, gathered_name
-from pllkit.io._layouts import read_labels, stacked
+from pllkit.io._layouts import as_long, stacked
 from pllkit.io._lists import split_cells
 from pllkit.io._long import (
     Long,
@@ -180,7 +180,7 @@ def _read_items(table: Table, layout: Layout, roles: Roles) -> tuple[Table, Long
         raise ContentError(f"{problem}, so it is not known what that vote is about. Fill it in, or pass another item=.")
     items = pd.factorize(items)[0]
     is_long = items.max() + 1 < len(table)
-    long = read_labels(votes, replace(layout, on_empty="full") if is_long else layout, are_votes=is_long)
+    long = as_long(votes, replace(layout, on_empty="full") if is_long else layout, are_votes=is_long)
     leaves = with_leaves(long, layout)
     classes = layout.classes or long.classes or _found_classes(table, long, leaves, roles.truth, votes[name])
     entries = long.entries.assign(id=class_ids(long.entries, classes, votes.place))

@@ -19,7 +19,7 @@ from pllkit.io._names import ANNOTATORS, ONE_LABEL, bare, names_an_id, spelling_
 from pllkit.io._numbers import Floats, Numbers
 from pllkit.io._table import HEAD_ROWS, Place, Table
 
-Features = Mapping[str, Numbers | Floats]
+FeatureColumns = Mapping[str, Numbers | Floats]
 _OTHER_LABELS = re.compile(r"(?i)(?!(has|is)[\W_])(.*[\W_])?labels?[\W_]?\d*")
 _FEW_CATEGORIES = 50  # a column with more, and a new one in every other row, holds texts or ids
 
@@ -34,7 +34,7 @@ def with_wildcards(table: Table, names: Iterable[str]) -> list[str]:
     return found
 
 
-def unasked_features(table: Table, names: Iterable[str]) -> Features:
+def unasked_features(table: Table, names: Iterable[str]) -> FeatureColumns:
     """Those of some columns that hold numbers or vectors, and are neither ids nor other labels."""
     found: dict[str, Any] = {}
     for name in names:
@@ -48,7 +48,7 @@ def unasked_features(table: Table, names: Iterable[str]) -> Features:
     return found
 
 
-def asked_features(table: Table, names: Iterable[str]) -> Features:
+def asked_features(table: Table, names: Iterable[str]) -> FeatureColumns:
     """A column of words gives one feature of 0 and 1 for each, called ``column=word``."""
     found: dict[str, Any] = {}
     for name in names:
@@ -64,7 +64,7 @@ def asked_features(table: Table, names: Iterable[str]) -> Features:
     return found
 
 
-def same_features(table: Table, names: Sequence[str]) -> Features:
+def same_features(table: Table, names: Sequence[str]) -> FeatureColumns:
     """The features that another file gave under these names: columns, or parts such as ``x[3]`` and ``colour=red``."""
     parts: dict[str, list[str]] = {}
     for name in names:
@@ -86,14 +86,14 @@ def same_features(table: Table, names: Sequence[str]) -> Features:
     return found
 
 
-def _categories(table: Table, name: str, words: Sequence[str]) -> Features:
+def _categories(table: Table, name: str, words: Sequence[str]) -> FeatureColumns:
     check_limit("feature values", len(words) * len(table), MAX_VALUES)
     cells = spelt(table[name]).cat
     keys = np.array([*map(spelling_key, cells.categories), ""], object)
     return {f"{name}={word}": (keys == word)[cells.codes].astype(np.float64) for word in words}
 
 
-def _vectors(table: Table, name: str, asked: bool) -> Features:
+def _vectors(table: Table, name: str, asked: bool) -> FeatureColumns:
     """The parts of a column with a list of numbers in each cell. Whole numbers may be ids, and must be asked for."""
     column = table[name]
     head = () if column.dtype.kind in "biuf" else column.array[:HEAD_ROWS]
@@ -115,7 +115,7 @@ def _vectors(table: Table, name: str, asked: bool) -> Features:
     return {f"{name}[{place}]": part for place, part in enumerate(values.T)}
 
 
-def as_matrix(table: Table, features: Features, decimal: str | None) -> tuple[Floats | None, str]:
+def as_matrix(table: Table, features: FeatureColumns, decimal: str | None) -> tuple[Floats | None, str]:
     """Return the values, and the file's decimal mark. A column whose own cells do not tell goes by the others."""
     marks = {mark for cells in features.values() if isinstance(cells, Numbers) for mark in cells.marks}
     usual = next(iter(marks)) if len(marks) == 1 else None
@@ -144,7 +144,7 @@ def texts_of(column: pd.Series) -> list[str]:
 
 
 def read_content(
-    table: Table, roles: Roles, features: Features, labels: Iterable[str], decimal: str | None, folder: Path
+    table: Table, roles: Roles, features: FeatureColumns, labels: Iterable[str], decimal: str | None, folder: Path
 ) -> dict[str, Any]:
     """The fields of :class:`Rows`. The columns ``labels`` stay text, and relative paths start at ``folder``."""
     values, decimal = as_matrix(table, features, decimal)

@@ -33,7 +33,7 @@ _NUMBERING = re.compile(r"(?i)\d+(st|nd|rd|th)?|first|second|third|fourth|fifth"
 _SLIPS = 0.02  # up to this share of rows may name a class twice by mistake; beyond it, repeats are votes
 
 
-def read_labels(table: Table, layout: Layout, are_votes: bool = False) -> Long:
+def as_long(table: Table, layout: Layout, are_votes: bool = False) -> Long:
     """``table`` has the columns of ``layout``, with a row for each vote if they were paths into lists."""
     name = layout.candidates[0]
     if len(layout.candidates) > 1:

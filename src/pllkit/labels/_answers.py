@@ -21,7 +21,8 @@ def corrected(belief: Table, answers: Ids, space: FeatureSpace | None, plan: Pla
     if not len(rows):
         return belief
     checked = Block(rows[:: 1 + len(rows) // _MOST_ANSWERS])
-    believed, anchors = belief[checked.rows], None if space is None else space.vectors(checked)
+    believed = belief[checked.rows]
+    anchors = None if space is None else space.vectors(checked)
 
     def likeness(block: Block) -> Table:
         same = belief[block.rows] @ believed.T

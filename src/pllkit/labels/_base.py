@@ -60,7 +60,8 @@ class LabelModel:
             named[known.otherwise] += self.silent.sum()
         self.annotation_shares = shares_of(named)
         self.learns_shares = known.shares is None
-        self.shares = self.annotation_shares if known.shares is None else known.shares
+        self.first_shares = self.annotation_shares if known.shares is None else known.shares
+        self.shares = self.first_shares
         self.prior_correction = np.zeros(self.shape[1], np.float32)
         self._believed = np.zeros(self.shape[1])
 
@@ -71,7 +72,9 @@ class LabelModel:
 
     def annotation_probs(self, rows: Ids) -> Table:
         """What the annotations of some rows say by themselves, as probabilities ``[n, K]``."""
-        table = shares_of(self.label_weights[rows].toarray())
+        weights = self.label_weights[rows].astype(np.float32)
+        weights.data /= np.repeat(self.totals[rows], np.diff(weights.indptr)).clip(1e-30)
+        table: Table = weights.toarray()
         table[self.silent[rows]] = softmax(log(self.shares) + self._of_silence())
         return table
 
@@ -87,7 +90,7 @@ class LabelModel:
     def _of_silence(self) -> Table:
         table = np.zeros(self.shape[1], np.float32)
         if (otherwise := self.known.otherwise) is not None:
-            share = (self.annotation_shares if self.known.shares is None else self.known.shares)[otherwise]
+            share = self.first_shares[otherwise]
             table[otherwise] = np.log(max(_OTHERWISE_ODDS * (1 - share) / share, 1))
         return table
 
@@ -99,7 +102,9 @@ class LabelModel:
         """Bayes' rule on the ``logits`` of a prediction, beside the share ``kept`` of the annotations as given."""
         belief = softmax(logits + log_likelihood)
         if self.kept:
-            belief += self.kept * (self.annotation_probs(rows) - belief) * ~self.silent[rows, None]
+            kept = np.float32(self.kept) * ~self.silent[rows, None]
+            belief *= 1 - kept
+            belief += kept * self.annotation_probs(rows)
         return belief
 
     def accumulate(self, rows: Ids, belief: Table) -> None:

@@ -23,7 +23,9 @@ def read_checked(checked: Any, classes: NDArray[Any], num_rows: int) -> NDArray[
     """Return the place of each row's checked label among the classes, or -1."""
     if checked is None:
         return np.full(num_rows, -1)
-    labels = np.array(checked, object) if isinstance(checked, list | tuple) else to_numpy(checked)
+    if isinstance(checked, list | tuple):
+        checked = np.array(checked, object)  # or NumPy would turn numbers among names into text
+    labels = to_numpy(checked)
     if labels.shape != (num_rows,) or labels.dtype == bool:
         raise ValueError(
             f"checked must hold a class for each of the {num_rows} rows, with -1 where nobody checked, but has"
@@ -65,7 +67,9 @@ def did_you_mean(answer: str, classes: Any) -> str:
     """A sentence with the class that an answer misspells, if there is one."""
     names = {str(name).lower(): name for name in classes}
     nearest = difflib.get_close_matches(answer.lower()[:200], names, 1)
-    return f" Did you mean {names[nearest[0]]!r}?" if nearest else ""
+    if not nearest:
+        return ""
+    return f" Did you mean {names[nearest[0]]!r}?"
 
 
 def in_row_order(values: Any, *tables: Any) -> Any:
@@ -118,7 +122,9 @@ def _places_of_answers(answers: list[Any], classes: NDArray[Any], *, blanks: boo
 
 
 def read_drawn(drawn: Any, num_rows: int) -> NDArray[np.bool_]:
-    marks = np.zeros(num_rows, bool) if drawn is None else to_numpy(drawn)
+    if drawn is None:
+        return np.zeros(num_rows, bool)
+    marks = to_numpy(drawn)
     if marks.shape != (num_rows,) or marks.dtype != bool:
         raise ValueError(
             f"drawn must hold True or False for each of the {num_rows} rows, such as review == 'random', but has"

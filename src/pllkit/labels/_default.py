@@ -110,7 +110,9 @@ class Job:
         """Settle the labels. The learners keep what the last call taught them."""
         if accepted and self.has_proposal:
             return self._fit_proposal(answers)
-        proposal = self._proposal if self.has_proposal else None  # first, since it may use the learners
+        proposal = None
+        if self.has_proposal:
+            proposal = self._proposal  # first, since it may use the learners
         estimate = self._fit_annotations(answers)
         belief = estimate.belief
         proposed = belief.argmax(1)
@@ -136,7 +138,7 @@ class Job:
         return np.where(kept >= 0, corrected(certain, answers, self.space, self.plan).argmax(1), -1)
 
     def _run(self, model: LabelModel, answers: Ids, max_rounds: int | None = None) -> Estimate:
-        plan = self.plan if max_rounds is None else replace(self.plan, max_rounds=max_rounds)
+        plan = replace(self.plan, max_rounds=max_rounds or self.plan.max_rounds)
         return run_em(model, plan, answers, self.learners, count=self.count)
 
     def _fit_annotations(self, answers: Ids) -> Estimate:

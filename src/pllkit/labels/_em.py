@@ -9,7 +9,7 @@ from pllkit.labels._base import LabelModel
 from pllkit.labels._learners import Learner
 from pllkit.labels._plan import CACHED_ROWS, Block, Plan
 from pllkit.labels._pool import Pool
-from pllkit.labels._tables import Ids, Table, clamp_checked, log, softmax
+from pllkit.labels._tables import Ids, Table, below_the_top, clamp_checked, log, softmax
 
 
 @dataclass
@@ -34,7 +34,7 @@ class Estimate:
     converged: bool
 
 
-def e_step(model: LabelModel, rows: Ids, prediction: Table, answers: Ids) -> Table:
+def e_step(model: LabelModel, rows: Ids, logits: Table, answers: Ids) -> Table:
     """Let the model count these rows for its next M step. Return what their annotations add to a prediction's logits.
 
     The model counts them by the full log-likelihood, since a vaguer belief would flatten that, and grow vaguer still.
@@ -42,9 +42,13 @@ def e_step(model: LabelModel, rows: Ids, prediction: Table, answers: Ids) -> Tab
     """
     log_likelihood = model.log_likelihood(rows)
     weight = model.evidence_weight(rows)
-    logits = weight**2 * log(prediction) + (1 - weight**2) * model.prior_logits
+    logits = below_the_top(logits)
+    if (weight < 1).any():
+        logits *= weight**2
+        logits += (1 - weight**2) * model.prior_logits
     model.accumulate(rows, clamp_checked(model.belief(rows, logits, log_likelihood), answers[rows]))
-    return np.asarray(weight * log_likelihood)
+    log_likelihood *= weight
+    return log_likelihood
 
 
 class _Loop:
@@ -79,8 +83,9 @@ class _Loop:
         for block in self.plan.blocks:
             before = self.targets[block.rows]
             logits = self._logits(block, before)
-            self.held_out[block.rows] = softmax(self.plan.held_part(logits, block.rows))
-            evidence = e_step(self.model, block.rows, self.held_out[block.rows], self.answers)
+            held_out = self.plan.held_part(logits, block.rows)
+            self.held_out[block.rows] = softmax(held_out)
+            evidence = e_step(self.model, block.rows, held_out, self.answers)
             self._set_targets(block, softmax(logits + evidence[:, None]))
             change += float(np.abs(self.targets[block.rows, 0] - before[:, 0]).sum())
         return change / len(self.targets)
@@ -139,5 +144,7 @@ def run_em(
         if learners and pool.learns:
             model.learn_from_held_out(plan.blocks[0].rows, loop.held_out[plan.blocks[0].rows])
     bias = pool.bias + model.prior_correction
-    targets = loop.targets.mean(1) if learners and len(answers) <= CACHED_ROWS else None
+    targets = None
+    if learners and len(answers) <= CACHED_ROWS:
+        targets = loop.targets.mean(1)
     return Estimate(model, loop.beliefs(), loop.held_out, pool.weights, bias, targets, rounds, converged)

@@ -100,17 +100,24 @@ class Given:
     @cached_property
     def joining(self) -> Joining:
         """How the false candidates get into the sets."""
-        return "random" if self.is_single else how_classes_join(self.leaders)
+        if self.is_single:
+            return "random"
+        return how_classes_join(self.leaders)
 
     def model(self) -> LabelModel:
         """A new model of the annotations, which has learnt nothing yet."""
         if self.is_single or self.are_sets:
             return self.as_sets(discounts_popular=self.joining == "popular")
+        is_scale = self.known.scale is not None
         if self.votes is None:
-            return (Counts if self.known.scale is None else GradeCounts)(self.label_weights, self.known)
+            if is_scale:
+                return GradeCounts(self.label_weights, self.known)
+            return Counts(self.label_weights, self.known)
         if self.are_rules:
             return Rules(self.votes, self.known)
-        return (People if self.known.scale is None else Raters)(self.votes, self.known)
+        if is_scale:
+            return Raters(self.votes, self.known)
+        return People(self.votes, self.known)
 
     def as_sets(self, discounts_popular: bool = False) -> Sets:
         """A model of each row's leading classes alone."""

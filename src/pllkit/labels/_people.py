@@ -1,5 +1,6 @@
 """Votes of people, or of several models, who each have their own confusions."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from pllkit.labels._tables import Ids, Table, log, ramp, shares_of, sparse
 from pllkit.labels._votes import NEGLIGIBLE, Votes
 
 _VARIED = 0.3  # of the share of other answers on the same rows; an annotator who gives fewer counts for less
+_KEPT_CELLS = 5_000_000  # up to 40 MB, the terms of all columns are worked out once a round
 
 
 class People(Crowd):
@@ -47,6 +49,7 @@ class People(Crowd):
         width = self.shape[1]
         columns = np.arange(seen.shape[0])
         self.seen = seen
+        self._terms: tuple[Table, Table] | None = None
         self.true_totals = votes.by_annotator(seen).toarray()
         pooled = (sparse(votes.label, columns, self.weights, (width, len(columns))) @ seen).toarray().T
         self.mistakes = shares_of((pooled + PRIOR_COUNT / width) * (1 - np.eye(width)))  # [true, vote]
@@ -68,25 +71,38 @@ class People(Crowd):
         counts = self.pull * self.expected(annotator, self.votes.label[columns]) + self.seen[columns].toarray()
         return np.asarray(counts / (self.pull + self.true_totals[annotator]))
 
-    def _log_habits(self, columns: Ids) -> Table:
-        """How much commoner each class is among an annotator's rows than among all, as when those come in batches."""
-        totals = self.true_totals[self.votes.annotator[columns]]
+    def _log_terms(self, columns: Ids) -> tuple[Table, Table]:
+        """What a vote in each of these columns adds to the log-likelihood, in two tables ``[n, K]``.
+
+        The first is for the vote itself. The second says how much commoner each class is among the annotator's rows
+        than among all, as when those come in batches.
+        """
+        of_votes = self.weights[columns, None].astype(np.float32) * log(self.chances(columns))
+        annotators, places = np.unique(self.votes.annotator[columns], return_inverse=True)
+        totals = self.true_totals[annotators]
         expected = totals.sum(1, keepdims=True) * self.shares
-        return log((totals + 1) / (expected + 1))
+        return of_votes, log((totals + 1) / (expected + 1))[places]
 
     def _of_annotations(self, rows: Ids) -> Table:
         votes = self.votes.table[rows]
-        columns = np.flatnonzero(np.bincount(votes.indices))
-        votes = votes[:, columns]
-        of_votes = votes @ (self.weights[columns, None] * log(self.chances(columns)))
-        of_batch = votes @ self._log_habits(columns) / votes.sum(1)[:, None].clip(1)  # all may have had one batch
-        return np.asarray(of_votes + of_batch, np.float32)
+        if math.prod(self.seen.shape) <= _KEPT_CELLS:
+            self._terms = self._terms or self._log_terms(np.arange(votes.shape[1]))
+            of_votes, of_batches = self._terms
+        else:
+            columns = np.flatnonzero(np.bincount(votes.indices))
+            votes = votes[:, columns]
+            of_votes, of_batches = self._log_terms(columns)
+        table = votes @ of_batches
+        table /= votes.sum(1)[:, None].clip(1)  # all may have had one batch
+        table += votes @ of_votes
+        return np.asarray(table)
 
     def error_correlation(self, rows: Ids, belief: Table) -> float:
         """How much more often two wrong votes fall on one of these rows than the annotators' skills would have them."""
         votes = self.votes.table[rows].tocoo()
         right = self.votes.label[votes.col] == belief.argmax(1)[votes.row]
-        annotator, weights = self.votes.annotator[votes.col], self.weights[votes.col]
+        annotator = self.votes.annotator[votes.col]
+        weights = self.weights[votes.col]
         usual = right.sum() / max(len(right), 1)
         skills = (np.bincount(annotator, right) + PRIOR_COUNT * usual) / (np.bincount(annotator) + PRIOR_COUNT)
         surprise = weights * (right - skills[annotator])

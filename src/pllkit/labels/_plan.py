@@ -58,15 +58,21 @@ class Plan:
     @classmethod
     def for_learners(cls, groups: Ids, num_classes: int, num_features: int, is_large: bool, seed: int) -> "Plan":
         """Rows of one group are held out together. Large data gets one chain, which misses only a tenth of the rows."""
-        folds = assign_folds(groups, 2 * FOLDS if is_large else FOLDS, seed)
-        chains = 1 if is_large else int(folds.max()) + 1
+        if is_large:
+            folds = assign_folds(groups, 2 * FOLDS, seed)
+            chains = 1
+            tolerance = 0.01
+        else:
+            folds = assign_folds(groups, FOLDS, seed)
+            chains = int(folds.max()) + 1
+            tolerance = 0.003
         order = np.random.default_rng([seed, 1]).permutation(len(groups))
         held_out = order[folds[order] < chains]
         weighed = np.sort(held_out[: _WEIGHED_CELLS // min(num_classes, 200)])
         others = np.delete(np.arange(len(groups)), weighed)
         blocks = [others[rows] for rows in row_blocks(len(others), max(chains * num_classes, num_features, 256))]
         rounds = int(np.clip(LARGE_CELLS // (len(groups) * num_classes), 5, 20))
-        return cls([*map(Block, [weighed, *blocks])], folds, chains, rounds, 0.01 if is_large else 0.003)
+        return cls([*map(Block, [weighed, *blocks])], folds, chains, rounds, tolerance)
 
     def whole(self) -> "Plan":
         """The same blocks in one chain, which holds out nothing."""
@@ -74,8 +80,10 @@ class Plan:
 
     def trains(self, rows: Ids) -> Table:
         """The weight with which each row teaches each chain, ``[n, chains, 1]``."""
-        weights = 1 if self.weights is None else self.weights[rows, None]
-        return np.asarray(weights * (self.folds[rows, None] != np.arange(self.chains)), np.float32)[..., None]
+        weights = np.asarray(self.folds[rows, None] != np.arange(self.chains), np.float32)
+        if self.weights is not None:
+            weights *= self.weights[rows, None]
+        return weights[..., None]
 
     def held_part(self, table: Table, rows: Ids) -> Table:
         """From ``[n, chains, K]``, take each row's values in the chain that predicts it."""

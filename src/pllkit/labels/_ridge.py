@@ -116,7 +116,9 @@ class FeatureRidge(Ridge):
         super().__init__(space.remembering(self._centred), _RIDGE * penalty, plan)
 
     def _expanded(self, rows: Table) -> Table:
-        return rows if self.kernel is None else self.kernel(rows)
+        if self.kernel is None:
+            return rows
+        return self.kernel(rows)
 
     def _centred(self, block: Block) -> Table:
         return np.asarray(self._expanded(self.space.scaled(block)[self.scale]) - self.mean)

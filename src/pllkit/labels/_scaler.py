@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from pllkit.labels._tables import sample_of
+from pllkit.labels._tables import dense, sample_of
 
 Scale = Literal["standard", "rank", "range", "even"]
 Floats = NDArray[np.float64]
@@ -67,12 +67,13 @@ class FeatureScaler:
         if table.shape[0] > most:
             table = table[np.sort(np.random.default_rng(seed).permutation(table.shape[0])[:most])]
         projection = _fit_projection(table, seed) if wide else None
-        values = _dense(table, projection)
+        values = _projected(table, projection)
         fill = np.nan_to_num(_quantiles(values.clip(-LARGEST, LARGEST), np.array([0.5]))[0])  # 0 for an empty column
         values = np.where(np.isnan(values), fill, values)
         low, high = _plausible_bounds(values)
         values = values.clip(low, high)
-        mean, span = values.mean(0), np.ptp(values, axis=0)
+        mean = values.mean(0)
+        span = np.ptp(values, axis=0)
         unit = np.where(span > 0, span, 1)
         variances = ((values - mean) / unit).var(0)  # in spans, so that no square can overflow
         quantiles = _quantiles(values, np.linspace(0, 1, min(_QUANTILES, len(values))))
@@ -97,7 +98,7 @@ class FeatureScaler:
         return self.range > 0
 
     def __call__(self, table: Any, dtype: Any = np.float32) -> ScaledRows:
-        values = _dense(table, self.projection)
+        values = _projected(table, self.projection)
         values = np.where(np.isnan(values), self.fill, values).clip(self.low, self.high)
         return ScaledRows(lambda scale: np.ascontiguousarray(self._form(values, scale), dtype))
 
@@ -116,15 +117,16 @@ class FeatureScaler:
         return np.asarray(form)
 
 
-def _dense(table: Any, projection: Floats | None) -> Floats:
+def _projected(table: Any, projection: Floats | None) -> Floats:
     if projection is not None:
         table = _without_nan(table) @ projection
-    return np.asarray(table.toarray() if scipy.sparse.issparse(table) else table, np.float64)
+    return np.asarray(dense(table), np.float64)
 
 
 def _ranks(values: Floats, quantiles: Floats) -> Floats:
     """Each value's place among its column's quantiles, from 0 to 1. Equal quantiles share their middle place."""
-    levels, ranks = np.linspace(0, 1, len(quantiles)), np.empty(values.shape[::-1])
+    levels = np.linspace(0, 1, len(quantiles))
+    ranks = np.empty(values.shape[::-1])
     for column, (cells, knots) in enumerate(zip(values.T.copy(), quantiles.T.copy(), strict=True)):
         ranks[column] = (np.interp(cells, knots, levels) + np.interp(-cells, -knots[::-1], levels[::-1])) / 2
     return np.where(values <= quantiles[0], 0.0, np.where(values >= quantiles[-1], 1.0, ranks.T))
@@ -135,8 +137,7 @@ def _fit_projection(table: Any, seed: int) -> Floats:
     from sklearn.utils.extmath import randomized_svd  # a training loop never comes here, and may lack scikit-learn
 
     table = _without_nan(table)
-    largest = abs(table).max(axis=0)
-    largest = np.ravel(largest.toarray() if scipy.sparse.issparse(largest) else largest)
+    largest = dense(abs(table).max(axis=0)).ravel()
     gains = 1 / np.where(largest > 0, largest, 1).astype(np.float64)
     scaled = table @ scipy.sparse.diags(gains)
     directions = randomized_svd(scaled, min(_REDUCED_WIDTH, table.shape[0]), n_iter=5, random_state=seed)[2]
@@ -153,16 +154,19 @@ def _without_nan(table: Any) -> Any:
 
 def _quantiles(values: Floats, levels: Floats) -> Floats:
     """As ``np.nanquantile`` along the columns, which takes ten times as long."""
-    ordered, last = np.sort(values, axis=0), (~np.isnan(values)).sum(0).clip(1) - 1
+    ordered = np.sort(values, axis=0)
+    last = (~np.isnan(values)).sum(0).clip(1) - 1
     below, above = (rounded(levels[:, None] * last).astype(int) for rounded in (np.floor, np.ceil))
-    low, high = np.take_along_axis(ordered, below, 0), np.take_along_axis(ordered, above, 0)
+    low = np.take_along_axis(ordered, below, 0)
+    high = np.take_along_axis(ordered, above, 0)
     return np.asarray(low + (levels[:, None] * last - below) * (high - low))
 
 
 def _plausible_bounds(values: Floats) -> tuple[Floats, Floats]:
     ordered = np.sort(values.clip(-LARGEST, LARGEST), axis=0)
     skipped = min(1 + len(values) // 100, (len(values) - 1) // 2)
-    low, high = ordered[skipped], ordered[-1 - skipped]
+    low = ordered[skipped]
+    high = ordered[-1 - skipped]
     margin = np.where(high > low, _WILD * (high - low), LARGEST)  # a rare flag has no span to go by
     return low - margin, high + margin
 

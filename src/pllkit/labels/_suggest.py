@@ -91,4 +91,6 @@ def judge_suggestions(labels: Ids, suggestions: Ids, answers: Ids, answered: NDA
     verdict = Verdict("open", suggested, int(judges.sum()), wins, losses)
     if 2 * verdict.answered < min(CONTESTED_ROWS, max(suggested, 1)):
         return verdict
-    return replace(verdict, status="accepted" if is_clearly_more(wins, losses) else "refused")
+    if is_clearly_more(wins, losses):
+        return replace(verdict, status="accepted")
+    return replace(verdict, status="refused")

@@ -18,18 +18,31 @@ _LEAD = 1.01  # enough to outlast rounding
 _LINEAR_BELOW = 0.1  # smaller estimates of a probability are mostly noise
 
 
+def _totals(table: Any) -> Any:
+    return np.einsum("...k->...", table)[..., None]  # several times as fast as sum on short rows
+
+
 def shares_of(table: Any) -> Table:
     """Scale each row to a sum of 1. A row of zeros stays."""
-    totals = np.einsum("...k->...", table)[..., None]  # several times as fast as sum on short rows
-    return np.asarray(table / np.maximum(totals, 1e-30), np.float32)
+    return np.asarray(table / np.maximum(_totals(table), 1e-30), np.float32)
+
+
+def below_the_top(logits: Any) -> Table:
+    """A copy in which each row's largest is 0, and none is below ``IMPOSSIBLE``."""
+    table = np.asarray(logits - logits.max(-1, keepdims=True), np.float32)
+    return np.maximum(table, IMPOSSIBLE, out=table)
 
 
 def softmax(logits: Any) -> Table:
-    return shares_of(np.exp(np.maximum(logits - logits.max(-1, keepdims=True), IMPOSSIBLE)))
+    table = below_the_top(logits)
+    np.exp(table, out=table)
+    table /= _totals(table)
+    return table
 
 
 def log(probs: Any) -> Table:
-    return np.asarray(np.log(probs + np.float32(np.exp(IMPOSSIBLE))), np.float32)
+    table = np.asarray(probs + np.float32(np.exp(IMPOSSIBLE)), np.float32)
+    return np.log(table, out=table)
 
 
 def log_share(estimate: Any) -> NDArray[Any]:
@@ -68,6 +81,20 @@ def sparse(rows: Any, columns: Any, values: Any, shape: tuple[int, int]) -> Any:
     """A sparse table, in which the values of one cell are added up."""
     places = np.asarray(rows, np.int32), np.asarray(columns, np.int32)
     return scipy.sparse.csr_array((np.asarray(values, np.float32), places), shape=shape)
+
+
+def dense(table: Any) -> NDArray[Any]:
+    """A table, sparse or not, as an array."""
+    if scipy.sparse.issparse(table):
+        table = table.toarray()
+    return np.asarray(table)
+
+
+def sparse_above(table: Table, least: float) -> Any:
+    """A sparse table of the cells above ``least``. SciPy's own conversion takes five times as long."""
+    cells = np.flatnonzero(table > least)
+    rows, columns = np.divmod(cells, table.shape[1])
+    return sparse(rows, columns, table.ravel()[cells], table.shape)
 
 
 def sample_of(rows: Any, width: int) -> Any:

@@ -19,8 +19,10 @@ _SOME = 0.05  # of the annotators, or of the rows; fewer may be button-pressers,
 def class_places(classes: NDArray[Any], *, or_ids: bool = True) -> dict[Any, int]:
     """The column of each class. As in :class:`CandidateSet`, an integer is an id where the names are text."""
     names = classes.tolist()
-    ids = range(len(names) if or_ids and isinstance(names[0], str) else 0)
-    return {label: place for labels in (names, ids) for place, label in enumerate(labels)}
+    places = {name: place for place, name in enumerate(names)}
+    if or_ids and isinstance(names[0], str):
+        places |= {place: place for place in range(len(names))}
+    return places
 
 
 def place_of(argument: str, name: Any, classes: NDArray[Any]) -> int:
@@ -65,12 +67,15 @@ def read_known(
         check_choice("source", source, get_args(Source))
     if not isinstance(ordered, bool | np.bool_):
         raise TypeError(f"ordered must be True or False, got {ordered!r}. The order is that of the classes.")
-    return Known(
-        source or guess_source(labels),
-        None if class_shares is None else shares_of(read_shares(class_shares, classes)[seen]),
-        None if otherwise is None else int(seen[: place_of("otherwise", otherwise, classes)].sum()),
-        _read_scale(labels, classes)[seen] if ordered else None,
-    )
+    shares = None
+    if class_shares is not None:
+        shares = shares_of(read_shares(class_shares, classes)[seen])
+    if otherwise is not None:
+        otherwise = int(seen[: place_of("otherwise", otherwise, classes)].sum())
+    scale = None
+    if ordered:
+        scale = _read_scale(labels, classes)[seen]
+    return Known(source or guess_source(labels), shares, otherwise, scale)
 
 
 def _read_scale(labels: Annotations | CandidateSet, classes: NDArray[Any]) -> Ids:
@@ -93,11 +98,15 @@ def guess_source(labels: Annotations | CandidateSet) -> Source:
     """
     if isinstance(labels, CandidateSet):
         return "people"
+    if labels.kind != "votes":
+        return "model"
     if labels.annotators is None:
-        return "people" if labels.kind == "votes" else "model"
+        return "people"
     entries = labels._entries
     answers = sparse(entries.sources, entries.labels, entries.values, (len(labels.annotators), labels.shape[1]))
     one_sided = (np.diff(answers.indptr) == 1)[answers.sum(1) >= TELLING[0]]
     silent_share = (np.bincount(entries.rows, minlength=len(labels)) == 0).mean()
     needed = _SOME if silent_share > _SOME else _NEARLY_ALL
-    return "rules" if one_sided.sum() > needed * len(one_sided) else "people"
+    if one_sided.sum() > needed * len(one_sided):
+        return "rules"
+    return "people"

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from pllkit.candidates import Entries
-from pllkit.labels._tables import Ids, Table, ramp, runs_of_rows, sparse
+from pllkit.labels._tables import Ids, Table, ramp, runs_of_rows, sparse, sparse_above
 
 _COPIED = (0.94, 1.0)  # the share of equal votes over which two annotators come to count as one
 TELLING = (10, 30)  # the votes over which a habit, such as agreeing with another, comes to be more than chance
@@ -72,7 +72,7 @@ class Votes:
 
     def seen_in(self, rows: Ids, belief: Table) -> Any:
         """Sparse ``[columns, K]``: how often such a vote was cast on one of these rows of each true class."""
-        return self.table[rows].T @ scipy.sparse.csr_array(belief * (belief > NEGLIGIBLE))
+        return self.table[rows].T @ sparse_above(belief, NEGLIGIBLE)
 
     def tally(self, believe: Callable[[Ids], Table]) -> Any:
         """The same for all rows."""
@@ -101,6 +101,8 @@ class Votes:
                 " counts once on a row, and differing answers share that one vote."
             )
         if pairs := [f"{first} and {second}" for first, second in self.copies()]:
-            more = f"; and {len(pairs) - 5:,} more pairs" if len(pairs) > 5 else ""
-            notes.append(f"Some annotators nearly always vote alike, and count as one: {'; '.join(pairs[:5])}{more}.")
+            shown = pairs[:5]
+            if len(pairs) > 5:
+                shown.append(f"and {len(pairs) - 5:,} more pairs")
+            notes.append(f"Some annotators nearly always vote alike, and count as one: {'; '.join(shown)}.")
         return notes

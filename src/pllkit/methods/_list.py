@@ -1,60 +1,52 @@
-"""The one list of methods. A new method is a file beside this one, and a line here."""
+"""The one list of methods. A method is a line here and, unless it is just a loss, a file beside this one."""
 
 from collections.abc import Callable
 from functools import partial
 
+from pllkit import nn
 from pllkit._checks import check_choice
 from pllkit.methods._able import Able
-from pllkit.methods._adaptive import Adaptive
 from pllkit.methods._alim import Alim
-from pllkit.methods._average import Average
 from pllkit.methods._base import Method
-from pllkit.methods._cavl import Cavl
-from pllkit.methods._cc import Cc
 from pllkit.methods._crosel import Crosel
 from pllkit.methods._dirk import Dirk
 from pllkit.methods._dirk_ref import DirkRef
-from pllkit.methods._exp import Exp
 from pllkit.methods._fredis import Fredis
 from pllkit.methods._idgp import Idgp
 from pllkit.methods._irnet import Irnet
 from pllkit.methods._label_updater import WithLabelUpdater
-from pllkit.methods._log import Log
-from pllkit.methods._lws import Lws
 from pllkit.methods._mcl import Mcl
-from pllkit.methods._noise_aware import NoiseAware
 from pllkit.methods._noise_aware_ensemble import NoiseAwareEnsemble
 from pllkit.methods._non_negative import NonNegative
+from pllkit.methods._one_view import WithLoss
 from pllkit.methods._papi import Papi
 from pllkit.methods._pico import Pico
 from pllkit.methods._pico_plus import PicoPlus
 from pllkit.methods._plcr import Plcr
 from pllkit.methods._pop import Pop
-from pllkit.methods._proden import Proden
-from pllkit.methods._rc import Rc
 from pllkit.methods._records import Records
 from pllkit.methods._ruled_out import RuledOut
 from pllkit.methods._solar import Solar
 from pllkit.methods._valen import Valen
 
 _METHODS: dict[str, Callable[..., Method]] = {
-    "noise_aware": NoiseAware,
+    "noise_aware": WithLoss(nn.NoiseAwareLoss),
     "noise_aware_ensemble": NoiseAwareEnsemble,
-    "cc": Cc,
-    "proden": Proden,
-    "rc": Rc,
-    "lws": Lws,
-    "cavl": Cavl,
+    "cc": WithLoss(nn.CcLoss),
+    "proden": WithLoss(nn.ProdenLoss),
+    "rc": WithLoss(nn.RcLoss),
+    "lws": WithLoss(nn.LwsLoss),
+    "cavl": WithLoss(nn.CavlLoss),
     "plcr": Plcr,
     "fredis": Fredis,
     "dirk": Dirk,
     "dirk_ref": DirkRef,
-    "mae": partial(Average, base="mae"),
-    "mse": partial(Average, base="mse"),
-    "gce": partial(Average, base="gce"),
-    "ce": partial(Average, base="ce"),
-    "exp": Exp,
-    "log": Log,
+    "mae": WithLoss(partial(nn.AverageLoss, base="mae")),
+    "mse": WithLoss(partial(nn.AverageLoss, base="mse")),
+    "gce": WithLoss(partial(nn.AverageLoss, base="gce")),
+    "ce": WithLoss(partial(nn.AverageLoss, base="ce")),
+    "exp": WithLoss(nn.ExpLoss),
+    "log": WithLoss(nn.LogLoss),
     "pico": Pico,
     "able": Able,
     "alim": Alim,
@@ -77,7 +69,7 @@ _METHODS: dict[str, Callable[..., Method]] = {
     "solar": Solar,
     "crosel": Crosel,
     "papi": Papi,
-    "adaptive": Adaptive,
+    "adaptive": WithLoss(nn.AdaptiveLoss),
     "label_updater": WithLabelUpdater,
 }
 

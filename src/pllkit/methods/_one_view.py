@@ -1,5 +1,7 @@
 """The step of every method that needs one network and one view."""
 
+import inspect
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -9,6 +11,8 @@ from pllkit.candidates import CandidateSet
 from pllkit.methods._base import Method
 from pllkit.methods._run import Batch
 from pllkit.nn import check_plain_loss, wants_fresh_logits
+
+_NO_SETTINGS = ("num_examples", "num_classes", "checked", "dim", "reduction", "sync")  # the loop decides these
 
 
 class OneView(Method):
@@ -48,3 +52,31 @@ class OneView(Method):
         if hasattr(self.loss_fn, "update"):
             logits = self.network(self.last_view) if wants_fresh_logits(self.loss_fn) else self.last_logits
             self.loss_fn.update(logits, batch.mask, batch.index)
+
+
+class WithLoss:
+    """Makes the method that is just a loss on one view. Its settings, and so its signature, are those of the loss.
+
+    Args:
+        make_loss: A class or a function. It is given the size of the data, if it takes that.
+        offered: More arguments that it is given if it takes them, unless a setting has the same name.
+    """
+
+    def __init__(self, make_loss: Callable[..., Any], **offered: Any) -> None:
+        check_plain_loss(make_loss)
+        self.make_loss = make_loss
+        self.offered = offered
+        self.arguments = dict(inspect.signature(make_loss).parameters)
+        network, candidates, _ = inspect.signature(self.__call__).parameters.values()
+        settings = [
+            argument if argument.kind == argument.VAR_KEYWORD else argument.replace(kind=argument.KEYWORD_ONLY)
+            for name, argument in self.arguments.items()
+            if name not in _NO_SETTINGS and argument.kind != argument.VAR_POSITIONAL
+        ]
+        self.__signature__ = inspect.Signature([network, candidates, *settings])
+
+    def __call__(self, network: torch.nn.Module, candidates: CandidateSet, **settings: Any) -> OneView:
+        num_examples, num_classes = candidates.shape
+        offered = self.offered | {"num_examples": num_examples, "num_classes": num_classes}
+        taken = {name: value for name, value in offered.items() if name in self.arguments}
+        return OneView(network, candidates, self.make_loss(**taken | settings))

@@ -73,12 +73,14 @@ class Updater(Observer[UpdateReport]):
 
         The earlier rows keep their rewritten sets. What was observed since the last step is dropped.
         """
-        old, count = self._candidates, len(self._candidates)
+        old = self._candidates
+        count = len(self._candidates)
         fits = isinstance(candidates, CandidateSet) and candidates.classes == old.classes and len(candidates) >= count
         if not fits or fingerprint_of(candidates.take(slice(count))) != self._fingerprint:
             raise ValueError(f"candidates must be a CandidateSet that begins with the {count:,} sets as first given.")
         rows = Rows.stack([old._rows, candidates.take(slice(count, None))._rows], old.num_classes)
-        self._candidates, self._fingerprint = CandidateSet._from_rows(rows, old.classes), fingerprint_of(candidates)
+        self._candidates = CandidateSet._from_rows(rows, old.classes)
+        self._fingerprint = fingerprint_of(candidates)
         self._start_from(candidates)
         self._observed = np.zeros(len(candidates), bool)
         self._begin_round()

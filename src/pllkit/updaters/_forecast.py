@@ -57,8 +57,11 @@ class Forecast:
         self.ridge = ridge
         log_likelihood = model.log_likelihood(sample)
         known = heard[sample]
-        trust = _trust(log(predictions.read(sample[known])), softmax(log_likelihood[known])) if known.any() else 1.0
-        self.sharpness = 1 + trust * ((_NETWORK_ALONE if ridge is None else _NETWORK_WEIGHT) - 1)
+        trust = 1.0
+        if known.any():
+            trust = _trust(log(predictions.read(sample[known])), softmax(log_likelihood[known]))
+        full_sharpness = _NETWORK_ALONE if ridge is None else _NETWORK_WEIGHT
+        self.sharpness = 1 + trust * (full_sharpness - 1)
 
         scores = self._scores(sample)
         self.pool = Pool(model.shape[1])
@@ -82,11 +85,16 @@ class Forecast:
 
     def _joined(self, rows: Ids, scores: dict[str, Table]) -> Table:
         held_out = self.pool.logits(scores, (len(rows), self.predictions.shape[1]))
-        joined = self.sharpness * log(self.predictions.read(rows))
+        joined = log(self.predictions.read(rows))
+        joined *= self.sharpness
         if self.ridge is not None:
             joined += _RIDGE_WEIGHT * held_out
-        return np.where(self.heard[rows, None], joined, held_out)
+        unheard = ~self.heard[rows]
+        joined[unheard] = held_out[unheard]
+        return joined
 
     def logits(self, rows: Ids) -> Table:
         """``[n, K]``. A row with no prediction goes by its vector, or else by the shares of the classes."""
-        return np.asarray(self._joined(rows, self._scores(rows)) + self.offsets[self.heard[rows].astype(int)])
+        logits = self._joined(rows, self._scores(rows))
+        logits += self.offsets[self.heard[rows].astype(int)]
+        return logits

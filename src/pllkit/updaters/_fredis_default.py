@@ -55,10 +55,14 @@ class OwnThresholds:
         }
 
     def digest(self, probs: NDArray[Any], rows: Ints) -> tuple[NDArray[Any], ...]:
-        outside = (~self.given.dense(rows)).astype(np.float32)
-        log_probs = log(probs)
-        typical = np.einsum("nk,nk->n", log_probs, outside) / outside.sum(1).clip(1)
-        standings = (log_probs - typical[:, None]) * outside.any(1, keepdims=True)  # a full set gives no measure
+        standings = log(probs)
+        sizes, _ = self.given.locate(rows)
+        _, of_candidates = self.given.pick(rows, standings)
+        inside = np.bincount(np.repeat(np.arange(len(rows)), sizes), of_candidates, len(rows))
+        num_outside = self.given.width - sizes
+        typical = (np.einsum("nk->n", standings) - inside) / num_outside.clip(1)
+        standings -= typical[:, None].astype(np.float32)
+        standings[num_outside == 0] = 0  # a full set gives no measure
         top = probs.argmax(1)
         return standings, top, probs[np.arange(len(rows)), top].astype(np.float32)
 

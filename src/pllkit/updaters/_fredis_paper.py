@@ -56,26 +56,36 @@ class GivenThresholds:
         return removable.view(np.int8) - addable.view(np.int8), likeliest
 
     def record(self, rows: Ints, *digest: NDArray[Any]) -> None:
-        (moves, likeliest), current = digest, self.current
+        moves, likeliest = digest
+        current = self.current
         places, of_candidates = current.pick(rows, moves)
         self.arrays["removable"][places] = of_candidates == 1
         self.arrays["likeliest"][rows] = likeliest
 
         additions = Rows.from_cells(np.flatnonzero(moves < 0), len(rows), current.width)
-        owners, most = additions.owners(), int(additions.sizes.max(initial=0))
-        ids = additions.ids
-        if most > _ADDITIONS_PER_ROW:
-            ids = ids[np.lexsort((self._draw(rows[owners] * current.width + ids), owners))]
-        slots = np.arange(len(ids)) - additions.starts[owners]
-        fits = slots < _ADDITIONS_PER_ROW
+        if additions.sizes.max(initial=0) > _ADDITIONS_PER_ROW:
+            additions = self._first_drawn(rows, additions)
         table = self.arrays["addable"]
-        if (growth := min(most, _ADDITIONS_PER_ROW) - table.shape[1]) > 0:
-            table = self.arrays["addable"] = np.pad(table, ((0, 0), (0, growth)), constant_values=-1)
+        if (growth := additions.sizes.max(initial=0) - table.shape[1]) > 0:
+            table = np.pad(table, ((0, 0), (0, growth)), constant_values=-1)
+            self.arrays["addable"] = table
+        owners = additions.owners()
+        slots = np.arange(len(owners)) - additions.starts[owners]
         table[rows] = -1
-        table[rows[owners[fits]], slots[fits]] = ids[fits]
+        table[rows[owners], slots] = additions.ids
+
+    def _first_drawn(self, rows: Ints, additions: Rows) -> Rows:
+        """Keep the additions of each row that have the lowest draws."""
+        owners = additions.owners()
+        draws = self._draw(rows[owners] * additions.width + additions.ids)
+        table = np.full((len(rows), additions.width), np.iinfo(np.uint64).max, np.uint64)
+        table[owners, additions.ids] = draws
+        table.partition(_ADDITIONS_PER_ROW - 1, 1)
+        return additions.keep(draws <= table[owners, _ADDITIONS_PER_ROW - 1])
 
     def rewrite(self) -> tuple[Rows, int, int]:
-        current, ratio = self.current, self.settings["removal_ratio"]
+        current = self.current
+        ratio = self.settings["removal_ratio"]
         removable = self.arrays["removable"].copy()
         doomed = np.logical_and.reduceat(removable, current.starts[:-1])
 
@@ -84,13 +94,15 @@ class GivenThresholds:
         row, slot = np.nonzero(self.arrays["addable"] >= 0)
         ids = self.arrays["addable"][row, slot]
         order = np.argsort(self._draw(row * current.width + ids))[: self.settings["max_additions"]]
-        row, ids = row[order], ids[order]
+        row = row[order]
+        ids = ids[order]
         frees = np.zeros(len(row), bool)
         rescued, first = np.unique(row, return_index=True)
         frees[first] = doomed[rescued]
         available = np.count_nonzero(removable) - doomed.sum() + np.cumsum(frees)
         added = int(np.flatnonzero(ratio * np.arange(1, len(row) + 1) <= available).max(initial=-1)) + 1
-        row, ids = row[:added], ids[:added]
+        row = row[:added]
+        ids = ids[:added]
 
         doomed[row] = False
         sizes, places = current.locate(np.flatnonzero(doomed))

@@ -47,7 +47,8 @@ class IrnetUpdater(Updater):
         self._arrays = {"moves": np.full((len(self._candidates), 2), -1, np.int32)}  # the label to add, and to drop
 
     def _read_probs(self, probs: Array, leading: tuple[int, ...]) -> NDArray[Any]:
-        table, read = to_numpy(probs), super()._read_probs
+        table = to_numpy(probs)
+        read = super()._read_probs
         if table.ndim == len(leading) + 2 and len(table):
             return np.stack([read(view, leading) for view in table], 1)
         return read(table, leading)
@@ -66,7 +67,8 @@ class IrnetUpdater(Updater):
         self._arrays["moves"][rows] = digest[0]
 
     def _rewrite(self) -> tuple[Rows, int, int]:
-        current, (additions, weakest) = self._candidates._rows, self._arrays["moves"].T
+        current = self._candidates._rows
+        additions, weakest = self._arrays["moves"].T
         flagged = np.flatnonzero(additions >= 0)
         if self._settings["swap"]:
             current = current.keep(current.ids != weakest[current.owners()])

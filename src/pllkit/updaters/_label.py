@@ -2,10 +2,11 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import NDArray
 
 from pllkit._backend import Array, to_numpy
@@ -69,14 +70,19 @@ class LabelReport:
         return text + say_lost(self.lost)
 
 
-class Annotator(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Annotator:
     """One annotator or rule, as the current labels see them."""
 
     name: Any
     votes: int
     accuracy: float
-    confusions: Table
-    """``[K, K]``: the share of their votes on rows of each true class that went to each class."""
+    _counts: Any = field(repr=False)  # sparse [true, vote], since thousands of dense tables would take gigabytes
+
+    @property
+    def confusions(self) -> Table:
+        """``[K, K]``: the share of their votes on rows of each true class that went to each class."""
+        return shares_of(self._counts.toarray())
 
 
 class LabelUpdater(Observer[LabelReport]):
@@ -135,7 +141,7 @@ class LabelUpdater(Observer[LabelReport]):
     ) -> None:
         if not isinstance(annotations, Annotations | CandidateSet):
             raise TypeError(f"annotations must be Annotations or a CandidateSet, got {type(annotations).__name__}.")
-        super().__init__(annotations.candidates if isinstance(annotations, Annotations) else annotations, {}, sync)
+        super().__init__(_sets_of(annotations), {}, sync)
         num_rows, num_classes = annotations.shape
         if not num_rows or num_classes < 2:
             raise ValueError(f"annotations needs a row and two classes at least, got {num_rows} and {num_classes}.")
@@ -145,17 +151,21 @@ class LabelUpdater(Observer[LabelReport]):
         self.source_ = known.source
 
         self._answers, _ = read_aligned(checked, classes, self._candidates, features)
-        self._drawn = None if drawn is None else read_drawn(in_row_order(drawn, features), num_rows)
+        self._drawn = None
+        if drawn is not None:
+            self._drawn = read_drawn(in_row_order(drawn, features), num_rows)
         self._held = _held_out(self._answers, self._drawn)
         taught = self._answers.copy()
         taught[self._held] = -1
 
-        table = None if features is None else read_all_features(features, num_rows)
+        table = None
+        if features is not None:
+            table = read_all_features(features, num_rows)
         self._accept = check_flag("accept_suggestions", accept_suggestions)
         self._teacher = Teacher(Given(annotations, np.ones(num_classes, bool), known), taught, table, self._accept)
         self._fingerprint += _fingerprint(annotations, taught, known, table)
         self._targets = Targets(self._teacher.beliefs, self._teacher.speaks)
-        self._least_weights = least_weights(self._candidates, self._read_labels())
+        self._least_weights = least_weights(self._candidates, self._follow_teacher())
 
     @property
     def targets(self) -> Targets:
@@ -180,9 +190,10 @@ class LabelUpdater(Observer[LabelReport]):
         found = []
         for number, (name, cast, accuracy) in enumerate(zip(votes.names, *votes.accuracies(seen), strict=True)):
             columns = np.flatnonzero(votes.annotator == number)
-            confusions = np.zeros((votes.shape[1], votes.shape[1]))
-            confusions[:, votes.label[columns]] = seen[columns].toarray().T
-            found.append(Annotator(name, int(cast), float(accuracy), shares_of(confusions)))
+            cells = seen[columns].tocoo()
+            places = cells.col, votes.label[columns][cells.row]
+            counts = scipy.sparse.coo_array((cells.data, places), (votes.shape[1], votes.shape[1]))
+            found.append(Annotator(name, int(cast), float(accuracy), counts))
         return found
 
     def cross_entropy(self, logits: Array, index: Array, weight: Array = None, label_smoothing: float = 0.0) -> Array:
@@ -246,8 +257,9 @@ class LabelUpdater(Observer[LabelReport]):
         self._teacher.predictions.write(rows, *digest)
         self._teacher.predictions.present[rows] = True
 
-    def _read_labels(self) -> NDArray[np.float64]:
-        """Note each row's likeliest label. Return the weight of each class in the targets."""
+    def _follow_teacher(self) -> NDArray[np.float64]:
+        """Renew the targets, and note each row's likeliest label. Return the weight of each class in the targets."""
+        self._targets.follow(self._teacher.beliefs, self._teacher.speaks)  # the user may hold on to it
         self._labels = np.zeros(len(self._answers), np.int32)
         weights = np.zeros(self._targets.shape[1])
         for rows in runs_of_rows(self._targets.shape):
@@ -259,11 +271,13 @@ class LabelUpdater(Observer[LabelReport]):
     def _step(self, number: int, observed: int) -> LabelReport:
         before = self._labels
         self._teacher.renew()
-        weights = self._read_labels()
+        weights = self._follow_teacher()
         changed = int((self._labels != before).sum())
         lost = self._names_of(weights < self._least_weights)
         right = self._teacher.beliefs.read(self._held).argmax(1) == self._answers[self._held]
-        accuracy = float(right.mean()) if len(right) else None
+        accuracy = None
+        if len(right):
+            accuracy = float(right.mean())
         return LabelReport(number, observed, changed, lost, accuracy, len(right))
 
     def grow(
@@ -275,14 +289,15 @@ class LabelUpdater(Observer[LabelReport]):
         ``drawn`` is not given anew.
         """
         count = len(self._answers)
-        sets = annotations.candidates if isinstance(annotations, Annotations) else annotations
+        sets = _sets_of(annotations)
         if not isinstance(sets, CandidateSet) or len(sets) < count or sets.take(slice(count)) != self._candidates:
             raise ValueError(
                 f"annotations must begin with the {count:,} rows that the updater has, and keep its classes."
             )
         added = len(sets) - count
         if checked is None:
-            checked = [sets.classes[answer] if answer >= 0 else None for answer in self._answers] + [None] * added
+            names = (*sets.classes, None)  # an answer of -1 takes the last
+            checked = [names[answer] for answer in self._answers] + [None] * added
         if drawn is None and self._drawn is not None:
             drawn = np.pad(self._drawn, (0, added))
         settings = {"accept_suggestions": self._accept, "sync": self.sync, **self._told}
@@ -291,10 +306,6 @@ class LabelUpdater(Observer[LabelReport]):
         grown._observed[:count] = self._observed
         vars(self).update(vars(grown), _targets=self._targets, _history=self._history)
         self._follow_teacher()
-
-    def _follow_teacher(self) -> None:
-        self._targets.follow(self._teacher.beliefs, self._teacher.speaks)  # the user may hold on to it
-        self._read_labels()
 
     def state_dict(self) -> dict[str, Any]:
         """Return the targets, predictions and vectors, what was learnt and the history, as plain values and bytes."""
@@ -311,6 +322,12 @@ class LabelUpdater(Observer[LabelReport]):
 
     def _arrays_to_load(self, version: int, settings: Mapping[str, Any], stored: Arrays) -> Arrays:
         return super()._arrays_to_load(version, settings, upgrade_label_updater(version, stored, self._arrays))
+
+
+def _sets_of(annotations: Annotations | CandidateSet) -> CandidateSet:
+    if isinstance(annotations, Annotations):
+        return annotations.candidates
+    return annotations
 
 
 def _held_out(answers: Ids, drawn: NDArray[np.bool_] | None) -> Ids:

@@ -26,12 +26,13 @@ def least_weights(given: CandidateSet, first_weights: NDArray[Any]) -> NDArray[A
     starts, ids, _ = given._rows
     sets = scipy.sparse.csr_array((np.ones(len(ids), np.float32), ids, starts), given.shape)
     telling = sets[given.sizes < given.num_classes]
-    shares = shares_if_random(telling) if telling.shape[0] else None
-    if shares is not None:
+    if telling.shape[0] and (shares := shares_if_random(telling)) is not None:
         first_weights = np.minimum(first_weights, shares * first_weights.sum())
     return np.asarray(_LOST * first_weights)
 
 
 def say_lost(classes: tuple[Any, ...]) -> str:
     """The end of a report."""
-    return f"; losing {first_few(classes)}" if classes else ""
+    if not classes:
+        return ""
+    return f"; losing {first_few(classes)}"

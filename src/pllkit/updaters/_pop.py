@@ -71,8 +71,10 @@ class PopUpdater(Updater):
 
     def confidence(self, index: Array) -> NDArray[np.float32]:
         """Return :math:`h` for the rows ``index``, normalised on their current sets, shape ``[..., K]``."""
-        rows, current = check_index(index, len(self._candidates)), self._candidates._rows
-        mask, (_, places) = current.dense(rows.reshape(-1)), current.locate(rows.reshape(-1))
+        rows = check_index(index, len(self._candidates))
+        current = self._candidates._rows
+        mask = current.dense(rows.reshape(-1))
+        _, places = current.locate(rows.reshape(-1))
         mean = np.zeros(mask.shape, np.float32)
         mean[mask] = self._arrays["confidence"][:, places].sum(0)
         weights: NDArray[np.float32] = restrict_(backend_of(mean), mean, mask.astype(np.float32))
@@ -98,10 +100,13 @@ class PopUpdater(Updater):
         self._this_epoch()[places] = values
 
     def _rewrite(self) -> tuple[Rows, int, int]:
-        current, epoch, ring = self._candidates._rows, len(self._history), self._arrays["confidence"]
+        current = self._candidates._rows
+        epoch = len(self._history)
+        ring = self._arrays["confidence"]
         if epoch < self._settings["warmup_epochs"] or epoch % len(ring):
             return current, 0, 0
-        total, owners = ring.sum(0, dtype=np.float64), current.owners()
+        total = ring.sum(0, dtype=np.float64)
+        owners = current.owners()
         best = np.maximum.reduceat(total, current.starts[:-1])
         stays = (total >= self.remove_threshold * best[owners]) | ~self._observed[owners]
         removed = int((~stays).sum())

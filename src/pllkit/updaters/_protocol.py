@@ -80,7 +80,9 @@ class Observer(Synced, Generic[Report]):
         table = to_numpy(in_class_order("probs", probs, self._candidates.classes))
         check_shape("probs", table.shape, (*leading, self._candidates.num_classes))
         table = table.reshape(-1, table.shape[-1])
-        return table.astype(np.float32) if table.dtype.kind in "biu" or table.dtype == np.float16 else table
+        if table.dtype.kind in "biu" or table.dtype == np.float16:
+            return table.astype(np.float32)
+        return table
 
     def observe(self, probs: Array, index: Array) -> None:
         """Note class probabilities ``[..., K]`` for the rows ``index`` ``[...]``, for the next :meth:`step`.
@@ -204,8 +206,11 @@ class Observer(Synced, Generic[Report]):
             observed = arrays.pop("observed")
         except (KeyError, TypeError) as error:
             raise ValueError(f"{source} is damaged ({error}).") from error
-        self._candidates, self._settings, self._history = candidates, settings, history
-        self._observed, self._arrays = observed, arrays
+        self._candidates = candidates
+        self._settings = settings
+        self._history = history
+        self._observed = observed
+        self._arrays = arrays
 
     def _arrays_to_load(self, version: int, settings: Mapping[str, Any], stored: Arrays) -> Arrays:
         return {name: stored[name] for name in ("observed", *self._arrays)}

@@ -14,7 +14,6 @@ from pllkit.labels import (
     e_step,
     runs_of_rows,
     shares_of,
-    softmax,
     weigh_candidates,
 )
 
@@ -41,7 +40,7 @@ def first_model(given: Given, answers: Ids) -> LabelModel:
     model.m_step()
     for _ in range(rounds - 1):
         for rows in runs_of_rows(model.shape):
-            e_step(model, rows, softmax(model.prior_logits), answers)
+            e_step(model, rows, np.tile(model.prior_logits, (len(rows), 1)), answers)
         model.m_step()
     return model
 

@@ -92,7 +92,9 @@ class Teacher:
             belief = settled.estimate.belief[rows]
             if self.given.is_single and not self.may_overrule:  # a network that learnt their doubt would confirm it
                 belief = clamp_checked(belief, np.where(self.given.agreed[rows] >= 0, belief.argmax(1), -1))
-            self._write(rows, shares_of(belief**_SUGGESTION_SHARPNESS) if self.is_final else belief)
+            if self.is_final:
+                belief = shares_of(belief**_SUGGESTION_SHARPNESS)
+            self._write(rows, belief)
         self._recount()
 
     def _recount(self) -> None:
@@ -120,7 +122,9 @@ class Teacher:
 
     def _forecast(self) -> Forecast:
         teaching = np.flatnonzero(self.labelled & self.vectors.present)
-        ridge = self.vectors.ridge(self.beliefs, teaching) if len(teaching) > 1 else None
+        ridge = None
+        if len(teaching) > 1:
+            ridge = self.vectors.ridge(self.beliefs, teaching)
         # Where only the features speak for a row, the network has nothing to add but its own first guess.
         heard = self.predictions.present & (self.labelled | ~self.encoded)
         return Forecast(self.model, self.predictions, self.beliefs, ridge, self.sample, heard)
@@ -137,8 +141,9 @@ class Teacher:
             evidence = model.evidence_weight(self.sample) * model.log_likelihood(self.sample)
             offsets = class_offsets(forecast.of_sample + evidence, model.known.shares, SHARES_FIRMNESS)
         for rows in runs_of_rows(model.shape):
-            logits = forecast.logits(rows) + offsets
-            evidence = e_step(model, rows, softmax(logits), self.answers)
+            logits = forecast.logits(rows)
+            logits += offsets
+            evidence = e_step(model, rows, logits, self.answers)
             self._write(rows, model.belief(rows, logits, evidence))
         model.m_step()
 
