@@ -166,18 +166,21 @@ def draw_sets(data, args):
     return corruption.unreliable(data.labels, data.num_classes, **rates, seed=np.random.default_rng(args.seed))
 
 
+def clean(name, folder, tune, size=None):
+    if name == "digits":
+        return digits()
+    if name == "photos":
+        return photos(folder, tune, size)
+    return images(name, folder, tune)
+
+
 def read(args):
     """The rows to train on and to score. Only a table or a folder of photos can come with sets of its own."""
-    if args.data == "digits":
-        data = digits()
-    elif args.data == "photos":
-        data = photos(args.folder, args.tune, args.size)
-    elif args.data in NAMES:
-        data = images(args.data, args.folder, args.tune)
-    elif Path(args.data).is_file():
-        data = table(args.data)
-    else:
-        raise SystemExit(f"--data is {', '.join(NAMES)} or a file; there is no {args.data}.")
+    if args.data not in NAMES:
+        if not Path(args.data).is_file():
+            raise SystemExit(f"--data is {', '.join(NAMES)} or a file; there is no {args.data}.")
+        return table(args.data)
+    data = clean(args.data, args.folder, args.tune, args.size)
     if data.candidates is not None:
         return data
     rows = slice(args.limit)

@@ -144,34 +144,33 @@ def finish(options: Namespace, source: Source, result: "Resolution", outputs: Ou
     values = {
         "output": options.output,
         "rows": rows,
+        **_missing_figures(result),
         "accuracy": accuracy,
         "warnings": audit.warnings,
         "notes": data.notes,
+        "missing_rate_supported": result.missing_rate_supported,
+        "estimated_accuracy": result.estimated_accuracy,
+        "accuracy_interval": result.accuracy_interval,
+        "annotators": _annotators(result),
         "next": next_command,
-        **_figures(result),
+        "source": result.source,
+        **result._figures(),
         "methods": audit.methods,
         "kept": outputs.kept,
     }
     return "\n".join(filter(None, [*lines, advice, next_command])), values
 
 
-def _figures(result: "Resolution") -> dict[str, Any]:
-    """For ``--json``. A figure that the data cannot give is ``None``."""
-    figures: dict[str, Any] = {
-        "missing_rate": None,
-        "rows_to_check": None,
-        "missing_rate_supported": result.missing_rate_supported,
-        "estimated_accuracy": result.estimated_accuracy,
-        "accuracy_interval": result.accuracy_interval,
-        "annotators": None,
-        "source": result.source,
-    }
-    if result.missing_rate_supported:
-        figures["missing_rate"] = result.missing_rate
-        figures["rows_to_check"] = int((result.missing_prob > 0.5).sum())
-    if result.annotators is not None:
-        figures["annotators"] = result.annotators[result.annotators["votes"] > 0].to_dict("records")
-    return figures | result._figures()
+def _missing_figures(result: "Resolution") -> dict[str, Any]:
+    if not result.missing_rate_supported:
+        return {"missing_rate": None, "rows_to_check": None}
+    return {"missing_rate": result.missing_rate, "rows_to_check": int((result.missing_prob > 0.5).sum())}
+
+
+def _annotators(result: "Resolution") -> Any:
+    if result.annotators is None:
+        return None
+    return result.annotators[result.annotators["votes"] > 0].to_dict("records")
 
 
 def _title(options: Namespace) -> str:
