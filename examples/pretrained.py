@@ -22,8 +22,9 @@ DROPPED = 0.1  # of the channels, in a strong view
 class Standardise(nn.Module):
     def __init__(self, vectors):
         super().__init__()
+        spread = vectors.std(0)
         self.register_buffer("mean", vectors.mean(0))
-        self.register_buffer("spread", vectors.std(0))
+        self.register_buffer("spread", torch.where(spread > 0, spread, 1))
 
     def forward(self, vectors):
         return (vectors - self.mean) / self.spread
@@ -68,7 +69,7 @@ def encode(backbone, x, scale, size):
 def score(args, data, body, vectors, title):
     name = METHODS[title]
     if title == "clean labels":
-        data = replace(data, candidates=CandidateSet(nn.functional.one_hot(data.labels, data.num_classes).bool()))
+        data = replace(data, candidates=CandidateSet.from_labels(data.labels, num_classes=data.num_classes))
     settings = {"features": vectors} if name == "label_updater" else {}
     return Tuning(args, data, body, vectors.shape[1]).train(name, **settings)
 

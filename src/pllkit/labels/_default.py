@@ -27,7 +27,7 @@ from pllkit.labels._tables import Ids, Table, clamp_checked, log, put_first, run
 
 _UNPROVEN_SLIP = 0.02  # where nothing shows that labels slip; with 0, one wrong label could outweigh all other rows
 _IMITATED = 0.25  # the share of a belief that is the prediction alone, since a label may err just where that does
-_LOOK_ALIKE_ROUNDS = 3  # with more, a class that is nearly always listed beside another takes that one's rows
+_LOOK_ALIKE_ROUNDS = 3  # further ones gain a point at most, and can lose several
 
 
 class Settled(NamedTuple):
@@ -57,6 +57,10 @@ class _Proposal(NamedTuple):
     logits: Table
 
 
+def _mean_logits(probs: Table, other_probs: Table) -> Table:
+    return (log(probs) + log(other_probs)) / 2
+
+
 @dataclass
 class Job:
     """What the labels are settled from.
@@ -64,6 +68,7 @@ class Job:
     Attributes:
         learners: Without any, the annotations alone decide.
         count: Counts rounds, and may show them.
+        look_alike_rounds: How many rounds sets of look-alikes get.
     """
 
     given: Given
@@ -71,6 +76,7 @@ class Job:
     space: FeatureSpace | None = None
     learners: Mapping[str, Learner] = field(default_factory=dict)
     count: Callable[[int], Iterable[int]] = range
+    look_alike_rounds: int = _LOOK_ALIKE_ROUNDS
 
     @classmethod
     def with_features(cls, given: Given, table: Any, groups: Ids, seed: int) -> "Job":
@@ -151,7 +157,19 @@ class Job:
             return self._run(model, answers)
         if self._are_bags:
             return self._run(self.given.as_sets(discounts_popular=True), answers)
-        return self._run(model, answers, _LOOK_ALIKE_ROUNDS)
+        return self._fit_look_alikes(model, answers)
+
+    def _fit_look_alikes(self, model: Sets, answers: Ids) -> Estimate:
+        """With each round, a class that is nearly always listed beside another takes more of that one's rows.
+
+        Nothing in the sets speaks against that. The first prediction is free of it, and so keeps half of the say.
+        """
+        first = self._first_prediction
+        estimate = self._run(model, answers, self.look_alike_rounds)
+        for rows in runs_of_rows(self.given.shape):
+            logits = _mean_logits(first[rows], estimate.held_out[rows])
+            estimate.belief[rows] = model.belief(rows, logits, model.log_likelihood(rows))
+        return estimate
 
     @cached_property
     def _are_bags(self) -> bool:
@@ -216,7 +234,7 @@ class Job:
         proposal = self._propose(self.no_answers)
         logits = proposal.held_out
         for rows in runs_of_rows(self.given.shape):
-            logits[rows] = (log(first[rows]) + log(logits[rows])) / 2
+            logits[rows] = _mean_logits(first[rows], logits[rows])
         labels = proposal.belief.argmax(1)
         plain = self.given.plain_labels(proposal.belief)
         if self.given.are_rules:  # how often rules fire says nothing of the rows on which none does

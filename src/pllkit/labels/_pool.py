@@ -44,8 +44,10 @@ class Pool:
             likelihood = _with_shares(likelihood, model.shares)
         tables = np.stack(list(scores.values()))
         count, num_rows, num_classes = tables.shape
-        means = tables.mean(1)
-        tables -= means[:, None]
+        # Each learner's own class shares are taken out, since the bias has them. Its mean logits would not do: those
+        # of a class that lies far out are low, however common it is.
+        log_priors = log(softmax(tables).mean(1))
+        tables -= log_priors[:, None]
         tables = (tables - tables.mean(2, keepdims=True)).reshape(count, -1)
         # In these units the slopes are of one size, so that a few steps are enough.
         units = np.concatenate([1 / (tables.std(1) + 0.1), np.full(num_classes, 2)]).astype(np.float32)
@@ -67,7 +69,7 @@ class Pool:
         found = scipy.optimize.minimize(objective, start, jac=True, bounds=bounds, options={"maxiter": _STEPS})
         weights, self._offsets = np.split(found.x.astype(np.float32) * units, [count])
         self.weights = dict(zip(scores, weights.tolist(), strict=True))
-        self.bias = self.bias + self._offsets - weights @ means
+        self.bias = self.bias + self._offsets - weights @ log_priors
 
 
 def _with_shares(likelihood: Table, shares: Table) -> Table:

@@ -15,6 +15,8 @@ _RIDGE_WEIGHT = 0.6
 # The share of that sharpness at which the classes are balanced. The rest favours the common classes. At 1, rare
 # classes would keep the rows that they got at first by chance; at 0.4, they would lose their own.
 _BALANCED_AT = 0.7
+# The trust in a network that is wrong on most rows. More would lock in its errors; with none, classes merge.
+_WEAK_TRUST = 0.25
 
 
 def _trust(logits: Table, likelihood: Table) -> float:
@@ -40,6 +42,7 @@ class Forecast:
     Args:
         sample: Rows on which the network trains, and of which something is known. The scales are fitted on them.
         heard: For each row, whether the network's prediction counts.
+        competence: From 0 to 1: whether the network may be right on most rows.
     """
 
     def __init__(
@@ -50,6 +53,7 @@ class Forecast:
         ridge: Ridge | None,
         sample: Ids,
         heard: NDArray[np.bool_],
+        competence: float,
     ) -> None:
         self.predictions = predictions
         self.targets = targets
@@ -60,6 +64,7 @@ class Forecast:
         trust = 1.0
         if known.any():
             trust = _trust(log(predictions.read(sample[known])), softmax(log_likelihood[known]))
+        trust = min(trust, max(competence, _WEAK_TRUST))
         full_sharpness = _NETWORK_ALONE if ridge is None else _NETWORK_WEIGHT
         self.sharpness = 1 + trust * (full_sharpness - 1)
 

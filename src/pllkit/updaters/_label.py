@@ -270,7 +270,7 @@ class LabelUpdater(Observer[LabelReport]):
 
     def _step(self, number: int, observed: int) -> LabelReport:
         before = self._labels
-        self._teacher.renew()
+        self._teacher.renew(is_first=number == 1)
         weights = self._follow_teacher()
         changed = int((self._labels != before).sum())
         lost = self._names_of(weights < self._least_weights)

@@ -74,7 +74,7 @@ class Teacher:
         if features is not None:
             self.vectors = RowVectors.of_encoder(features)
         if features is not None and not (self.beliefs.is_dense or accept):
-            self.renew()  # the default model's dense tables would not fit
+            self.renew(is_first=True)  # the default model's dense tables would not fit
         elif features is not None or (accept and given.are_rules):
             self._start_as_for_a_file(features, accept)
 
@@ -82,6 +82,7 @@ class Teacher:
         job = Job(self.given, Plan.of(self.given.shape))
         if features is not None and len(features) > 1:
             job = Job.with_features(self.given, narrowed(features, WIDEST), np.arange(len(features)), seed=0)
+        job.look_alike_rounds = 1  # the steps are the further rounds, and could not undo what those had merged
         settled, verdict, _ = job.contest(self.answers, self.answers >= 0, accept)
         accepted = verdict.status == "accepted"
         if accepted or (self.answers >= 0).any():
@@ -120,22 +121,33 @@ class Teacher:
         forecast = self._forecast()
         return lambda rows: softmax(forecast.logits(rows) + self.model.log_likelihood(rows))
 
-    def _forecast(self) -> Forecast:
+    def _forecast(self, competence: float = 1.0) -> Forecast:
         teaching = np.flatnonzero(self.labelled & self.vectors.present)
         ridge = None
         if len(teaching) > 1:
             ridge = self.vectors.ridge(self.beliefs, teaching)
         # Where only the features speak for a row, the network has nothing to add but its own first guess.
         heard = self.predictions.present & (self.labelled | ~self.encoded)
-        return Forecast(self.model, self.predictions, self.beliefs, ridge, self.sample, heard)
+        return Forecast(self.model, self.predictions, self.beliefs, ridge, self.sample, heard, competence)
 
-    def renew(self) -> None:
-        """One round of expectation-maximisation, from each row's last prediction."""
+    def _competence(self) -> float:
+        """From 0 to 1: whether the network may be right on most rows. Only sets are weak enough to be drowned by it."""
+        if not isinstance(self.model, Sets):
+            return 1.0
+        rows = self.sample[self.predictions.present[self.sample]]
+        return self.model.competence(rows, self.predictions.read(rows))
+
+    def renew(self, is_first: bool) -> None:
+        """One round of expectation-maximisation, from each row's last prediction.
+
+        The first round's predictions are not judged, since most of them date from before the network had learnt.
+        """
         model = self.model
         if self.is_final or not len(self.sample):
             return
-        forecast = self._forecast()
-        self._weigh_the_evidence(forecast.of_sample)
+        competence = 1.0 if is_first else self._competence()
+        forecast = self._forecast(competence)
+        self._weigh_the_evidence(forecast.of_sample, competence)
         offsets = np.zeros(model.shape[1], np.float32)
         if model.known.shares is not None:
             evidence = model.evidence_weight(self.sample) * model.log_likelihood(self.sample)
@@ -147,14 +159,14 @@ class Teacher:
             self._write(rows, model.belief(rows, logits, evidence))
         model.m_step()
 
-    def _weigh_the_evidence(self, logits: Table) -> None:
+    def _weigh_the_evidence(self, logits: Table, competence: float) -> None:
         """Learn from the sample's ``logits`` how far the annotations may be wrong."""
         labels = self.given.agreed[self.sample]
         agreed = labels >= 0
         if not self.may_overrule:  # once seen it stands, since it fades as the network memorises the labels
             self.may_overrule = err_at_random(logits[agreed], labels[agreed], _EVIDENCE_NATS)
         if isinstance(self.model, Sets):
-            self.model.learn_from_network(self.sample, softmax(logits))
+            self.model.learn_from_network(self.sample, softmax(logits), competence)
         if isinstance(self.model, Sets) and self.given.is_single and agreed.any():
             shown = least_slip(logits[agreed], labels[agreed], _EVIDENCE_NATS)
             self.model.slip = min(self.model.slip, max(shown, _LEAST_SLIP))
