@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 import pllkit
 from pllkit import functional as F
 from pllkit._backend import backend_of
-from pllkit.functional._selection import Mix
-from pllkit.nn._papi import PapiLoss
-from pllkit.nn._pico_plus import PicoPlusLoss
-from pllkit.nn._records import RecordsLoss
-from pllkit.nn._solar import SolarLoss
+from pllkit.methods._mixing import Mix
+from pllkit.methods._papi import PapiLoss
+from pllkit.methods._pico_plus import PicoPlusLoss
+from pllkit.methods._records import RecordsLoss
+from pllkit.methods._solar import SolarLoss
 
 ROOT = Path(__file__).parent.parent
 

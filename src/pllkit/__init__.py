@@ -57,32 +57,7 @@ __all__ = [
 if TYPE_CHECKING:
     from pllkit import encoders as encoders, evaluation as evaluation, io as io, methods, nn
     from pllkit.estimator import PartialLabelClassifier as PartialLabelClassifier
-    from pllkit.nn import (
-        AbleLoss,
-        AdaptiveLoss,
-        AlimLoss,
-        AverageLoss,
-        CavlLoss,
-        CcLoss,
-        DirkLoss,
-        EmaTeacher,
-        ExpLoss,
-        FredisLoss,
-        IdgpLoss,
-        IndexedDataset,
-        LogLoss,
-        LwsLoss,
-        NoiseAwareEnsembleLoss,
-        NoiseAwareLoss,
-        PicoLoss,
-        PlcrLoss,
-        ProdenLoss,
-        RcLoss,
-        RefLoss,
-        StatelessLoss,
-        TableLoss,
-        ValenLoss,
-    )
+    from pllkit.nn import *  # noqa: F403
 else:
 
     def __getattr__(name):

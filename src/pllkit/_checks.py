@@ -21,6 +21,11 @@ def first_few(values: Any, limit: int = 5) -> str:
     return str(shown) if len(values) <= limit else f"{str(shown)[:-1]}, ...] ({len(values)} in all)"
 
 
+def is_missing(value: Any) -> bool:
+    """Whether it is ``None``, or NumPy's or pandas' mark for a missing value."""
+    return not isinstance(value, str) and str(value) in ("None", "nan", "<NA>", "NaT")
+
+
 def row_blocks(num_rows: int, width: int, cells: int = 1 << 19) -> Iterator[slice]:
     """Cut a table into blocks of about ``cells`` entries, to keep temporaries small."""
     step = max(1, cells // max(width, 1))

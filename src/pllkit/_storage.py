@@ -43,11 +43,8 @@ def keep_mode(old: Path, new: Path) -> None:
 
 
 def file_digest(path: Path) -> bytes:
-    digest = hashlib.sha256()
     with open(path, "rb") as file:
-        while chunk := file.read(1 << 20):
-            digest.update(chunk)
-    return digest.digest()
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def check_version(source: str, found: object, newest: int) -> None:

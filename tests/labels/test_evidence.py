@@ -150,6 +150,25 @@ def test_popular_look_alikes_keep_their_rows():
     assert (labels_of(resolve(pixels, sets)) == digits).mean() > 0.87  # CC has 0.857
 
 
+def test_look_alikes_among_many_fine_classes_do_not_merge():
+    rng = np.random.default_rng(0)
+    truth = np.arange(900) % 60
+    centres = rng.normal(size=(12, 40)).repeat(5, 0) + 0.35 * rng.normal(size=(60, 40))
+    features = centres[truth] + rng.normal(size=(900, 40))
+    knowing = LogisticRegression(C=0.01).fit(features, truth).predict_proba(features)
+    sets = corruption.instance_dependent(truth, knowing, rate=0.08, seed=0)
+    assert (labels_of(resolve(features, sets)) == truth).mean() > 0.64
+
+
+def test_a_class_that_lies_far_out_does_not_draw_in_the_rows_of_the_others():
+    rng = np.random.default_rng(0)
+    truth = np.arange(600) % 150  # too few rows to fit an offset for each class
+    centres = rng.normal(size=(150, 12)) * rng.uniform(0.3, 2, (150, 1))
+    features = centres[truth] + 0.4 * rng.normal(size=(600, 12))
+    held_out = resolve(features, CandidateSet.from_labels(truth)).model.held_out_probs_
+    assert (held_out.argmax(1) == truth).mean() > 0.83
+
+
 def test_names_in_the_order_of_the_alphabet_are_no_scale():
     names = np.array(["low", "medium", "high"])[np.arange(30) % 3]
     for given in (

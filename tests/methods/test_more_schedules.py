@@ -10,8 +10,8 @@ from torch.nn.functional import cross_entropy, normalize
 
 from pllkit import CandidateSet, EmaTeacher, corruption, functional as F, methods
 from pllkit.methods._networks import Projected, fresh_copy
-from pllkit.nn._pico_plus import PicoPlusLoss
-from pllkit.nn._solar import SolarLoss
+from pllkit.methods._pico_plus import PicoPlusLoss
+from pllkit.methods._solar import SolarLoss
 from tests.methods import loops
 from tests.methods.loops import BATCHES, EPOCHS, LABELS, K, N, X
 

@@ -269,9 +269,9 @@ def test_checked_rows_are_repeated_evenly_by_class_unless_a_class_has_none():
     ("settings", "message"),
     [
         ({"noise": "uniform"}, "noise must be one of"),
-        ({"checked": [0, 1]}, "for each of the 3 examples"),
+        ({"checked": [0, 1]}, "for each of the 3 rows"),
         ({"checked": [True, False, False]}, "has bool"),
-        ({"checked": [0, -2, 4]}, r"got \[-2, 4\] in rows \[1, 2\]"),
+        ({"checked": [0, -2, 4]}, r"has -2 in rows \[1\], which is not one of the classes"),
     ],
 )
 def test_bad_settings_are_named(settings, message):

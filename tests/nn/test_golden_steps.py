@@ -7,14 +7,12 @@ import pytest
 import torch
 
 from pllkit import functional as F
-from pllkit._backend import backend_of
-from pllkit.functional._crosel import crossed_targets
-from pllkit.functional._selection import Mix
-from pllkit.nn._crosel import PredictionHistory
-from pllkit.nn._papi import PapiLoss
-from pllkit.nn._pico_plus import PicoPlusLoss
-from pllkit.nn._records import RecordsLoss
-from pllkit.nn._solar import SolarLoss
+from pllkit.methods._crosel import PredictionHistory, crossed_targets
+from pllkit.methods._mixing import Mix
+from pllkit.methods._papi import PapiLoss
+from pllkit.methods._pico_plus import PicoPlusLoss
+from pllkit.methods._records import RecordsLoss
+from pllkit.methods._solar import SolarLoss
 from tests.support import golden
 
 close = partial(torch.testing.assert_close, atol=1e-5, rtol=0, check_dtype=False)
@@ -97,7 +95,7 @@ def test_crosel(cases):
             history.update(probs.log(), c.mask)
         rows, labels = history.selection()
         close((rows, labels), (c.selected_rows, c.selected_labels))
-        target = crossed_targets(backend_of(c.mask), *c.logits_views, c.mask)
+        target = crossed_targets(*c.logits_views, c.mask)
         close(target, c.target)
         consistency = c.params["consistency_weight"] * (1 - len(rows) / B) * mixup(c, target)
         check(c, torch.nn.functional.cross_entropy(c.logits_selected, labels) + consistency)

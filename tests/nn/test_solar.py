@@ -2,7 +2,7 @@
 
 import torch
 
-from pllkit.nn._solar import SolarLoss
+from pllkit.methods._solar import SolarLoss
 
 
 def test_a_class_that_is_nobodys_candidate_is_left_out(device):

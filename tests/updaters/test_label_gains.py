@@ -56,6 +56,16 @@ def test_class_weights_and_balanced_samplers_do_no_harm(kind, balanced_by):
     assert right(balanced, truth) > max(right(plain, truth) - 0.04, 0.8)
 
 
+def test_a_network_that_is_wrong_on_most_rows_does_not_overrule_the_sets():
+    x, truth = rows(rows=8000, classes=40, width=16, spread=0.45)
+    sets = corruption.flip(truth, 40, flip_rate=0.1, seed=0)
+    updater = LabelUpdater(sets)
+    network = train(x, updater, epochs=5)
+    assert (network(x).argmax(1).numpy() == truth).mean() < 0.4
+    assert sets.contains(updater.label_probs.argmax(1)).mean() > 0.95
+    assert right(updater, truth) > 0.5
+
+
 def test_one_named_vote_a_row_is_mended_like_a_bare_label():
     x, truth = rows()
     votes = voted(truth, [0.7] * 10, 1, 0)

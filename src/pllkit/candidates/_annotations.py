@@ -9,7 +9,7 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 from pllkit._backend import Array
-from pllkit._checks import check_count, first_few, in_class_order
+from pllkit._checks import check_count, first_few, in_class_order, is_missing
 from pllkit._storage import check_version
 from pllkit.candidates import _parse
 from pllkit.candidates._parse import Classes, Name
@@ -367,7 +367,7 @@ class Annotations:
 def _is_blank(value: Any) -> bool:
     if isinstance(value, str):
         return not value.strip()
-    return value is None or str(value) in ("nan", "<NA>", "NaT")
+    return is_missing(value)
 
 
 def _number(name: str, values: Any, count: int) -> tuple[Ints, list[Hashable]]:

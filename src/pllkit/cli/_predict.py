@@ -58,9 +58,9 @@ def predict(options: Namespace) -> tuple[str, dict[str, Any]]:
 def _load(options: Namespace) -> Any:
     """The saved model, with its encoders on the device that was asked for."""
     from pllkit.encoders import _from_state  # slow to import, so the faults of the paths come first
-    from pllkit.estimator import PartialLabelClassifier
+    from pllkit.estimator import Model
 
-    model = PartialLabelClassifier.load(Path(options.model).expanduser())
+    model = Model.load(Path(options.model).expanduser())
     check_device(options.device)
     model.device = options.device
     for column, encoder in model.encoders_.items():

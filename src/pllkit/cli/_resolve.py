@@ -78,23 +78,16 @@ def check_resolvable(options: Namespace, data: io.Data) -> None:
 
 
 def fit(options: Namespace, source: Source, review: int = 0) -> "Resolution":
-    from pllkit import evaluation  # slow to import, so the file's faults come first
+    from pllkit.estimator import Model  # slow to import, so the file's faults come first
+    from pllkit.evaluation import resolve_with
 
     data = source.data
     checked = None
     if data.checked is not None or data.unsure:
         checked = io.answers_in(data)
-    return evaluation.resolve(
-        source.features,
-        source.labels,
-        seed=options.seed or 0,
-        progress=not options.quiet,
-        checked=checked,
-        drawn=None if data.review is None else data.review == "random",
-        review=review,
-        groups=read_groups(options, data),
-        **told(options, data.candidates.classes),
-    )
+    drawn = None if data.review is None else data.review == "random"
+    model = Model(random_state=options.seed or 0, verbose=not options.quiet, **told(options, data.candidates.classes))
+    return resolve_with(model, source.features, source.labels, checked, drawn, read_groups(options, data), review)
 
 
 def write_table(options: Namespace, data: io.Data, result: "Resolution", path: Path) -> dict[str, str]:

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 from pllkit._extras import needs_extra, on_first_use
 
 with needs_extra("pllkit.encoders", "encoders"):
-    from pllkit.encoders._encoder import ImageEncoder, TextEncoder, _from_state as _from_state
-    from pllkit.encoders._propose import propose, rank_names as rank_names
+    from pllkit.encoders._encoder import ImageEncoder, TextEncoder, _from_state
+    from pllkit.encoders._propose import propose, rank_names
 
 if TYPE_CHECKING:
-    from pllkit.encoders._images import as_jpeg as as_jpeg
+    from pllkit.encoders._images import as_jpeg
 else:  # tfidf does without Pillow
     __getattr__ = on_first_use(__name__, "ImageEncoder", {"as_jpeg": "_images"}, "encoders")
 

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from pllkit._checks import is_missing
+
 Vectors = NDArray[np.float32]
 Place = Callable[[int], str]
 
@@ -26,7 +28,7 @@ def as_texts(name: str, items: Any, place: Place) -> list[str]:
     """A missing value is a blank text. Half a surrogate pair, which no tokenizer takes, becomes a question mark."""
     texts = []
     for row, item in enumerate(as_list(name, items)):
-        if not isinstance(item, str) and str(item) not in ("None", "nan", "<NA>"):
+        if not (isinstance(item, str) or is_missing(item)):
             raise TypeError(f"{name} must hold texts, but {place(row)} holds {item!r:.60}.")
         texts.append(item.strip().encode(errors="replace").decode() if isinstance(item, str) else "")
     return texts

@@ -48,7 +48,7 @@ def _settings(path: Path) -> Any:
     return json.loads(path.read_bytes()) if path.is_file() else {}
 
 
-def _load(folder: Path) -> tuple[Any, bool]:
+def _load(folder: Path, **placing: Any) -> tuple[Any, bool]:
     """Return the model, and whether its pooling layer was trained."""
     config = _settings(folder / "config.json")
     if not config:
@@ -63,7 +63,7 @@ def _load(folder: Path) -> tuple[Any, bool]:
 
     def load(attention: str) -> Any:  # left to itself, a config can name a kernel on the hub
         return transformers.AutoModel.from_pretrained(
-            folder, use_safetensors=True, attn_implementation=attention, output_loading_info=True, **_LOCAL
+            folder, use_safetensors=True, attn_implementation=attention, output_loading_info=True, **_LOCAL, **placing
         )
 
     try:
@@ -73,9 +73,14 @@ def _load(folder: Path) -> tuple[Any, bool]:
     missing = sorted(report["missing_keys"])
     if needed := [key for key in missing if "pooler" not in key and not key.startswith("decoder.")]:
         raise ValueError(f"its weights lack {needed[0]}")  # transformers has filled them in at random
-    for weights in model.state_dict(keep_vars=True).values():  # Windows cannot delete a file that is still mapped
+    return model, not missing
+
+
+def _in_memory(model: Any) -> Any:
+    """Copy the weights out of their file, since Windows cannot delete one that is still mapped."""
+    for weights in model.state_dict(keep_vars=True).values():
         weights.data = weights.data.clone()
-    return model.float().eval(), not missing
+    return model.float().eval()
 
 
 class TextNetwork:
@@ -90,7 +95,8 @@ class TextNetwork:
             raise ValueError(f"it has a {unknown[0]} module, which pllkit does not know")
         if any(".." in Path(path).parts or Path(path).is_absolute() for path in listed.values()):
             raise ValueError("it has modules outside its folder")
-        model, _ = _load(folder / listed.get("Transformer", ""))  # the library would not say if weights are missing
+        # The library would not say if weights are missing. On the meta device, only their names are read.
+        model, _ = _load(folder / listed.get("Transformer", ""), device_map="meta")
         if model.main_input_name != "input_ids" or hasattr(model, "vision_model"):
             raise ValueError("it is not a model of texts")
         loading = {
@@ -99,8 +105,10 @@ class TextNetwork:
             "attn_implementation": model.config._attn_implementation,
         }
         self.model: Any = SentenceTransformer(str(folder), device="cpu", model_kwargs=loading, **_LOCAL)
-        self.model[0].model = model.get_encoder() if hasattr(model, "decoder") else model
-        self.model.to(device).float()
+        transformer: Any = self.model[0]
+        if hasattr(transformer.model, "decoder"):
+            transformer.model = transformer.model.get_encoder()
+        _in_memory(self.model).to(device)
         tokenizer = self.model.tokenizer
         if len(tokenizer) <= len(tokenizer.all_special_ids):  # transformers has made up an empty one
             raise ValueError("it has no tokenizer")
@@ -124,7 +132,7 @@ class ImageNetwork:
 
     def __init__(self, folder: Path, device: Any, recipe: int) -> None:
         model, self.pools = _load(folder)
-        self.model = getattr(model, "vision_model", model).to(device)  # CLIP and its like also hold a model of texts
+        self.model = _in_memory(getattr(model, "vision_model", model)).to(device)  # CLIP also holds a model of texts
         if getattr(self.model, "main_input_name", "pixel_values") != "pixel_values":
             raise ValueError("it is not a model of images")
         if hasattr(model.config, "mask_ratio"):  # a masked autoencoder would hide random patches

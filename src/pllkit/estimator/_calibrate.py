@@ -1,7 +1,6 @@
 """What checked rows say of a fit: its accuracy, how sure it may be, and sets that hold the truth."""
 
 import math
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,21 +32,6 @@ _USUAL_GAP = 0.15  # between the mean probability and the accuracy, before any a
 _RISK = 0.1  # that the checked rows happen to be so easy that a model's sets hold less than they promise
 
 
-@dataclass(frozen=True)
-class Calibration:
-    """What the predictions for new rows go by.
-
-    Attributes:
-        true_probs: The held-out probability of the answer of each row that conformal sets go by.
-        true_classes: Those answers.
-        sharpness: The factor on the predictor's log-probabilities.
-    """
-
-    true_probs: NDArray[np.float64]
-    true_classes: Ids
-    sharpness: float
-
-
 class Judged(NamedTuple):
     """Some checked rows, with their beliefs and predictions from fits that did not see their answers."""
 
@@ -67,7 +51,7 @@ def without_own_answers(job: Job, labels: Labels, accepted: bool, groups: Ids, s
         hidden = rows[folds == fold]
         others = labels.answers.copy()
         others[hidden] = -1
-        estimate = job.fit(others, accepted).estimate
+        estimate = job.fit(others, accepted)
         belief[folds == fold] = estimate.belief[hidden]
         held_out[folds == fold] = estimate.held_out[hidden]
     return Judged(rows, belief, held_out)
@@ -95,8 +79,8 @@ def calibrate_beliefs(job: Job, estimate: Estimate, labels: Labels, judged: Judg
     return accuracy_interval(judged.belief.argmax(1) == answers, unchecked=int((~labels.answered).sum()))
 
 
-def calibrate_predictions(estimate: Estimate, labels: Labels, judged: Judged) -> Calibration:
-    """Scale the held-out predictions in place, by the random rows or else by the beliefs."""
+def calibrate_predictions(estimate: Estimate, labels: Labels, judged: Judged) -> float:
+    """Scale the held-out predictions in place, by the random rows or else by the beliefs. Return their sharpness."""
     answers = labels.answers[judged.rows]
     if labels.drawn[judged.rows].any():
         sharpness = _sharpness_by_answers(judged.held_out, answers)
@@ -104,8 +88,7 @@ def calibrate_predictions(estimate: Estimate, labels: Labels, judged: Judged) ->
         sharpness = _sharpness_by_beliefs(estimate)
     sharpen(estimate.held_out, sharpness)
     sharpen(judged.held_out, sharpness)
-    known = np.flatnonzero(answers >= 0)
-    return Calibration(judged.held_out[known, answers[known]].astype(np.float64), answers[known], sharpness)
+    return sharpness
 
 
 def _sharpness_by_answers(probs: Table, answers: Ids) -> float:

@@ -1,8 +1,9 @@
 """Fits the default model or a named method, and keeps what prediction needs."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,18 +13,12 @@ from tqdm.auto import tqdm
 from pllkit.estimator._folds import find_copies, held_together
 from pllkit.estimator._labels import Labels
 from pllkit.estimator._options import Options
-from pllkit.estimator._outcome import Outcome, fit_and_judge, fit_annotations, with_progress
+from pllkit.estimator._outcome import Outcome, fit_and_judge
 from pllkit.estimator._predictors import Predictor, ScaledPredictor, SharesPredictor
 from pllkit.labels import FOLDS, Block, Ensemble, Estimate, Ids, Job, Learner, Plan, Table, assign_folds, clamp_checked
 
 if TYPE_CHECKING:
     from pllkit.estimator._named import MethodFit
-
-
-class Fit(NamedTuple):
-    outcome: Outcome
-    predictor: Predictor
-    weights: dict[str, float]
 
 
 @dataclass
@@ -36,29 +31,38 @@ class _Trained(Learner):
         return self.held_out[block.rows, None]
 
 
-def fit_table(table: Any, labels: Labels, groups: Any, options: Options, seed: int, verbose: bool) -> Fit:
+def fit_table(table: Any, labels: Labels, groups: Any, options: Options, seed: int, verbose: bool) -> Outcome:
     if table is None:
         if (options.method, options.model) != ("auto", "auto"):
             raise ValueError("X is None, but a network needs features. Only the default model works on votes alone.")
-        outcome = fit_annotations(labels, groups, seed, verbose)
-        return Fit(outcome, SharesPredictor(outcome.estimate.bias), {})
+        job = _with_progress(Job(labels.given, Plan.of(labels.shape)), verbose)
+        outcome = fit_and_judge(job, labels, held_together(np.arange(labels.shape[0]), groups), seed)
+        return replace(outcome, predictor=SharesPredictor(outcome.estimate.bias))
 
     copies = find_copies(table, labels.targets.sets)
     repeated = int(pd.Series(copies).duplicated().sum())
     together = held_together(copies, groups)
     if options.method == "auto":
-        job = with_progress(Job.with_features(labels.given, table, together, seed), verbose)
+        job = _with_progress(Job.with_features(labels.given, table, together, seed), verbose)
         outcome = fit_and_judge(job, labels, together, seed, repeated)
         if options.model == "auto":
-            return Fit(outcome, *_predictor(job, outcome.estimate))
+            return replace(outcome, predictor=_predictor(job, outcome.estimate))
         settled = outcome.estimate.belief.argmax(1)[:, None] == np.arange(labels.shape[1])
         network = _train(table, settled, labels, together, replace(options, method="cc"), seed, verbose)
     else:
         mask = clamp_checked(labels.targets.mask[:, labels.seen], labels.answers)
         network = _train(table, mask, labels, together, options, seed, verbose)
         job = Job(labels.given, Plan.of(labels.shape), learners={network.name: _Trained(network.held_out.numpy())})
-        outcome = fit_and_judge(with_progress(job, verbose), labels, together, seed, repeated)
-    return Fit(outcome.predicting_with(network.held_out.exp().numpy()), network.predictor, {network.name: 1.0})
+        outcome = fit_and_judge(_with_progress(job, verbose), labels, together, seed, repeated)
+    return outcome.predicting_with(network.predictor, network.name, network.held_out.exp().numpy())
+
+
+def _with_progress(job: Job, verbose: bool) -> Job:
+    def count(steps: int) -> Iterable[int]:
+        bar: Iterable[int] = tqdm(range(steps), desc="fitting", leave=False, disable=not verbose)
+        return bar
+
+    return replace(job, count=count)
 
 
 def _train(
@@ -75,10 +79,10 @@ def _train(
         return fit_method(table, mask, options, seed, bar.update, pairs, make_method=make)
 
 
-def _predictor(job: Job, estimate: Estimate) -> tuple[Predictor, dict[str, float]]:
+def _predictor(job: Job, estimate: Estimate) -> Predictor:
     """Keep the learners that have a weight, as they were last solved."""
     weights = {name: weight for name, weight in estimate.weights.items() if weight}
     if job.space is None or not weights:
-        return SharesPredictor(estimate.bias), {}
+        return SharesPredictor(estimate.bias)
     models = {name: job.learners[name].predictor(estimate.targets) for name in weights}
-    return ScaledPredictor(job.space.scaler, Ensemble(models, weights, estimate.bias)), weights
+    return ScaledPredictor(job.space.scaler, Ensemble(models, weights, estimate.bias))

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from pllkit._backend import to_numpy
 from pllkit._checks import first_few, row_blocks
-from pllkit.labels import Ids, dense, sample_of
+from pllkit.labels import Ids, as_dense, sample_of
 
 
 def read_groups(groups: Any, num_rows: int) -> Ids:
@@ -62,7 +62,7 @@ def find_copies(table: Any, candidates: Any) -> Ids:
 
 
 def _flat(rows: Any) -> NDArray[Any]:
-    return dense(rows).reshape(rows.shape[0], -1)
+    return as_dense(rows).reshape(rows.shape[0], -1)
 
 
 def _log_chance(rows: NDArray[Any], sample: Any) -> NDArray[np.float64]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pllkit._backend import to_numpy
-from pllkit.labels import FeatureScaler, Scale, Table, dense
+from pllkit.labels import FeatureScaler, Scale, Table, as_dense
 
 TABLE = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
 _IMAGES = {"allow_nd": True, "dtype": "numeric"}
@@ -65,10 +65,10 @@ class Standardised:
 
         self.scaler = StandardScaler().set_output(transform="default")
         with np.errstate(invalid="ignore", divide="ignore"):  # a column may be empty
-            self.scaler.fit(dense(table))
+            self.scaler.fit(as_dense(table))
 
     def __call__(self, table: Any) -> Table:
-        return np.asarray(np.nan_to_num(self.scaler.transform(dense(table))), np.float32)
+        return np.asarray(np.nan_to_num(self.scaler.transform(as_dense(table))), np.float32)
 
 
 @dataclass(frozen=True)

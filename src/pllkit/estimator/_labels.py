@@ -24,7 +24,7 @@ class Labels:
         annotations: As they came, and ``given`` over the seen classes.
         seen: Which of the classes are ever a candidate or an answer. The others cannot be learnt.
         answers: Each row's checked label as a place among the seen classes, or -1.
-        other: Which rows were checked, and are of none of the classes.
+        other: By row, the answers which say that it is of none of the classes. ``unsure`` has those that cannot tell.
         drawn: Which rows were drawn at random, checked or not.
         guessed: Whether the source had to be guessed.
     """
@@ -34,7 +34,8 @@ class Labels:
     given: Given
     seen: NDArray[np.bool_]
     answers: Ids
-    other: NDArray[np.bool_]
+    other: dict[int, str]
+    unsure: dict[int, str]
     drawn: NDArray[np.bool_]
     guessed: bool
     accept_suggestions: bool
@@ -45,7 +46,9 @@ class Labels:
 
     @property
     def answered(self) -> NDArray[np.bool_]:
-        return np.asarray((self.answers >= 0) | self.other)
+        answered = self.answers >= 0
+        answered[list(self.other)] = True
+        return answered
 
     def class_ids(self, places: Ids) -> Ids:
         """From places among the seen classes to ids among all. -1 stays."""
@@ -104,7 +107,7 @@ def read_labels(
     classes = targets.classes
     if not len(sets):
         raise ValueError("y has no rows, so there is nothing to learn from.")
-    answers, other = read_aligned(checked, classes, sets, features, y)
+    answers, other, unsure = read_aligned(checked, classes, sets, features, y)
     drawn = read_drawn(in_row_order(drawn, features, y), len(sets))
     annotations = y if isinstance(y, Annotations) else sets
 
@@ -117,7 +120,7 @@ def read_labels(
     answers = np.where(answers >= 0, (np.cumsum(seen) - 1)[answers], -1)
     given = Given(annotations, seen, read_known(annotations, classes, seen, **told))
     guessed = told["source"] is None
-    return Labels(targets, annotations, given, seen, answers, other, drawn, guessed, accept_suggestions)
+    return Labels(targets, annotations, given, seen, answers, other, unsure, drawn, guessed, accept_suggestions)
 
 
 def missing_probability(sets: CandidateSet, belief: NDArray[Any], seen: NDArray[np.bool_]) -> NDArray[np.float64]:

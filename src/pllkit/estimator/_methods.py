@@ -11,7 +11,9 @@ from pllkit import methods
 from pllkit._checks import check_choice
 from pllkit.candidates import CandidateSet
 from pllkit.methods import Method, WithLoss
+from pllkit.nn import check_plain_loss
 
+_OF_THE_FOLD = {"num_examples", "num_classes"}
 MakeMethod = Callable[[torch.nn.Module, Any], Method]
 
 
@@ -22,19 +24,20 @@ def read_method(method: str | Callable[..., Any], params: Mapping[str, Any]) -> 
     if not callable(method):
         check_choice("method", method, ["auto", *methods.names()])
     make = methods.get(method) if isinstance(method, str) else method
+    arguments = list(inspect.signature(make).parameters.values())
     is_method = isinstance(make, type) and issubclass(make, Method)
-    if not is_method and list(inspect.signature(make).parameters)[:2] != ["network", "candidates"]:
-        _check_params(WithLoss(make), params)
+    if not is_method and [argument.name for argument in arguments[:2]] != ["network", "candidates"]:
+        check_plain_loss(make)
+        _check_params(arguments, params)
         return partial(_with_own_loss, make, params)
-    _check_params(make, params)
+    _check_params(arguments[2:], params)
     return partial(make, **params)
 
 
-def _check_params(make: Callable[..., Method], params: Mapping[str, Any]) -> None:
-    arguments = list(inspect.signature(make).parameters.values())
+def _check_params(arguments: list[inspect.Parameter], params: Mapping[str, Any]) -> None:
     if any(argument.kind == argument.VAR_KEYWORD for argument in arguments):
         return
-    known = {argument.name for argument in arguments[2:]}  # after the network and its sets
+    known = {argument.name for argument in arguments} - _OF_THE_FOLD
     if unknown := sorted(set(params) - known):
         raise ValueError(f"method_params has {unknown}, but this method takes only {sorted(known)}.")
 

@@ -1,25 +1,20 @@
 """The steps around every fit, none of which needs torch: the checked rows judge it, and it is described."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from tqdm.auto import tqdm
 
 from pllkit.estimator._calibrate import Judged, calibrate_beliefs, without_own_answers
 from pllkit.estimator._diagnose import diagnose
-from pllkit.estimator._folds import held_together
 from pllkit.estimator._labels import Labels, missing_probability, over_all_classes
 from pllkit.labels import (
     Estimate,
     Ids,
     Job,
     People,
-    Plan,
-    Settled,
     Table,
     Verdict,
     clamp_checked,
@@ -40,12 +35,12 @@ class Outcome:
     Attributes:
         accuracy: Of the unchecked rows' labels, if rows drawn at random were checked.
         plain: Each row's majority vote or first guess, or -1.
-        doubt: The chance that this is wrong.
         blind_doubt: The chance that a row's label is wrong, from a fit that saw no answer.
         suggestions: What would replace a row's label if there were evidence, or -1.
         wins: The judged rows in which the fit is right and the plain label wrong; ``losses`` has the reverse.
         voted: Sparse ``[columns of the votes, K]``: how often each was cast on a row of each true class.
         verifiable: Whether the data can support an estimate of the missing rate.
+        predictor: For new rows, if it was kept.
     """
 
     labels: Labels
@@ -53,7 +48,6 @@ class Outcome:
     judged: Judged
     accuracy: Interval | None
     plain: Ids
-    doubt: Table
     blind_doubt: Table
     suggestions: Ids
     verdict: Verdict
@@ -63,6 +57,7 @@ class Outcome:
     voted: Any
     warnings: list[str]
     verifiable: bool
+    predictor: Any = None
 
     @property
     def annotators(self) -> pd.DataFrame | None:
@@ -71,10 +66,11 @@ class Outcome:
         cast, accuracy = votes.accuracies(self.voted)
         return pd.DataFrame({"annotator": votes.names, "votes": cast, "accuracy": accuracy})
 
-    def predicting_with(self, held_out: Table) -> "Outcome":
-        """The same labels, with the held-out predictions of a network."""
+    def predicting_with(self, predictor: Any, name: str, held_out: Table) -> "Outcome":
+        """The same labels, with the predictions of a network."""
+        estimate = replace(self.estimate, held_out=held_out, weights={name: 1.0})
         judged = self.judged._replace(held_out=held_out[self.judged.rows])
-        return replace(self, estimate=replace(self.estimate, held_out=held_out), judged=judged)
+        return replace(self, estimate=estimate, judged=judged, predictor=predictor)
 
     def label_probs(self) -> NDArray[Any]:
         """The belief over all classes, in the order that they were given."""
@@ -84,22 +80,8 @@ class Outcome:
         """NaN where the data cannot show it."""
         labels = self.labels
         missing = missing_probability(labels.targets.sets, self.estimate.belief, labels.seen)
-        missing[labels.other] = 1
+        missing[list(labels.other)] = 1
         return np.where(self.verifiable | labels.answered, missing, np.nan)
-
-
-def with_progress(job: Job, verbose: bool) -> Job:
-    def count(steps: int) -> Iterable[int]:
-        bar: Iterable[int] = tqdm(range(steps), desc="fitting", leave=False, disable=not verbose)
-        return bar
-
-    return replace(job, count=count)
-
-
-def fit_annotations(labels: Labels, groups: Any, seed: int, verbose: bool) -> Outcome:
-    """The default model without features."""
-    job = with_progress(Job(labels.given, Plan.of(labels.shape)), verbose)
-    return fit_and_judge(job, labels, held_together(np.arange(labels.shape[0]), groups), seed)
 
 
 def fit_and_judge(job: Job, labels: Labels, groups: Ids, seed: int, repeated: int | None = None) -> Outcome:
@@ -108,17 +90,16 @@ def fit_and_judge(job: Job, labels: Labels, groups: Ids, seed: int, repeated: in
     Args:
         repeated: The number of copies among the features, if there are any.
     """
-    settled, verdict, suggestions = job.contest(labels.answers, labels.answered, labels.accept_suggestions)
+    estimate, verdict, suggestions = job.contest(labels.answers, labels.answered, labels.accept_suggestions)
     accepted = verdict.status == "accepted"
-    blind_doubt = _blind_doubt(labels, settled, accepted)
-    only_corrections = _are_only_corrections(labels, settled.estimate.belief.argmax(1))
+    blind_doubt = _blind_doubt(labels, estimate, accepted)
+    only_corrections = _are_only_corrections(labels, estimate.belief.argmax(1))
     if only_corrections:  # such rows are no sample
         labels = replace(labels, drawn=np.zeros_like(labels.drawn))
     judged = without_own_answers(job, labels, accepted, groups, seed)
     if accepted or labels.answered.any():
-        del settled  # large data has no room for two
-        settled = job.fit(labels.answers, accepted)
-    estimate = settled.estimate
+        del estimate  # large data has no room for two
+        estimate = job.fit(labels.answers, accepted)
 
     warnings, verifiable = diagnose(job, labels, estimate, repeated)
     voted = _tally(labels, estimate)
@@ -142,15 +123,13 @@ def fit_and_judge(job: Job, labels: Labels, groups: Ids, seed: int, repeated: in
     clamp_checked(estimate.belief, labels.answers)
     shown = estimate.belief.argmax(1)
     suggestions[suggestions == shown] = -1
-    doubt = settled.doubt
-    doubt[labels.answered] = (np.where(plain >= 0, plain, shown) != labels.answers)[labels.answered]
+    estimate.doubt[labels.answered] = (np.where(plain >= 0, plain, shown) != labels.answers)[labels.answered]
     return Outcome(
         labels=labels,
         estimate=estimate,
         judged=judged,
         accuracy=accuracy,
         plain=plain,
-        doubt=doubt,
         blind_doubt=blind_doubt,
         suggestions=suggestions,
         verdict=verdict,
@@ -163,12 +142,12 @@ def fit_and_judge(job: Job, labels: Labels, groups: Ids, seed: int, repeated: in
     )
 
 
-def _blind_doubt(labels: Labels, settled: Settled, accepted: bool) -> Table:
-    belief = settled.estimate.belief
-    shown = settled.proposed if accepted else belief.argmax(1)
+def _blind_doubt(labels: Labels, estimate: Estimate, accepted: bool) -> Table:
+    belief = estimate.belief
+    shown = estimate.proposed if accepted else belief.argmax(1)
     plain = labels.given.plain_labels(belief)
     is_changed = (plain >= 0) & (shown != plain)
-    against = np.where(is_changed, 1 - settled.doubt, settled.doubt)  # a change spoils a right plain label
+    against = np.where(is_changed, 1 - estimate.doubt, estimate.doubt)  # a change spoils a right plain label
     return np.where(np.isnan(against), 1 - belief.max(1), against)
 
 

@@ -9,7 +9,7 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 from pllkit._backend import to_numpy
-from pllkit._checks import check_shape, first_few
+from pllkit._checks import check_shape, first_few, is_missing
 from pllkit.candidates import Annotations, CandidateSet, SortedNames
 from pllkit.labels import class_places
 
@@ -116,9 +116,7 @@ def _of_labels(y: Any) -> SetsWithClasses:
     labels = column_or_1d(y, warn=True)
     if labels.dtype == object or not isinstance(y, np.ndarray):
         given = labels if isinstance(y, np.ndarray) else y
-        blank = [
-            row for row, label in enumerate(given) if str(label) in ("None", "nan", "<NA>") and type(label) is not str
-        ]
+        blank = [row for row, label in enumerate(given) if is_missing(label)]
         if blank:
             raise ValueError(f"y has no label in rows {first_few(blank)}; list every class there, or drop those rows.")
     labels = check_array(labels, ensure_2d=False, dtype=None, input_name="y")

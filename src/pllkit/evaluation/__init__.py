@@ -5,16 +5,11 @@ from typing import TYPE_CHECKING
 from pllkit._extras import needs_extra, on_first_use
 
 with needs_extra("pllkit.evaluation"):
-    from pllkit.evaluation._audit import Audit, audit, can_resolve as can_resolve, describe as describe
-    from pllkit.evaluation._figures import Changes, records as records
-    from pllkit.evaluation._resolve import (
-        Resolution,
-        label_columns as label_columns,
-        probability_columns as probability_columns,
-        resolve,
-    )
-    from pllkit.evaluation._review import most_contested as most_contested
-    from pllkit.evaluation._rows import as_given as as_given
+    from pllkit.evaluation._audit import Audit, audit, can_resolve, describe
+    from pllkit.evaluation._figures import Changes, records
+    from pllkit.evaluation._resolve import Resolution, label_columns, probability_columns, resolve, resolve_with
+    from pllkit.evaluation._review import most_contested
+    from pllkit.evaluation._rows import as_given
     from pllkit.labels import Verdict
 
 if TYPE_CHECKING:

@@ -83,13 +83,13 @@ def class_figures_of(outcome: Outcome) -> pd.DataFrame:
     belief = outcome.estimate.belief
     width = labels.shape[1]
     unchecked = ~labels.answered
-    table = pd.DataFrame({"rows": np.bincount(belief.argmax(1)[~labels.other], minlength=width)})
+    table = pd.DataFrame({"rows": np.bincount(np.delete(belief.argmax(1), list(labels.other)), minlength=width)})
     table[["share", "low", "high", "precision", "recall", "checked"]] = np.nan
     known = np.bincount(labels.answers[labels.answers >= 0], minlength=width)
     if not unchecked.any():
         table["share"] = table["low"] = table["high"] = known / len(belief)
     elif labels.drawn[outcome.judged.rows].any():
-        answers = np.where(labels.other, width, labels.answers)[outcome.judged.rows]
+        answers = np.where(labels.answers < 0, width, labels.answers)[outcome.judged.rows]
         others, judged = (np.pad(probs, ((0, 0), (0, 1))) for probs in (belief[unchecked], outcome.judged.belief))
         interval = np.array(metrics.class_share_intervals(others, judged, answers))[:, :width]
         table[["share", "low", "high"]] = ((known + unchecked.sum() * interval) / len(belief)).T

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from pllkit import estimator
 from pllkit._checks import check_count, row_blocks
-from pllkit.candidates import as_list
 from pllkit.evaluation._figures import (
     Changes,
     alpha_of,
@@ -21,7 +20,7 @@ from pllkit.evaluation._figures import (
     records,
 )
 from pllkit.evaluation._review import pick_rows
-from pllkit.labels import Verdict, in_row_order, is_other, is_unsure, read_drawn
+from pllkit.labels import Verdict, in_row_order, read_drawn
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -209,28 +208,31 @@ def resolve(
         >>> resolve(features, rows).to_frame()["label"].tolist()
         ['cat', 'cat', 'cat', 'cat', 'dog', 'dog', 'dog', 'dog']
     """
-    check_count("review", review, 0)
-    told: dict[str, Any] = {"source": source, "class_shares": class_shares, "otherwise": otherwise, "ordered": ordered}
-    told["accept_suggestions"] = accept_suggestions
-    model = None
-    if features is None:
-        labels = estimator.read_labels(candidates, None, None, checked, drawn, told)
-        outcome = estimator.fit_annotations(labels, groups, estimator.seed_of(seed), progress)
-    else:
-        model = estimator.PartialLabelClassifier(random_state=seed, verbose=progress, **told)
-        outcome = model._fit(features, candidates, checked, drawn, groups)
+    kind = estimator.Model if features is None else estimator.PartialLabelClassifier
+    model = kind(
+        random_state=seed,
+        verbose=progress,
+        source=source,
+        class_shares=class_shares,
+        otherwise=otherwise,
+        ordered=ordered,
+        accept_suggestions=accept_suggestions,
+    )
+    return resolve_with(model, features, candidates, checked, drawn, groups, check_count("review", review, 0))
 
+
+def resolve_with(
+    model: Any, features: Any, candidates: Any, checked: Any, drawn: Any, groups: Any, review: int
+) -> Resolution:
+    """:func:`resolve`, by a model that has been given the other arguments."""
+    seed = model.random_state
+    outcome = model._fit(features, candidates, checked, drawn, groups)
     labels = outcome.labels
     probs = outcome.label_probs()
-    written = [] if checked is None else as_list("checked", in_row_order(checked, features, candidates))
-    no_class = {
-        row: answer for row, answer in enumerate(written) if isinstance(answer, str) and labels.answers[row] < 0
-    }
-    unsure = {row: answer for row, answer in no_class.items() if is_unsure(answer)}
     marks = None
     if review:
         looked_at = labels.answered
-        looked_at[list(unsure)] = True
+        looked_at[list(labels.unsure)] = True
         earlier = read_drawn(in_row_order(drawn, features, candidates), len(probs))
         earlier = earlier & (earlier & looked_at).any()  # skipped rows stay due, unless the whole draw was dropped
         marks = np.where(earlier, "random", "").astype("U9")
@@ -249,16 +251,16 @@ def resolve(
         annotators=annotators_of(outcome),
         review=marks,
         checked=labels.class_ids(labels.answers),
-        model=model,
+        model=None if features is None else model,
         source=labels.given.known.source,
         changes=changes_of(outcome),
         class_figures=class_figures_of(outcome),
         alpha=alpha_of(outcome),
         annotator_confusions=confusions_of(outcome),
         copies=copies_of(outcome),
-        unsure=unsure,
-        other={row: answer for row, answer in no_class.items() if is_other(answer)},
-        doubt=outcome.doubt.astype(np.float64),
+        unsure=labels.unsure,
+        other=labels.other,
+        doubt=outcome.estimate.doubt.astype(np.float64),
         suggestions=labels.class_ids(outcome.suggestions),
         verdict=outcome.verdict,
         drawn=int((labels.drawn & labels.answered).sum()),

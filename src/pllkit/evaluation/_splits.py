@@ -124,7 +124,7 @@ def read_data_set(given: Mapping[str, Any], test_size: float, splits: int, seed:
         raise ValueError("candidates is None; give the candidate sets of the rows of features.")
     inputs = check_array(on_the_host(features), input_name="features", **input_checks(features, images))
     annotations = candidates if isinstance(candidates, Annotations) else None
-    targets = read_targets(candidates if annotations is None else annotations.candidates, inputs.shape[0])
+    targets = read_targets(candidates, inputs.shape[0])
     num_rows, num_classes = targets.mask.shape
     sets = CandidateSet(targets.mask, targets.classes.tolist() if targets.classes.dtype.kind in "UO" else None)
     rows = Part(inputs, sets, _read_truth("truth", truth, targets, num_rows), annotations)
@@ -167,8 +167,7 @@ def _read_test(rows: Part, targets: SetsWithClasses, features: Any, candidates: 
         )
     test = Part(inputs, None, _read_truth("test_truth", truth, targets, inputs.shape[0]))
     if candidates is not None:
-        sets = candidates.candidates if isinstance(candidates, Annotations) else candidates
-        return replace(test, candidates=CandidateSet(read_targets(sets, len(test)).aligned(targets.classes)))
+        return replace(test, candidates=CandidateSet(read_targets(candidates, len(test)).aligned(targets.classes)))
     if not test.has_truth:
         raise ValueError("test_features has no labels to be scored by; pass test_truth or test_candidates.")
     return test

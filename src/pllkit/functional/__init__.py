@@ -9,68 +9,50 @@ and settings on the host are checked on every call and other values never, so no
 
 from pllkit.functional import _set_model
 from pllkit.functional._able import able_contrast_loss
-from pllkit.functional._alim import alim_target, candidate_lead as candidate_lead
-from pllkit.functional._average import BASES as BASES, Base as Base, average_loss
-from pllkit.functional._cavl import cavl_loss, cavl_target as cavl_target
+from pllkit.functional._alim import alim_target, candidate_lead
+from pllkit.functional._average import BASES, Base, average_loss
+from pllkit.functional._cavl import cavl_loss, cavl_target
 from pllkit.functional._cc import cc_loss
 from pllkit.functional._complementary import exp_loss, log_loss
-from pllkit.functional._contrast import unit as unit
-from pllkit.functional._crosel import crossed_targets as crossed_targets, stable_rows as stable_rows
+from pllkit.functional._contrast import BASE_TEMPERATURE, mean_contrast, negatives, read_members, unit
 from pllkit.functional._dirk import dirk_loss, rectify
 from pllkit.functional._idgp import idgp_loss
 from pllkit.functional._inputs import (
-    check_setting as check_setting,
-    read_constant as read_constant,
-    read_logits as read_logits,
-    read_mask as read_mask,
-    read_outside as read_outside,
-    refuse_annotations as refuse_annotations,
+    check_setting,
+    read_constant,
+    read_logits,
+    read_mask,
+    read_outside,
+    refuse_annotations,
 )
-from pllkit.functional._lws import (
-    LINKS as LINKS,
-    Link as Link,
-    lws_loss,
-    lws_weights,
-    lws_weights_within as lws_weights_within,
-)
+from pllkit.functional._lws import LINKS, Link, lws_loss, lws_weights, lws_weights_within
 from pllkit.functional._mcl import mcl_loss
 from pllkit.functional._missing_rate import (
-    MAX_RATE as MAX_RATE,
-    NUM_BINS as NUM_BINS,
-    SUREST_SHARE as SUREST_SHARE,
-    evidence as evidence,
-    missing_rate_of as missing_rate_of,
-    missing_rates as missing_rates,
-    tally as tally,
+    MAX_RATE,
+    NUM_BINS,
+    SUREST_SHARE,
+    evidence,
+    missing_rate_of,
+    missing_rates,
+    tally,
 )
-from pllkit.functional._noise_aware import check_rates as check_rates, noise_aware_loss, noise_aware_posterior
-from pllkit.functional._papi import alignment_loss as alignment_loss
-from pllkit.functional._pico import moved_prototypes as moved_prototypes, pico_contrast_loss, pico_warmup_loss
-from pllkit.functional._pico_plus import (
-    classification_loss as classification_loss,
-    contrast_loss as contrast_loss,
-    guided_target as guided_target,
-    pseudo_labels as pseudo_labels,
-)
+from pllkit.functional._noise_aware import check_rates, noise_aware_loss, noise_aware_posterior
+from pllkit.functional._pico import moved_prototypes, pico_contrast_loss, pico_warmup_loss
 from pllkit.functional._proden import candidate_posterior, soft_cross_entropy
-from pllkit.functional._records import moved_mean as moved_mean, rebalanced as rebalanced
 from pllkit.functional._ref import ref_loss, ref_warmup_loss
-from pllkit.functional._ruled_out import Kind as Kind, non_negative_loss, ruled_out_loss
-from pllkit.functional._selection import Mix as Mix
+from pllkit.functional._ruled_out import Kind, non_negative_loss, ruled_out_loss
 from pllkit.functional._sets import (
-    TINY as TINY,
-    best_candidate as best_candidate,
-    hide as hide,
-    normalise_ as normalise_,
-    restrict_ as restrict_,
-    scale_rows_ as scale_rows_,
+    TINY,
+    best_candidate,
+    hide,
+    minus_entropy,
+    nonempty,
+    normalise_,
+    restrict_,
+    restricted_softmax,
+    scale_rows_,
 )
-from pllkit.functional._solar import (
-    select_by_class as select_by_class,
-    solar_loss as solar_loss,
-    transport_target as transport_target,
-)
-from pllkit.functional._terms import cross_entropy as cross_entropy
+from pllkit.functional._terms import cross_entropy
 from pllkit.functional._valen import valen_loss, valen_sample_loss
 from pllkit.functional._views import fredis_loss, plcr_loss, view_consensus
 

@@ -1,17 +1,8 @@
 """How annotations arise from the true label, and the loop that settles the labels. It needs NumPy and SciPy alone."""
 
 from pllkit.labels._base import SHARES_FIRMNESS, Known, LabelModel, Source
-from pllkit.labels._checked import (
-    OTHER,
-    UNSURE,
-    did_you_mean,
-    in_row_order,
-    is_other,
-    is_unsure,
-    read_aligned,
-    read_drawn,
-)
-from pllkit.labels._default import Job, Settled
+from pllkit.labels._checked import OTHER, UNSURE, did_you_mean, in_row_order, read_aligned, read_checked, read_drawn
+from pllkit.labels._default import Job
 from pllkit.labels._em import Estimate, e_step
 from pllkit.labels._given import Given
 from pllkit.labels._learners import Centres, Learner, Neighbours
@@ -29,8 +20,8 @@ from pllkit.labels._suggest import CONTESTED_ROWS, Verdict, is_clearly_more
 from pllkit.labels._tables import (
     Ids,
     Table,
+    as_dense,
     clamp_checked,
-    dense,
     log,
     put_first,
     ramp,
@@ -41,70 +32,3 @@ from pllkit.labels._tables import (
     softmax,
 )
 from pllkit.labels._told import class_places, place_of, read_known
-
-__all__ = [
-    "BEYOND_CHANCE",
-    "CONTESTED_ROWS",
-    "FOLDS",
-    "LARGEST",
-    "LARGE_CELLS",
-    "NEIGHBOURS",
-    "OTHER",
-    "SHARES_FIRMNESS",
-    "UNSURE",
-    "WIDEST",
-    "Block",
-    "CentreModel",
-    "Centres",
-    "Ensemble",
-    "Estimate",
-    "FeatureScaler",
-    "FeatureSpace",
-    "Given",
-    "Ids",
-    "Job",
-    "Kernel",
-    "KernelModel",
-    "Known",
-    "LabelModel",
-    "Learner",
-    "NeighbourModel",
-    "Neighbours",
-    "People",
-    "Plan",
-    "Pool",
-    "Ridge",
-    "Scale",
-    "ScaledRows",
-    "Sets",
-    "Settled",
-    "Source",
-    "Table",
-    "Verdict",
-    "assign_folds",
-    "clamp_checked",
-    "class_places",
-    "dense",
-    "did_you_mean",
-    "e_step",
-    "err_at_random",
-    "in_row_order",
-    "is_clearly_more",
-    "is_other",
-    "is_unsure",
-    "least_slip",
-    "log",
-    "place_of",
-    "put_first",
-    "ramp",
-    "read_aligned",
-    "read_drawn",
-    "read_known",
-    "runs_of_rows",
-    "sample_of",
-    "shares_if_random",
-    "shares_of",
-    "sharpen",
-    "softmax",
-    "weigh_candidates",
-]

@@ -1,13 +1,13 @@
 """Reads a person's answers, and which rows were drawn at random for them."""
 
 import difflib
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pllkit._backend import to_numpy
-from pllkit._checks import first_few
+from pllkit._checks import first_few, is_missing
 from pllkit.candidates import CandidateSet, as_list
 from pllkit.labels._suggest import is_clearly_more
 from pllkit.labels._tables import Ids
@@ -19,11 +19,25 @@ OTHER = frozenset({"other", "none", "neither", "none of these", "none of them", 
 """Answers which say that the row is of none of the classes, unless they are classes."""
 
 
+class Answers(NamedTuple):
+    """What a person said of each row.
+
+    Attributes:
+        ids: The place of its checked label among the classes, or -1.
+        other: By row, the answers which say that it is of none of the classes, as they were written.
+        unsure: Likewise those which say that the person could not tell.
+    """
+
+    ids: Ids
+    other: dict[int, str]
+    unsure: dict[int, str]
+
+
 def read_checked(checked: Any, classes: NDArray[Any], num_rows: int) -> NDArray[np.intp]:
     """Return the place of each row's checked label among the classes, or -1."""
     if checked is None:
         return np.full(num_rows, -1)
-    if isinstance(checked, list | tuple):
+    if isinstance(checked, list | tuple) and set(map(type, checked)) != {bool}:
         checked = np.array(checked, object)  # or NumPy would turn numbers among names into text
     labels = to_numpy(checked)
     if labels.shape != (num_rows,) or labels.dtype == bool:
@@ -32,10 +46,10 @@ def read_checked(checked: Any, classes: NDArray[Any], num_rows: int) -> NDArray[
             f" {labels.dtype} of shape {list(labels.shape)}."
         )
     numbers: dict[Any, int] = {}
-    codes = np.array([-1 if _is_nothing(name) else numbers.setdefault(name, len(numbers)) for name in labels.tolist()])
+    codes = np.array([-1 if is_missing(name) else numbers.setdefault(name, len(numbers)) for name in labels.tolist()])
     names = list(numbers)
     places = _places_of_answers(names, classes, blanks=bool((codes < 0).any())) | {"": -1}
-    places |= {name: -1 for name in names if name not in places and (is_unsure(name) or is_other(name))}
+    places |= {name: -1 for name in names if name not in places and _is_among(name, UNSURE | OTHER)}
     for code, name in enumerate(names):
         if name not in places:
             hint = did_you_mean(name, classes.tolist()) if isinstance(name, str) else ""
@@ -47,20 +61,8 @@ def read_checked(checked: Any, classes: NDArray[Any], num_rows: int) -> NDArray[
     return found
 
 
-def is_unsure(answer: Any) -> bool:
-    return isinstance(answer, str) and answer.strip().lower() in UNSURE
-
-
-def is_other(answer: Any) -> bool:
-    return isinstance(answer, str) and answer.strip().lower() in OTHER
-
-
-def read_others(checked: Any, answers: Ids) -> NDArray[np.bool_]:
-    """Which rows are of none of the classes. ``answers`` is what :func:`read_checked` made of ``checked``."""
-    if checked is None:
-        return np.zeros(len(answers), bool)
-    given = as_list("checked", checked)
-    return np.asarray(np.array(list(map(is_other, given)), bool) & (answers < 0))
+def _is_among(answer: Any, words: frozenset[str]) -> bool:
+    return isinstance(answer, str) and answer.strip().lower() in words
 
 
 def did_you_mean(answer: str, classes: Any) -> str:
@@ -82,8 +84,8 @@ def in_row_order(values: Any, *tables: Any) -> Any:
     return values.reindex(rows)
 
 
-def read_aligned(checked: Any, classes: NDArray[Any], sets: CandidateSet, *tables: Any) -> tuple[Ids, Any]:
-    """Return :func:`read_checked` of the answers in the order of the rows, and which of those are ``other``.
+def read_aligned(checked: Any, classes: NDArray[Any], sets: CandidateSet, *tables: Any) -> Answers:
+    """Read the answers, in the order of the rows.
 
     A pandas column is refused if its answers fit the candidates clearly better by position. Its index is then that of
     a shuffled table, whose other columns came as arrays.
@@ -102,7 +104,11 @@ def read_aligned(checked: Any, classes: NDArray[Any], sets: CandidateSet, *table
                 "checked goes by its index, but its answers fit the candidates far better in the order that they are"
                 " in. If that is the order of the rows, pass checked.to_numpy(), and likewise drawn."
             )
-    return answers, read_others(aligned, answers)
+    written = [] if checked is None else as_list("checked", aligned)
+    no_class = {row: answer for row, answer in enumerate(written) if isinstance(answer, str) and answers[row] < 0}
+    other = {row: answer for row, answer in no_class.items() if _is_among(answer, OTHER)}
+    unsure = {row: answer for row, answer in no_class.items() if _is_among(answer, UNSURE)}
+    return Answers(answers, other, unsure)
 
 
 def _places_of_answers(answers: list[Any], classes: NDArray[Any], *, blanks: bool) -> dict[Any, int]:
@@ -131,7 +137,3 @@ def read_drawn(drawn: Any, num_rows: int) -> NDArray[np.bool_]:
             f" {marks.dtype} of shape {list(marks.shape)}."
         )
     return marks
-
-
-def _is_nothing(value: Any) -> bool:
-    return not isinstance(value, str) and str(value) in ("None", "nan", "<NA>", "NaT")

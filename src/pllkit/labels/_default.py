@@ -30,20 +30,6 @@ _IMITATED = 0.25  # the share of a belief that is the prediction alone, since a 
 _LOOK_ALIKE_ROUNDS = 3  # further ones gain a point at most, and can lose several
 
 
-class Settled(NamedTuple):
-    """The labels of a job.
-
-    Attributes:
-        estimate: The likeliest class of its belief is each row's label.
-        doubt: The chance that each row's plain label is wrong, or NaN where that cannot be told.
-        proposed: The labels that the suggestions would give.
-    """
-
-    estimate: Estimate
-    doubt: Table
-    proposed: Ids
-
-
 class _Proposal(NamedTuple):
     """A bolder reading of the labels.
 
@@ -95,7 +81,7 @@ class Job:
     def no_answers(self) -> Ids:
         return np.full(self.given.shape[0], -1)
 
-    def contest(self, answers: Ids, answered: NDArray[np.bool_], accept: bool) -> tuple[Settled, Verdict, Ids]:
+    def contest(self, answers: Ids, answered: NDArray[np.bool_], accept: bool) -> tuple[Estimate, Verdict, Ids]:
         """Return the fit without any answer, the verdict on its suggestions, and those that are still open.
 
         Args:
@@ -104,7 +90,7 @@ class Job:
             accept: Take the suggestions, unless answers refuse them.
         """
         unanswered = self.fit(self.no_answers, accepted=False)
-        labels = unanswered.estimate.belief.argmax(1)
+        labels = unanswered.belief.argmax(1)
         suggestions = np.where(unanswered.proposed != labels, unanswered.proposed, -1)
         verdict = judge_suggestions(labels, suggestions, answers, answered)
         if accept and verdict.status == "open" and verdict.suggested:
@@ -112,7 +98,7 @@ class Job:
         suggestions[answered | (verdict.status != "open")] = -1
         return unanswered, verdict, suggestions
 
-    def fit(self, answers: Ids, accepted: bool) -> Settled:
+    def fit(self, answers: Ids, accepted: bool) -> Estimate:
         """Settle the labels. The learners keep what the last call taught them."""
         if accepted and self.has_proposal:
             return self._fit_proposal(answers)
@@ -121,22 +107,22 @@ class Job:
             proposal = self._proposal  # first, since it may use the learners
         estimate = self._fit_annotations(answers)
         belief = estimate.belief
-        proposed = belief.argmax(1)
+        estimate.proposed = belief.argmax(1)
         kept = self.given.agreed
         if proposal is not None:
-            proposed = proposal.labels
+            estimate.proposed = proposal.labels
         if proposal is not None and self.given.is_single:
             kept = proposal.plain
             self._doubt_the_labels(belief, proposal.logits)
         elif self.given.is_single and not self.errs_at_random:
             self._doubt_the_labels(belief, log(estimate.held_out))
-        doubt = self._doubt(belief)
+        estimate.doubt = self._doubt(belief)
         if (answers >= 0).any():
             estimate.belief = corrected(belief, answers, self.space, self.plan)
             kept = self._after_answers(kept, belief, answers)
         if not (accepted or self.errs_at_random):
             put_first(estimate.belief, kept)
-        return Settled(estimate, doubt, proposed)
+        return estimate
 
     def _after_answers(self, kept: Ids, belief: Table, answers: Ids) -> Ids:
         """A kept label gives way only where the answers around it would overturn a certain one."""
@@ -250,13 +236,15 @@ class Job:
             if self.learners:
                 belief[rows] += _IMITATED * (softmax(logits[rows]) - belief[rows])
 
-    def _fit_proposal(self, answers: Ids) -> Settled:
+    def _fit_proposal(self, answers: Ids) -> Estimate:
         """The learners only learn the proposal's labels."""
         proposal = self._propose(answers)
         learnt = self._run(Guesses.of_belief(proposal.belief, self.given.known), answers, max_rounds=1)
         estimate = replace(proposal, held_out=learnt.held_out, weights=learnt.weights, bias=learnt.bias)
         estimate.targets = learnt.targets
-        return Settled(estimate, self._doubt(proposal.belief), proposal.belief.argmax(1))
+        estimate.doubt = self._doubt(proposal.belief)
+        estimate.proposed = proposal.belief.argmax(1)
+        return estimate
 
     def _doubt(self, belief: Table) -> Table:
         if not self.learners and (self.given.is_single or self.given.are_sets):

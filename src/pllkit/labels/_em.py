@@ -1,7 +1,7 @@
 """Expectation-maximisation: a model of the annotations and some learners of the features teach each other in turn."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -22,6 +22,8 @@ class Estimate:
         held_out: From the features alone, ``[N, K]``.
         weights: Of the learners' scores in the logits of a prediction, to which ``bias`` is added.
         targets: What the learners were last taught, on the mean of the chains, ``[N, K]``. Large data has none.
+        doubt: The chance that each row's plain label is wrong, or NaN where that cannot be told. A job fills it in.
+        proposed: The labels that the suggestions would give, likewise.
     """
 
     model: LabelModel
@@ -32,6 +34,8 @@ class Estimate:
     targets: Table | None
     rounds: int
     converged: bool
+    doubt: Table = field(default_factory=lambda: np.zeros(0, np.float32))
+    proposed: Ids = field(default_factory=lambda: np.zeros(0, np.intp))
 
 
 def e_step(model: LabelModel, rows: Ids, logits: Table, answers: Ids) -> Table:

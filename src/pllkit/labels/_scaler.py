@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from pllkit.labels._tables import dense, sample_of
+from pllkit.labels._tables import as_dense, sample_of
 
 Scale = Literal["standard", "rank", "range", "even"]
 Floats = NDArray[np.float64]
@@ -120,7 +120,7 @@ class FeatureScaler:
 def _projected(table: Any, projection: Floats | None) -> Floats:
     if projection is not None:
         table = _without_nan(table) @ projection
-    return np.asarray(dense(table), np.float64)
+    return np.asarray(as_dense(table), np.float64)
 
 
 def _ranks(values: Floats, quantiles: Floats) -> Floats:
@@ -137,7 +137,7 @@ def _fit_projection(table: Any, seed: int) -> Floats:
     from sklearn.utils.extmath import randomized_svd  # a training loop never comes here, and may lack scikit-learn
 
     table = _without_nan(table)
-    largest = dense(abs(table).max(axis=0)).ravel()
+    largest = as_dense(abs(table).max(axis=0)).ravel()
     gains = 1 / np.where(largest > 0, largest, 1).astype(np.float64)
     scaled = table @ scipy.sparse.diags(gains)
     directions = randomized_svd(scaled, min(_REDUCED_WIDTH, table.shape[0]), n_iter=5, random_state=seed)[2]

@@ -15,6 +15,7 @@ _SLIP_COST = 10.0  # in nats: where the predictions tell little, the sets are tr
 _TELLING_GAIN = 150.0  # nats that predictions must explain for that cost to turn round, in favour of trusting them
 _ABOUT_HALF = (0.4, 0.6)  # a ramp and not a step, since the bound on an accuracy is noisy
 _SUREST_SHARE = 0.05  # of the predictions; even a weak network is right on most of so few
+_LEAST_ROOM = 0.1  # or one miss of a class that is in nearly all sets would outweigh many hits
 _SUREST_ROWS = 100  # the fewest that show a rate to within a tenth
 BEYOND_CHANCE = (2.0, 6.0)  # standard errors by which predictions must beat chance, to count a little and in full
 
@@ -68,7 +69,9 @@ class Sets(LabelModel):
         if len(mask) < _SUREST_ROWS:
             return 1.0
         predicted = prediction.argmax(1)
-        margins = mask[np.arange(len(mask)), predicted] - mask.mean(0)[predicted]
+        blind_hits = mask.mean(0)[predicted]
+        room = np.maximum(1 - blind_hits, _LEAST_ROOM)  # a common class can beat chance only by little
+        margins = (mask[np.arange(len(mask)), predicted] - blind_hits) / room
         count = max(int(_SUREST_SHARE * len(mask)), _SUREST_ROWS)
         surest = margins[np.argsort(-prediction.max(1))[:count]]
         least_margin = surest.mean() - BEYOND_CHANCE[0] * surest.std() / np.sqrt(count)

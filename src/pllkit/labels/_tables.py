@@ -83,7 +83,7 @@ def sparse(rows: Any, columns: Any, values: Any, shape: tuple[int, int]) -> Any:
     return scipy.sparse.csr_array((np.asarray(values, np.float32), places), shape=shape)
 
 
-def dense(table: Any) -> NDArray[Any]:
+def as_dense(table: Any) -> NDArray[Any]:
     """A table, sparse or not, as an array."""
     if scipy.sparse.issparse(table):
         table = table.toarray()
@@ -91,15 +91,15 @@ def dense(table: Any) -> NDArray[Any]:
 
 
 def sparse_above(table: Table, least: float) -> Any:
-    """A sparse table of the cells above ``least``. SciPy's own conversion takes five times as long."""
+    """A sparse table of the cells above ``least``. It is quicker than SciPy's own conversion."""
     cells = np.flatnonzero(table > least)
     rows, columns = np.divmod(cells, table.shape[1])
     return sparse(rows, columns, table.ravel()[cells], table.shape)
 
 
-def sample_of(rows: Any, width: int) -> Any:
+def sample_of(rows: Any, width: int, cells: int = _SAMPLE_CELLS) -> Any:
     """Some evenly spaced rows, or row numbers, of a table that has ``width`` columns."""
-    return rows[:: 1 + rows.shape[0] * width // _SAMPLE_CELLS]
+    return rows[:: 1 + rows.shape[0] * width // cells]
 
 
 def runs_of_rows(shape: tuple[int, int]) -> list[Ids]:

@@ -6,7 +6,7 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from pllkit._checks import check_choice, first_few
+from pllkit._checks import check_choice, check_flag, first_few
 from pllkit.candidates import Annotations, CandidateSet, SortedNames
 from pllkit.labels._base import Known, Source
 from pllkit.labels._tables import RAREST, Ids, Table, shares_of, sparse
@@ -65,15 +65,13 @@ def read_known(
     """Check the user's arguments of these names, and put them in terms of the classes that are ``seen``."""
     if source is not None:
         check_choice("source", source, get_args(Source))
-    if not isinstance(ordered, bool | np.bool_):
-        raise TypeError(f"ordered must be True or False, got {ordered!r}. The order is that of the classes.")
     shares = None
     if class_shares is not None:
         shares = shares_of(read_shares(class_shares, classes)[seen])
     if otherwise is not None:
         otherwise = int(seen[: place_of("otherwise", otherwise, classes)].sum())
     scale = None
-    if ordered:
+    if check_flag("ordered", ordered):
         scale = _read_scale(labels, classes)[seen]
     return Known(source or guess_source(labels), shares, otherwise, scale)
 

@@ -5,7 +5,7 @@ The estimator, :func:`~pllkit.evaluation.compare` and the example scripts all ta
 
 from pllkit.methods._base import Method
 from pllkit.methods._list import get, names
-from pllkit.methods._one_view import OneView, WithLoss as WithLoss
-from pllkit.methods._run import Batch, Run, Strength as Strength, Views as Views, predict as predict
+from pllkit.methods._one_view import OneView, WithLoss
+from pllkit.methods._run import Batch, Run, Strength, Views, predict
 
 __all__ = ["Batch", "Method", "OneView", "Run", "get", "names"]

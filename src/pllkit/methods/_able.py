@@ -1,5 +1,7 @@
 """ABLE (Xia et al., IJCAI 2022): PRODEN, and a contrastive term between examples that share candidates."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -7,25 +9,18 @@ from pllkit.candidates import CandidateSet
 from pllkit.methods._base import Method
 from pllkit.methods._networks import Projected
 from pllkit.methods._run import Batch
+from pllkit.methods._settings import takes_settings_of
 from pllkit.nn import AbleLoss
 
 
 class Able(Method):
+    @takes_settings_of(AbleLoss)
     def __init__(
-        self,
-        network: torch.nn.Module,
-        candidates: CandidateSet,
-        *,
-        feature_dim: int = 128,
-        temperature: float = 0.07,
-        contrast_weight: float = 1.0,
-        max_candidates: int | None = None,
+        self, network: torch.nn.Module, candidates: CandidateSet, *, feature_dim: int = 128, **settings: Any
     ) -> None:
         super().__init__(network, candidates)
         self.projected = Projected(network, candidates.num_classes, feature_dim)
-        self.loss_fn = AbleLoss(
-            *candidates.shape, temperature=temperature, contrast_weight=contrast_weight, max_candidates=max_candidates
-        )
+        self.loss_fn = AbleLoss(*candidates.shape, **settings)
 
     def loss(self, batch: Batch, progress: float) -> Tensor:
         logits, vectors = self.projected(torch.cat([batch.view("weak"), batch.view("strong")]))

@@ -1,10 +1,13 @@
 """ALIM (Xu et al., NeurIPS 2023), on the network's own probabilities: targets may leave their set."""
 
+from typing import Any
+
 import torch
 
 from pllkit._checks import check_number
 from pllkit.candidates import CandidateSet
 from pllkit.methods._one_view import OneView
+from pllkit.methods._settings import takes_settings_of
 from pllkit.metrics import estimate_noise
 from pllkit.nn import AlimLoss
 
@@ -15,6 +18,7 @@ class Alim(OneView):
     Unless that rate is given, it is estimated each time. The other settings are the loss's.
     """
 
+    @takes_settings_of(AlimLoss)
     def __init__(
         self,
         network: torch.nn.Module,
@@ -22,12 +26,9 @@ class Alim(OneView):
         *,
         start: float = 0.5,
         missing_rate: float | None = None,
-        noncandidate_weight: float = 0.0,
-        momentum: float = 0.5,
-        hard: bool = False,
+        **settings: Any,
     ) -> None:
-        loss_fn = AlimLoss(*candidates.shape, noncandidate_weight=noncandidate_weight, momentum=momentum, hard=hard)
-        super().__init__(network, candidates, loss_fn)
+        super().__init__(network, candidates, AlimLoss(*candidates.shape, **settings))
         self.start = check_number("start", start, 0, 1, "[]")
         self.missing_rate = None if missing_rate is None else check_number("missing_rate", missing_rate, 0, 1)
 

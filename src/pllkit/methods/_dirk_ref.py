@@ -1,14 +1,17 @@
 """DIRK-REF (Wu, Wang and Zhang, AAAI 2024): DIRK, and a contrastive term weighted by the teacher's confidence."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from pllkit import functional as F
 from pllkit._checks import check_number
 from pllkit.candidates import CandidateSet
-from pllkit.methods._dirk import Buffers, Dirk
+from pllkit.methods._dirk import Dirk
 from pllkit.methods._networks import Projected, queue_length
 from pllkit.methods._run import Batch
+from pllkit.methods._settings import pop_settings, takes_settings_of
 from pllkit.nn import RefLoss
 
 _PUBLISHED_QUEUE = 4096
@@ -20,6 +23,7 @@ class DirkRef(Dirk):
     It has its warm-up form in the first epoch.
     """
 
+    @takes_settings_of(Dirk, RefLoss)
     def __init__(
         self,
         network: torch.nn.Module,
@@ -28,22 +32,13 @@ class DirkRef(Dirk):
         ref_weight: float = 0.1,
         feature_dim: int = 128,
         queue_size: int | None = None,
-        temperature: float = 0.07,
-        similarity_temperature: float = 0.4,
-        momentum: float | None = None,
-        buffers: Buffers = "own",
-        candidate_mass: float | None = None,
+        **settings: Any,
     ) -> None:
-        super().__init__(network, candidates, momentum=momentum, buffers=buffers, candidate_mass=candidate_mass)
+        super().__init__(network, candidates, **pop_settings(Dirk, settings))
         self.ref_weight = check_number("ref_weight", ref_weight)
         self.projected = Projected(network, candidates.num_classes, feature_dim)
-        self.ref_loss = RefLoss(
-            feature_dim,
-            candidates.num_classes,
-            queue_length(queue_size, _PUBLISHED_QUEUE, candidates),
-            temperature=temperature,
-            similarity_temperature=similarity_temperature,
-        )
+        queue_size = queue_length(queue_size, _PUBLISHED_QUEUE, candidates)
+        self.ref_loss = RefLoss(feature_dim, candidates.num_classes, queue_size, **settings)
 
     def student(self) -> torch.nn.Module:
         return self.projected

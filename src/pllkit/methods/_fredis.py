@@ -1,6 +1,6 @@
 """FREDIS (Qiao et al., ICML 2023): train on three views, and rewrite the candidate sets in rounds."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -9,6 +9,7 @@ from pllkit._checks import check_number
 from pllkit.candidates import CandidateSet
 from pllkit.methods._base import Method
 from pllkit.methods._run import Batch
+from pllkit.methods._settings import pop_settings, takes_settings_of
 from pllkit.nn import FredisLoss
 from pllkit.updaters import FredisUpdater
 
@@ -25,46 +26,21 @@ class Fredis(Method):
 
     updater: FredisUpdater
 
+    @takes_settings_of(FredisLoss, FredisUpdater)
     def __init__(
         self,
         network: torch.nn.Module,
         candidates: CandidateSet,
         *,
         start: float | Literal["auto"] | None = "auto",
-        consistency_weight: float = 1.0,
-        complement_weight: float = 1.0,
-        temperature: float = 1.0,
-        max_candidates: int | None = None,
-        refine_threshold: float | None = None,
-        remove_threshold: float | None = None,
-        removal_ratio: float = 1.5,
-        removal_share: float = 0.3,
-        max_additions: int | None = None,
-        threshold_step: float | None = None,
-        final_refine_threshold: float | None = None,
-        final_remove_threshold: float | None = None,
         seed: int | None = None,
+        **settings: Any,
     ) -> None:
         super().__init__(network, candidates)
-        self.loss_fn = FredisLoss(
-            *candidates.shape,
-            consistency_weight=consistency_weight,
-            complement_weight=complement_weight,
-            temperature=temperature,
-            max_candidates=max_candidates,
-        )
-        self.updater = FredisUpdater(
-            candidates,
-            refine_threshold=refine_threshold,
-            remove_threshold=remove_threshold,
-            removal_ratio=removal_ratio,
-            removal_share=removal_share,
-            max_additions=max_additions,
-            threshold_step=threshold_step,
-            final_refine_threshold=final_refine_threshold,
-            final_remove_threshold=final_remove_threshold,
-            seed=int(torch.randint(2**31, ())) if seed is None else seed,
-        )
+        if seed is None:
+            seed = int(torch.randint(2**31, ()))
+        self.loss_fn = FredisLoss(*candidates.shape, **pop_settings(FredisLoss, settings))
+        self.updater = FredisUpdater(candidates, seed=seed, **settings)
         if start == "auto":
             start = 0.0 if self.updater.remove_threshold is None else _PAPER_START
         self.start = None if start is None else check_number("start", start, 0, 1, "[]")

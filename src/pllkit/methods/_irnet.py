@@ -1,11 +1,14 @@
 """IRNet (Lian et al., 2022), on PRODEN: an updater adds a label that beats every candidate in two views."""
 
+from typing import Any
+
 import torch
 
 from pllkit._checks import check_number
 from pllkit.candidates import CandidateSet
 from pllkit.methods._one_view import OneView
 from pllkit.methods._run import Batch
+from pllkit.methods._settings import pop_settings, takes_settings_of
 from pllkit.nn import ProdenLoss
 from pllkit.updaters import IrnetUpdater
 
@@ -18,22 +21,13 @@ class Irnet(OneView):
 
     updater: IrnetUpdater
 
+    @takes_settings_of(ProdenLoss, IrnetUpdater)
     def __init__(
-        self,
-        network: torch.nn.Module,
-        candidates: CandidateSet,
-        *,
-        start: float = 0.5,
-        margin: float = 0.2,
-        swap: bool = False,
-        momentum: float = 0.0,
-        max_candidates: int | None = None,
+        self, network: torch.nn.Module, candidates: CandidateSet, *, start: float = 0.5, **settings: Any
     ) -> None:
-        super().__init__(
-            network, candidates, ProdenLoss(*candidates.shape, momentum=momentum, max_candidates=max_candidates)
-        )
+        super().__init__(network, candidates, ProdenLoss(*candidates.shape, **pop_settings(ProdenLoss, settings)))
         self.start = check_number("start", start, 0, 1, "[]")
-        self.updater = IrnetUpdater(candidates, margin=margin, swap=swap)
+        self.updater = IrnetUpdater(candidates, **settings)
         self.observing = False
 
     def after_step(self, batch: Batch, progress: float) -> None:

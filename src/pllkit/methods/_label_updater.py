@@ -9,6 +9,7 @@ from pllkit import functional as F
 from pllkit.candidates import Annotations, CandidateSet
 from pllkit.methods._base import Method
 from pllkit.methods._run import Batch
+from pllkit.methods._settings import takes_settings_of
 from pllkit.updaters import LabelUpdater
 
 
@@ -17,32 +18,11 @@ class WithLabelUpdater(Method):
 
     updater: LabelUpdater
 
-    def __init__(
-        self,
-        network: torch.nn.Module,
-        candidates: Annotations | CandidateSet,
-        *,
-        source: str | None = None,
-        checked: Any = None,
-        features: Any = None,
-        class_shares: Any = None,
-        otherwise: Any = None,
-        ordered: bool = False,
-        accept_suggestions: bool = False,
-        drawn: Any = None,
-    ) -> None:
-        super().__init__(network, candidates.candidates if isinstance(candidates, Annotations) else candidates)
-        self.updater = LabelUpdater(
-            candidates,
-            source=source,
-            checked=checked,
-            features=features,
-            class_shares=class_shares,
-            otherwise=otherwise,
-            ordered=ordered,
-            accept_suggestions=accept_suggestions,
-            drawn=drawn,
-        )
+    @takes_settings_of(LabelUpdater)
+    def __init__(self, network: torch.nn.Module, candidates: Annotations | CandidateSet, **settings: Any) -> None:
+        updater = LabelUpdater(candidates, **settings)
+        super().__init__(network, updater.candidates)
+        self.updater = updater
 
     def loss(self, batch: Batch, progress: float) -> Tensor:
         logits = self.network(batch.view("weak"))

@@ -1,5 +1,7 @@
 """pllkit's recipe: the noise-aware loss, with part of its target from earlier epochs."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -7,6 +9,7 @@ from pllkit._checks import check_number
 from pllkit.candidates import CandidateSet
 from pllkit.methods._one_view import OneView
 from pllkit.methods._run import Batch, Run, Strength
+from pllkit.methods._settings import takes_settings_of
 from pllkit.nn import NoiseAwareEnsembleLoss
 
 _STRONG_SHARE = 0.7  # strong views hold memorising off; the weak ones keep the network used to whole examples
@@ -15,31 +18,13 @@ _STRONG_SHARE = 0.7  # strong views hold memorising off; the weak ones keep the 
 class NoiseAwareEnsemble(OneView):
     """The earlier predictions join no sooner than the share ``start`` of the run. The rest is the loss's."""
 
+    @takes_settings_of(NoiseAwareEnsembleLoss)
     def __init__(
-        self,
-        network: torch.nn.Module,
-        candidates: CandidateSet,
-        *,
-        start: float = 0.2,
-        ensemble_weight: float | None = None,
-        temperature: float = 0.8,
-        momentum: float = 0.5,
-        missing_rate: float | None = None,
-        flip_rate: float | None = None,
-        max_weight: float = 0.8,
+        self, network: torch.nn.Module, candidates: CandidateSet, *, start: float = 0.2, **settings: Any
     ) -> None:
-        loss_fn = NoiseAwareEnsembleLoss(
-            *candidates.shape,
-            ensemble_weight=ensemble_weight,
-            temperature=temperature,
-            momentum=momentum,
-            missing_rate=missing_rate,
-            flip_rate=flip_rate,
-            max_weight=max_weight,
-        )
-        super().__init__(network, candidates, loss_fn)
+        super().__init__(network, candidates, NoiseAwareEnsembleLoss(*candidates.shape, **settings))
         self.start = check_number("start", start, 0, 1, "[]")
-        self.ensemble_weight = ensemble_weight
+        self.ensemble_weight = self.loss_fn.ensemble_weight
 
     def prepare(self, run: Run) -> None:
         super().prepare(run)

@@ -10,9 +10,8 @@ from torch import Tensor
 from pllkit.candidates import CandidateSet
 from pllkit.methods._base import Method
 from pllkit.methods._run import Batch
+from pllkit.methods._settings import signature_with
 from pllkit.nn import check_plain_loss, wants_fresh_logits
-
-_NO_SETTINGS = ("num_examples", "num_classes", "checked", "dim", "reduction", "sync")  # the loop decides these
 
 
 class OneView(Method):
@@ -66,14 +65,8 @@ class WithLoss:
         check_plain_loss(make_loss)
         self.make_loss = make_loss
         self.offered = offered
-        self.arguments = dict(inspect.signature(make_loss).parameters)
-        network, candidates, _ = inspect.signature(self.__call__).parameters.values()
-        settings = [
-            argument if argument.kind == argument.VAR_KEYWORD else argument.replace(kind=argument.KEYWORD_ONLY)
-            for name, argument in self.arguments.items()
-            if name not in _NO_SETTINGS and argument.kind != argument.VAR_POSITIONAL
-        ]
-        self.__signature__ = inspect.Signature([network, candidates, *settings])
+        self.arguments = inspect.signature(make_loss).parameters
+        self.__signature__ = signature_with(self.__call__, [make_loss])
 
     def __call__(self, network: torch.nn.Module, candidates: CandidateSet, **settings: Any) -> OneView:
         num_examples, num_classes = candidates.shape

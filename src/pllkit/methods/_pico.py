@@ -1,5 +1,7 @@
 """PiCO (Wang et al., ICLR 2022): the confidence follows class prototypes, which a contrastive term shapes."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -8,6 +10,7 @@ from pllkit.candidates import CandidateSet
 from pllkit.methods._base import Method
 from pllkit.methods._networks import Projected, queue_length
 from pllkit.methods._run import Batch, Run
+from pllkit.methods._settings import takes_settings_of
 from pllkit.nn import EmaTeacher, PicoLoss
 
 _PUBLISHED_QUEUE = 8192
@@ -45,6 +48,7 @@ class Pico(PrototypeMethod):
     Its ``momentum`` stays where the authors' begins, since a lower one locks in the early picks of a short run.
     """
 
+    @takes_settings_of(PicoLoss)
     def __init__(
         self,
         network: torch.nn.Module,
@@ -53,22 +57,10 @@ class Pico(PrototypeMethod):
         warmup: float = 0.025,
         feature_dim: int = 128,
         queue_size: int | None = None,
-        temperature: float = 0.07,
-        contrast_weight: float = 0.5,
-        momentum: float = 0.95,
-        prototype_momentum: float = 0.99,
-        max_candidates: int | None = None,
+        **settings: Any,
     ) -> None:
         super().__init__(network, candidates)
         self.warmup = check_number("warmup", warmup, 0, 1, "[]")
         self.projected = Projected(network, candidates.num_classes, feature_dim)
-        self.loss_fn = PicoLoss(
-            *candidates.shape,
-            feature_dim=feature_dim,
-            queue_size=queue_length(queue_size, _PUBLISHED_QUEUE, candidates),
-            temperature=temperature,
-            contrast_weight=contrast_weight,
-            momentum=momentum,
-            prototype_momentum=prototype_momentum,
-            max_candidates=max_candidates,
-        )
+        queue_size = queue_length(queue_size, _PUBLISHED_QUEUE, candidates)
+        self.loss_fn = PicoLoss(*candidates.shape, feature_dim=feature_dim, queue_size=queue_size, **settings)

@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import Any
 
 import torch
 
@@ -10,6 +11,7 @@ from pllkit._checks import check_number
 from pllkit.candidates import CandidateSet
 from pllkit.methods._one_view import OneView
 from pllkit.methods._run import Batch, Run
+from pllkit.methods._settings import pop_settings, takes_settings_of
 from pllkit.nn import ProdenLoss
 from pllkit.updaters import PopUpdater
 
@@ -22,6 +24,7 @@ class Pop(OneView):
 
     updater: PopUpdater
 
+    @takes_settings_of(ProdenLoss, PopUpdater)
     def __init__(
         self,
         network: torch.nn.Module,
@@ -29,19 +32,12 @@ class Pop(OneView):
         *,
         warmup: float = 0.125,
         warmup_epochs: int | None = None,
-        remove_threshold: float = 0.01,
-        threshold_growth: float = 0.001,
-        window: int = 2,
-        momentum: float = 0.0,
-        max_candidates: int | None = None,
+        **settings: Any,
     ) -> None:
-        super().__init__(
-            network, candidates, ProdenLoss(*candidates.shape, momentum=momentum, max_candidates=max_candidates)
-        )
-        self.warmup, self.warmup_epochs = check_number("warmup", warmup, 0, 1, "[]"), warmup_epochs
-        self.make_updater = partial(
-            PopUpdater, candidates, remove_threshold=remove_threshold, threshold_growth=threshold_growth, window=window
-        )
+        super().__init__(network, candidates, ProdenLoss(*candidates.shape, **pop_settings(ProdenLoss, settings)))
+        self.warmup = check_number("warmup", warmup, 0, 1, "[]")
+        self.warmup_epochs = warmup_epochs
+        self.make_updater = partial(PopUpdater, candidates, **settings)
 
     def prepare(self, run: Run) -> None:
         super().prepare(run)

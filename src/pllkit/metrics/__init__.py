@@ -10,14 +10,14 @@ from pllkit.metrics._checked import (
     accuracy_interval,
     class_share_intervals,
     precision_recall,
-    wilson_interval as wilson_interval,
+    wilson_interval,
 )
 from pllkit.metrics._scores import (
     Ambiguity,
     NoiseEstimate,
     ambiguity,
     approximated_accuracy,
-    calibration_bins as calibration_bins,
+    calibration_bins,
     covering_rate,
     estimate_noise,
     expected_calibration_error,

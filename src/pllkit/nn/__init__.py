@@ -6,25 +6,22 @@ Where ``loss_fn.fresh_logits`` is true, ``update`` takes the logits of a second 
 """
 
 from pllkit.nn._able import AbleLoss
-from pllkit.nn._adaptive import AdaptiveLoss, Noise as Noise
+from pllkit.nn._adaptive import AdaptiveLoss, Noise
 from pllkit.nn._alim import AlimLoss
-from pllkit.nn._base import StatelessLoss, TableLoss
+from pllkit.nn._base import ExampleLoss, Reduction, StatelessLoss, TableLoss, confidence_table, void_unless_finite
 from pllkit.nn._confidence import CavlLoss, LwsLoss, ProdenLoss, RcLoss
-from pllkit.nn._crosel import PredictionHistory as PredictionHistory
 from pllkit.nn._dataset import IndexedDataset
 from pllkit.nn._ensemble import NoiseAwareEnsembleLoss
 from pllkit.nn._noise_aware import NoiseAwareLoss
-from pllkit.nn._papi import PapiLoss as PapiLoss
-from pllkit.nn._pico import PicoLoss
-from pllkit.nn._pico_plus import PicoPlusLoss as PicoPlusLoss
-from pllkit.nn._protocol import check_plain_loss as check_plain_loss, wants_fresh_logits as wants_fresh_logits
-from pllkit.nn._records import Head as Head, RecordsLoss as RecordsLoss
+from pllkit.nn._pico import PicoLoss, move_prototypes
+from pllkit.nn._protocol import check_plain_loss, wants_fresh_logits
 from pllkit.nn._ref import RefLoss
-from pllkit.nn._solar import SolarLoss as SolarLoss
+from pllkit.nn._stateful import Stateful
 from pllkit.nn._stateless import AverageLoss, CcLoss, DirkLoss, ExpLoss, LogLoss
+from pllkit.nn._stores import ExampleTable, Queue, Summary
 from pllkit.nn._teacher import EmaTeacher
 from pllkit.nn._two_networks import IdgpLoss, ValenLoss
-from pllkit.nn._views import FredisLoss, PlcrLoss
+from pllkit.nn._views import FredisLoss, PlcrLoss, ViewLoss
 
 __all__ = [
     "AbleLoss",

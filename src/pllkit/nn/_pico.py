@@ -2,15 +2,21 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from pllkit import functional as F
 from pllkit._backend import torch_backend
 from pllkit._checks import check_number
-from pllkit.functional import best_candidate, read_logits, read_outside
+from pllkit.functional import best_candidate, moved_prototypes, read_logits, read_outside
 from pllkit.nn._base import ExampleLoss, Reduction, confidence_table, void_unless_finite
-from pllkit.nn._prototypes import move_prototypes
 from pllkit.nn._stores import Queue, Summary
+
+
+def move_prototypes(prototypes: Summary, vectors: Tensor, labels: Tensor, momentum: float) -> None:
+    """Move each prototype towards its ``vectors`` ``[B, D]``. ``labels`` ``[B, K]`` is one-hot or zero."""
+    moved = moved_prototypes(torch_backend(), prototypes.values, vectors, labels, momentum)
+    prototypes.values.copy_(torch.where(labels.sum(0)[:, None] > 0, moved, prototypes.values))
 
 
 class PicoLoss(ExampleLoss):

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import pad
 
-from pllkit._backend import to_numpy, torch_backend
-from pllkit._checks import check_count, check_index, check_labels, check_shape
+from pllkit._backend import torch_backend
+from pllkit._checks import check_count, check_index, check_shape
 from pllkit._machine import free_memory
 from pllkit.functional import restrict_, unit
+from pllkit.labels import read_checked
 
 
 @torch.library.custom_op("pllkit::opaque_copy", mutates_args=())
@@ -125,21 +125,13 @@ class CheckedLabels(PerExample):
 
     def __init__(self, num_examples: int, num_classes: int, checked: Any) -> None:
         super().__init__(num_examples, num_classes)
-        self._given = np.empty(0, np.int32) if checked is None else self._read(checked)
+        self._given = np.empty(0, np.intp)
+        if checked is not None:
+            self._given = read_checked(checked, np.arange(num_classes), num_examples)
         self._rows = np.flatnonzero(self._given >= 0)
         self._counts = np.bincount(self._given[self._rows], minlength=num_classes)
         self.any, self.lacking = bool(len(self._rows)), np.flatnonzero(self._counts == 0)
         self.move(torch.get_default_device())
-
-    def _read(self, checked: Any) -> NDArray[np.int32]:
-        labels = to_numpy(checked)
-        if labels.shape != (self.num_examples,) or labels.dtype.kind not in "iu":
-            raise ValueError(
-                f"checked must hold a class id for each of the {self.num_examples} examples, with -1 where nobody"
-                f" checked, but has {labels.dtype} of shape {list(labels.shape)}."
-            )
-        check_labels("checked", np.where(labels == -1, 0, labels), self.num_classes)
-        return labels.astype(np.int32)
 
     def draw(self, count: int, generator: torch.Generator | None) -> Tensor:
         """Return the row numbers of ``count`` checked examples, on the host. Each of their classes is as likely."""
@@ -153,7 +145,7 @@ class CheckedLabels(PerExample):
         super().grow(num_examples)
 
     def move(self, device: torch.device) -> None:
-        self.values = torch.tensor(self._given, device=device)
+        self.values = torch.tensor(self._given, dtype=torch.int32, device=device)
 
     def saved(self) -> dict[str, Tensor]:
         return {}

@@ -12,7 +12,7 @@ from pllkit.functional import read_logits, read_mask, refuse_annotations
 from pllkit.nn._base import Reduction, TableLoss
 
 
-class _ViewLoss(TableLoss):
+class ViewLoss(TableLoss):
     temperature = 1.0
 
     def _read_batch(self, logits: Tensor, mask: Tensor, index: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
@@ -28,7 +28,7 @@ class _ViewLoss(TableLoss):
         return F.view_consensus(logits, mask, temperature=self.temperature)
 
 
-class PlcrLoss(_ViewLoss):
+class PlcrLoss(ViewLoss):
     r""":func:`~pllkit.functional.plcr_loss`, with its confidence :math:`w` stored for each example.
 
     .. math:: \ell = -\sum_{j \notin S} \log(1 - p_{0j}) + \lambda \sum_v \mathrm{KL}(w \,\|\, p_v)
@@ -62,7 +62,7 @@ class PlcrLoss(_ViewLoss):
         return F.plcr_loss(logits, mask, weights, consistency_weight=self.consistency_weight)
 
 
-class FredisLoss(_ViewLoss):
+class FredisLoss(ViewLoss):
     r""":func:`~pllkit.functional.fredis_loss`, with its confidence :math:`w` stored for each example.
 
     .. math:: \ell = \sum_v \Big[ \lambda \, \mathrm{KL}(w \,\|\, p_v) - \alpha \sum_{j \notin S} \log(1 - p_{vj}) \Big]

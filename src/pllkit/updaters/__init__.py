@@ -5,6 +5,6 @@ from pllkit.updaters._fredis import FredisUpdater
 from pllkit.updaters._irnet import IrnetUpdater
 from pllkit.updaters._label import LabelReport, LabelUpdater
 from pllkit.updaters._pop import PopUpdater
-from pllkit.updaters._protocol import PADDING as PADDING, Observer as Observer
+from pllkit.updaters._protocol import PADDING, Observer
 
 __all__ = ["FredisUpdater", "IrnetUpdater", "LabelReport", "LabelUpdater", "PopUpdater", "UpdateReport"]

@@ -56,7 +56,7 @@ class OwnThresholds:
 
     def digest(self, probs: NDArray[Any], rows: Ints) -> tuple[NDArray[Any], ...]:
         standings = log(probs)
-        sizes, _ = self.given.locate(rows)
+        sizes = self.given.starts[rows + 1] - self.given.starts[rows]
         _, of_candidates = self.given.pick(rows, standings)
         inside = np.bincount(np.repeat(np.arange(len(rows)), sizes), of_candidates, len(rows))
         num_outside = self.given.width - sizes

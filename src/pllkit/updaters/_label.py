@@ -150,7 +150,7 @@ class LabelUpdater(Observer[LabelReport]):
         known = read_known(annotations, classes, np.ones(num_classes, bool), **self._told)
         self.source_ = known.source
 
-        self._answers, _ = read_aligned(checked, classes, self._candidates, features)
+        self._answers = read_aligned(checked, classes, self._candidates, features).ids
         self._drawn = None
         if drawn is not None:
             self._drawn = read_drawn(in_row_order(drawn, features), num_rows)

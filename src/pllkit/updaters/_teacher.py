@@ -21,8 +21,10 @@ from pllkit.labels import (
     e_step,
     err_at_random,
     least_slip,
+    log,
     put_first,
     runs_of_rows,
+    sample_of,
     shares_of,
     softmax,
 )
@@ -35,6 +37,7 @@ from pllkit.updaters._vectors import RowVectors, narrowed
 _SUGGESTION_SHARPNESS = 4  # a network learns the clusters' doubts as readily as their labels, and gains nothing by them
 _EVIDENCE_NATS = 5.0  # more than for a file, since the test is repeated at every step
 _LEAST_SLIP = 1e-3
+_JUDGED_CELLS = 2_000_000  # rows x classes, which are enough to tell a weak network
 _SAMPLE_CELLS = 8_000_000  # rows x classes, on which the few numbers of each class are fitted
 
 
@@ -83,14 +86,14 @@ class Teacher:
         if features is not None and len(features) > 1:
             job = Job.with_features(self.given, narrowed(features, WIDEST), np.arange(len(features)), seed=0)
         job.look_alike_rounds = 1  # the steps are the further rounds, and could not undo what those had merged
-        settled, verdict, _ = job.contest(self.answers, self.answers >= 0, accept)
+        estimate, verdict, _ = job.contest(self.answers, self.answers >= 0, accept)
         accepted = verdict.status == "accepted"
         if accepted or (self.answers >= 0).any():
-            settled = job.fit(self.answers, accepted)
+            estimate = job.fit(self.answers, accepted)
         self.may_overrule = accepted or job.errs_at_random
         self.is_final = accepted and job.has_proposal
         for rows in runs_of_rows(self.given.shape):
-            belief = settled.estimate.belief[rows]
+            belief = estimate.belief[rows]
             if self.given.is_single and not self.may_overrule:  # a network that learnt their doubt would confirm it
                 belief = clamp_checked(belief, np.where(self.given.agreed[rows] >= 0, belief.argmax(1), -1))
             if self.is_final:
@@ -134,8 +137,12 @@ class Teacher:
         """From 0 to 1: whether the network may be right on most rows. Only sets are weak enough to be drowned by it."""
         if not isinstance(self.model, Sets):
             return 1.0
-        rows = self.sample[self.predictions.present[self.sample]]
-        return self.model.competence(rows, self.predictions.read(rows))
+        rows = sample_of(self.sample[self.predictions.present[self.sample]], self.model.shape[1], _JUDGED_CELLS)
+        if not len(rows):
+            return 1.0
+        logits = log(self.predictions.read(rows))
+        logits += class_offsets(logits, self.beliefs.read(rows).mean(0))  # class weights are no fault of the network
+        return self.model.competence(rows, softmax(logits))
 
     def renew(self, is_first: bool) -> None:
         """One round of expectation-maximisation, from each row's last prediction.

@@ -15,7 +15,7 @@ from pllkit.io.formats._csv import read_csv
 from pllkit.io.formats._json import read_json
 from pllkit.io.formats._matrices import Arrays, read_mat, read_npz
 from pllkit.io.formats._parquet import read_parquet
-from pllkit.io.formats._photos import IMAGE as IMAGE, photos_in as photos_in, read_photos
+from pllkit.io.formats._photos import IMAGE, photos_in, read_photos
 from pllkit.io.formats._workbook import read_workbook
 
 _UNREAD = {
