@@ -18,6 +18,8 @@ autodoc_typehints = "none"  # the docstrings give types with their shapes
 napoleon_use_ivar = True
 html_theme = "furo"
 html_title = "pllkit"
+html_static_path = ["_static"]
+html_css_files = ["manual.css"]
 html_math_renderer = "mathml"  # browsers draw it themselves, so formulas need no network
 
 
