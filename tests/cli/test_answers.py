@@ -179,12 +179,13 @@ def test_each_job_imports_only_what_it_uses(pets, truth):
     program = """if True:
         import sys
         from pllkit.cli import main
-        for command in "resolve votes.csv --review 4 -o a.csv", "inspect pets.csv --quick", "resolve pets.csv -o b.csv":
+        commands = "resolve votes.csv --review 4 -o a.csv", "inspect pets.csv --quick"
+        for command in *commands, "resolve pets.csv -o b.csv --save-model m", "predict m pets.csv -o c.csv":
             assert main(command.split()) == 0
             print("loaded", *sorted({"torch", "sklearn", "matplotlib", "openpyxl", "h5py"} & sys.modules.keys()))
     """
     loaded = [line for line in python("-c", program, cwd=Path.cwd()).splitlines() if line.startswith("loaded")]
-    assert loaded == ["loaded", "loaded", "loaded sklearn"]
+    assert loaded == ["loaded"] * 4
 
 
 def test_a_save_while_the_command_writes_is_kept(ok, pets, monkeypatch):

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pllkit import PartialLabelClassifier
+from pllkit.estimator import Model
 from tests.support import ROOT
 
 
@@ -165,13 +165,13 @@ def test_wrench_rules_are_warned_of_until_rows_are_checked(ok, truth):
 
 
 def test_groups_are_held_out_together_and_are_no_feature(ok, pets, monkeypatch):
-    seen, fit = {}, PartialLabelClassifier._fit
+    seen, fit = {}, Model._fit
 
     def spy(self, features, *given):
         seen.update(groups=given[-1], features=features)
         return fit(self, features, *given)
 
-    monkeypatch.setattr(PartialLabelClassifier, "_fit", spy)
+    monkeypatch.setattr(Model, "_fit", spy)
     pets.assign(site=["", "", *(row // 2 for row in range(58))]).to_csv("sites.csv", index=False)
     ok("resolve sites.csv --groups site -o out.csv")
     assert list(seen["features"]) == ["a", "b", "c"]
@@ -193,7 +193,7 @@ def test_groups_are_held_out_together_and_are_no_feature(ok, pets, monkeypatch):
     ],
 )
 def test_what_cannot_work_is_refused_before_the_fit(run, votes, monkeypatch, line, words):
-    monkeypatch.delattr(PartialLabelClassifier, "_fit")
+    monkeypatch.delattr(Model, "_fit")
     votes.to_csv("votes.csv", index=False)
     np.savez("pets.npz", features=np.arange(8.0).reshape(4, 2), candidates=np.eye(3)[[0, 1, 2, 0]])
     status, _, err = run(f"resolve {line} -o out.csv")

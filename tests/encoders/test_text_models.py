@@ -149,7 +149,7 @@ def test_progress_goes_to_stderr(folder, model, capsys):
 def test_each_text_is_embedded_once_and_the_model_is_loaded_once(folder, model, embedded, monkeypatch):
     first = TextEncoder(folder).encode(TEXTS)
     loads, load = [], _networks._load
-    monkeypatch.setattr(_networks, "_load", lambda path: loads.append(path) or load(path))
+    monkeypatch.setattr(_networks, "_load", lambda path, **rest: loads.append(path) or load(path, **rest))
     encoder = TextEncoder(folder)
     assert (encoder.encode(TEXTS[::-1]) == first[::-1]).all()
     assert not loads

@@ -45,7 +45,7 @@ def test_half_of_the_true_labels_may_be_missing():
 
 def test_the_loop_says_how_it_ended(blobs, monkeypatch):
     settled = PartialLabelClassifier(random_state=0).fit(*blobs[:2])
-    monkeypatch.setattr("pllkit.estimator._outcome.tqdm", lambda rounds, **_: rounds[:1])
+    monkeypatch.setattr("pllkit.estimator._fitting.tqdm", lambda rounds, **_: rounds[:1])
     cut_short = PartialLabelClassifier(random_state=0).fit(*blobs[:2])
     assert (settled.converged_, 1 < settled.n_iter_ < 20) == (True, True)
     assert (cut_short.converged_, cut_short.n_iter_) == (False, 1)

@@ -22,7 +22,7 @@ _LAST_GAIN = 0.1  # predictions start nearly even, so that no method locks in th
 @contextmanager
 def host_by_default() -> Iterator[None]:
     """Undo ``torch.set_default_device``, since the estimator says where each tensor goes that is not for the host."""
-    with nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu"):
+    with nullcontext() if torch.empty(0).is_cpu else torch.device("cpu"):
         yield
 
 

@@ -131,7 +131,7 @@ class CheckedLabels(PerExample):
         self._rows = np.flatnonzero(self._given >= 0)
         self._counts = np.bincount(self._given[self._rows], minlength=num_classes)
         self.any, self.lacking = bool(len(self._rows)), np.flatnonzero(self._counts == 0)
-        self.move(torch.get_default_device())
+        self.move(torch.empty(0).device)
 
     def draw(self, count: int, generator: torch.Generator | None) -> Tensor:
         """Return the row numbers of ``count`` checked examples, on the host. Each of their classes is as likely."""
@@ -166,7 +166,7 @@ class ExampleTable(PerExample):
         shape = (num_examples + 1, width if width and sparse else num_classes)
         id_type = torch.int16 if num_classes <= 2**15 else torch.int32
         size = shape[0] * shape[1] * (4 + id_type.itemsize * sparse)
-        if torch.get_default_device().type == "cpu" and size > (free := free_memory()):
+        if torch.empty(0).is_cpu and size > (free := free_memory()):
             raise ValueError(
                 f"a table of {num_examples:,} x {shape[1]:,} weights takes {size / 1e9:,.1f} GB, and"
                 f" {free / 1e9:,.1f} GB are free. {way_out}CcLoss and NoiseAwareLoss need no table."
