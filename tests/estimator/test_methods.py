@@ -86,6 +86,18 @@ def test_a_loss_of_ones_own_trains_like_a_named_one(blobs):
     assert (fit(blobs, Mine, method_params={"momentum": 0.9}) != fit(blobs, "proden")).any()
 
 
+def test_a_loss_of_ones_own_takes_a_setting_that_is_named_like_a_method_s(blobs):
+    given = set()
+
+    class Mine(nn.CcLoss):
+        def __init__(self, dim=None):
+            super().__init__()
+            given.add(dim)
+
+    fit(blobs, Mine, method_params={"dim": 7})
+    assert 7 in given
+
+
 def test_a_loss_is_updated_from_fresh_logits_if_it_says_so(blobs):
     np.testing.assert_array_equal(fit(blobs, nn.RcLoss), fit(blobs, "rc"))
     assert (fit(blobs, nn.RcLoss) != fit(blobs, "proden")).any()

@@ -107,13 +107,13 @@ def test_trainer_checkpoints_carry_the_loss_and_evaluation_changes_no_state(tmp_
         config = transformers.BertConfig(
             vocab_size=4, hidden_size=12, intermediate_size=4, num_hidden_layers=1, num_labels=3
         )
-        settings = transformers.TrainingArguments(tmp_path, per_device_train_batch_size=2, save_steps=6, use_cpu=True)
+        settings = transformers.TrainingArguments(tmp_path, per_device_train_batch_size=2, save_steps=4, use_cpu=True)
         model, loss_fn = transformers.BertForTokenClassification(config), pllkit.ProdenLoss(16, 3, momentum=0.5)
         return CandidateTrainer(model, settings, train_dataset=items, candidates=sets, loss_fn=loss_fn)
 
     unbroken, resumed = trainer(), trainer()
     unbroken.train()
-    resumed.train(str(tmp_path / "checkpoint-6"))
+    resumed.train(str(tmp_path / "checkpoint-8"))  # an epoch's end: within one, transformers 5.0 resumes in a new order
     assert np.isfinite(resumed.evaluate(items)["eval_loss"])
     assert same(resumed.loss_fn.state_dict(), unbroken.loss_fn.state_dict())
     assert same(resumed.model.state_dict(), unbroken.model.state_dict())

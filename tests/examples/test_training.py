@@ -155,6 +155,8 @@ SCRIPTS_OF_TODAY = {
 @pytest.mark.parametrize("name", SCRIPTS_OF_TODAY)
 def test_a_run_that_version_1_began_ends_as_it_did_there(name, tmp_path, monkeypatch):
     """The file holds each script's checkpoint after 38 epochs of 40, and the network that it ended with."""
+    if name in ("idgp", "fredis") and torch.__version__ < "2.13":
+        pytest.skip("the stored end needs the dropout masks that PyTorch 2.13 draws")
     stored = torch.load(ROOT / "tests" / "formats" / "example-methods-v1.pt")
     monkeypatch.chdir(tmp_path)
     np.savez("tiny.npz", **{key: value.numpy() for key, value in stored["data"].items()})
