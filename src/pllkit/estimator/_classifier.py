@@ -99,7 +99,7 @@ class PartialLabelClassifier(Model, ClassifierMixin, BaseEstimator):  # type: ig
             drawn: True for each row that was drawn at random for checking. The answers in these rows give
                 ``estimated_accuracy_`` and calibrate the probabilities.
             groups: A name for each row. Rows with one name, such as frames of one scene, are held out together, and
-                are not each other's neighbours. Exact copies are found unaided.
+                are not each other's neighbours. Exact copies are found unaided, and so are most near copies.
         """
         self._fit(X, y, checked, drawn, groups)
         return self

@@ -10,8 +10,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
-from pllkit.estimator._folds import find_copies, held_together
+from pllkit.estimator._folds import find_copies, held_together, join_groups
 from pllkit.estimator._labels import Labels
+from pllkit.estimator._near_copies import find_near_copies
 from pllkit.estimator._options import Options
 from pllkit.estimator._outcome import Outcome, fit_and_judge
 from pllkit.estimator._predictors import Predictor, ScaledPredictor, SharesPredictor
@@ -43,8 +44,12 @@ def fit_table(table: Any, labels: Labels, groups: Any, options: Options, seed: i
     repeated = int(pd.Series(copies).duplicated().sum())
     together = held_together(copies, groups)
     if options.method == "auto":
-        job = _with_progress(Job.with_features(labels.given, table, together, seed), verbose)
-        outcome = fit_and_judge(job, labels, together, seed, repeated)
+        job = Job.with_features(labels.given, table, together, seed)
+        near_copies = find_near_copies(job, labels.targets.sets)
+        if near_copies is not None:
+            together = held_together(join_groups(copies, near_copies), groups)
+            job = Job.with_features(labels.given, table, together, seed)
+        outcome = fit_and_judge(_with_progress(job, verbose), labels, together, seed, repeated)
         if options.model == "auto":
             return replace(outcome, predictor=_predictor(job, outcome.estimate))
         settled = outcome.estimate.belief.argmax(1)[:, None] == np.arange(labels.shape[1])
