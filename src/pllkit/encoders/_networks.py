@@ -63,7 +63,13 @@ def _load(folder: Path, **placing: Any) -> tuple[Any, bool]:
 
     def load(attention: str) -> Any:  # left to itself, a config can name a kernel on the hub
         return transformers.AutoModel.from_pretrained(
-            folder, use_safetensors=True, attn_implementation=attention, output_loading_info=True, **_LOCAL, **placing
+            folder,
+            use_safetensors=True,
+            use_kernels=False,
+            attn_implementation=attention,
+            output_loading_info=True,
+            **_LOCAL,
+            **placing,
         )
 
     try:
