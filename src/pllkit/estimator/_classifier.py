@@ -1,6 +1,6 @@
 """The scikit-learn face of the estimator."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -13,9 +13,6 @@ from pllkit.estimator._calibrate import conformal_threshold, fewest_checked
 from pllkit.estimator._inputs import input_checks, on_the_host
 from pllkit.estimator._model import Model
 from pllkit.estimator._targets import read_targets
-
-if TYPE_CHECKING:
-    pass
 
 _VERSION = 4
 

@@ -77,6 +77,11 @@ def _log_chance(rows: NDArray[Any], sample: Any) -> NDArray[np.float64]:
 def join_groups(first: Ids, second: Ids) -> Ids:
     """Number the rows so that those which share a number in either array share one."""
     second = first.max() + 1 + second
-    links = scipy.sparse.coo_array((np.ones(len(first), bool), (first, second)), shape=(second.max() + 1,) * 2)
-    joined: Ids = connected_components(links, directed=False)[1][first]
-    return joined
+    return linked_groups(first, second, second.max() + 1)[first]
+
+
+def linked_groups(first: Ids, second: Ids, count: int) -> Ids:
+    """Number ``count`` items so that ``first[i]`` and ``second[i]`` share a number."""
+    links = scipy.sparse.coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
+    numbers: Ids = connected_components(links, directed=False)[1]
+    return numbers

@@ -5,18 +5,17 @@ candidates, so they must be held out together.
 """
 
 import numpy as np
-import scipy.sparse
 from numpy.typing import NDArray
-from scipy.sparse.csgraph import connected_components
 
 from pllkit.candidates import CandidateSet
+from pllkit.estimator._folds import linked_groups
 from pllkit.labels import FOLDS, Ids, Job, Table
 
 # A row's copies are nearer than this share of the way to its next neighbour. With 0.7, noisy copies of the digits
 # were often missed.
 _GAP = 0.8
 _LEAST_COLUMNS = 8  # in fewer, such gaps come by chance
-_LEAST_SHARE = 0.25  # of the rows; in data without copies, up to a fifth have such a gap by chance
+_LEAST_SHARE = 0.25  # of the rows; some have such a gap by chance, even in data without copies
 # Where fewer of the copies have the same candidates, each was labelled anew, and they are evidence for each other.
 _SAME_CANDIDATES = 0.9
 
@@ -37,11 +36,11 @@ def find_near_copies(job: Job, sets: CandidateSet) -> Ids | None:
 
     pairs = []
     for block in job.plan.blocks:
-        nearest = space.nearest(block)
-        counts = _count_before_gap(_distances(vectors, block.rows, nearest))
-        counts[~is_open[block.rows]] = 0
+        open_rows = block.rows[is_open[block.rows]]
+        nearest = space.nearest(block)[is_open[block.rows]]
+        counts = _count_before_gap(_distances(vectors, open_rows, nearest))
         rows, places = np.nonzero(np.arange(nearest.shape[1]) < counts[:, None])
-        pairs.append((block.rows[rows], nearest[rows, places], places))
+        pairs.append((open_rows[rows], nearest[rows, places], places))
     rows, copies, places = np.hstack(pairs)
 
     packed = np.packbits(mask, axis=1)
@@ -55,9 +54,7 @@ def find_near_copies(job: Job, sets: CandidateSet) -> Ids | None:
     # A small, tight class looks like one row's copies. Held out whole, it could not be learnt.
     sizes = 1 + np.bincount(rows, minlength=len(sets))
     kept = (FOLDS * sizes <= _rows_of_rarest_candidate(mask))[rows]
-    links = scipy.sparse.coo_array((np.ones(kept.sum()), (rows[kept], copies[kept])), shape=(len(sets), len(sets)))
-    numbers: Ids = connected_components(links, directed=False)[1]
-    return numbers
+    return linked_groups(rows[kept], copies[kept], len(sets))
 
 
 def _distances(vectors: Table, rows: Ids, nearest: Ids) -> Table:
